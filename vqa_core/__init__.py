@@ -1,0 +1,1 @@
+"""The language that every part shares: questions, programs, scenes, records and metrics."""

@@ -1,0 +1,86 @@
+"""Runs a program on a scene, step by step, and settles on an answer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vqa_core.executor.evidence import WHOLE_SCENE, Evidence, Scores
+from vqa_core.executor.matching import Matcher
+from vqa_core.executor.operations import OPERATIONS, Selection, leading
+from vqa_core.executor.prior import AnswerPrior
+from vqa_core.grammar import IllTypedError, Type, UnknownOperationError, dependencies, signature_of
+from vqa_core.lexicon import Lexicon
+from vqa_core.program import Program, Step
+from vqa_core.record import Mark, Status, TraceStep
+from vqa_core.scene import Scene
+
+MAX_SHOWN = 8
+"""How many objects of a selection go into the trace, and on to LXMERT."""
+PRIOR_WEIGHT = 1.0
+
+
+@dataclass(slots=True)
+class Execution:
+    """`selections` has the indices of the objects found by each `select`, `filter` and `relate`, best first."""
+
+    answer: str | None
+    status: Status
+    trace: tuple[TraceStep, ...] = ()
+    selections: tuple[tuple[int, ...], ...] = ()
+
+
+class Executor:
+    def __init__(self, lexicon: Lexicon, prior: AnswerPrior | None = None) -> None:
+        self.lexicon = lexicon
+        self.prior = prior or AnswerPrior()
+        self.matcher = Matcher(lexicon)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The matcher's caches cannot be sent to a data loader's workers."""
+        return Executor, (self.lexicon, self.prior)
+
+    def run(self, program: Program, scene: Scene) -> Execution:
+        try:
+            inputs = dependencies(program)
+        except UnknownOperationError as error:
+            return Execution(None, Status.UNKNOWN_OPERATION, (TraceStep("check", str(error)),))
+        except IllTypedError as error:
+            return Execution(None, Status.ILL_TYPED, (TraceStep("check", str(error)),))
+
+        evidence = Evidence(scene, self.matcher)
+        values: list[Any] = []
+        trace, selections = [], []
+        for step, reads in zip(program, inputs, strict=True):
+            value = OPERATIONS[step.family](evidence, step, *(values[index] for index in reads))
+            values.append(value)
+            output = signature_of(step).output
+            if output is Type.OBJECTS:
+                found = sorted(leading(value), key=value.get, reverse=True)[:MAX_SHOWN]
+                selections.append(tuple(range(len(scene.objects)) if found == [WHOLE_SCENE] else found))
+                trace.append(_trace_selection(evidence, step, value, found))
+            else:
+                scores = {"yes": value, "no": 1 - value} if output is Type.TRUTH else value
+                best = _best_answer(scores)
+                trace.append(TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
+        status = Status.OK if _best_answer(scores) else Status.UNDECIDABLE
+        answer = self._decide(program, scores, evidence.doubt)
+        if answer != best:
+            trace.append(TraceStep("weigh with the answer prior", answer or "no answer"))
+        return Execution(answer, status, tuple(trace), tuple(selections))
+
+    def _decide(self, program: Program, scores: Scores, doubt: float) -> str | None:
+        """The prior counts as much as the scene is in doubt, and alone when the scene says nothing."""
+        prior = self.prior(program)
+        allowed = prior | scores if program[-1].family == "query" else scores
+        weight = PRIOR_WEIGHT * doubt**2
+        return _best_answer({a: scores.get(a, 0.0) + weight * prior.get(a, 0.0) for a in allowed})
+
+
+def _best_answer(scores: Scores) -> str | None:
+    """Ties go by the alphabet, so that the order of objects and options never matters."""
+    best = min(scores, key=lambda answer: (-scores[answer], answer), default=None)
+    return best if best is not None and scores[best] > 0 else None
+
+
+def _trace_selection(evidence: Evidence, step: Step, selection: Selection, found: list[int]) -> TraceStep:
+    marks = tuple(Mark(evidence.node(i).name, evidence.node(i).box, round(selection[i], 3)) for i in found)
+    return TraceStep(str(step), ", ".join(mark.label for mark in marks) or "nothing", marks)

@@ -1,0 +1,26 @@
+"""Reading users' files, with errors that name the file."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vqa_core.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_json(path: Path, schema: Any) -> Any:
+    try:
+        return msgspec.json.decode(read_text(path), type=schema, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} does not have the expected layout: {error}. See docs/data.md.") from None
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. If it was cut off, fetch it again.") from None

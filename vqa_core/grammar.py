@@ -1,0 +1,130 @@
+"""Which programs are well typed, and which earlier steps each step reads.
+
+A program runs on a stack with one entry per open branch. The executor checks programs with these
+rules, and the parsers decode under them.
+"""
+
+import re
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+from vqa_core.program import Program, Step
+
+MAX_BRANCHES = 3
+
+
+class Type(Enum):
+    OBJECTS = "objects"
+    TRUTH = "truth"
+    TEXT = "text"
+
+
+class Form(Enum):
+    """The shapes of an argument. In the patterns, `w` stands for one or more words."""
+
+    NONE = r"\??"
+    WORDS = r"w"
+    VALUE = r"w|not\(w\)"
+    CHOICE = r"w\|w"
+    RELATION = r"w,w,[so_]"
+    RELATION_CHOICE = r"w,w\|w,[so_]"
+
+    def fits(self, argument: str) -> bool:
+        return re.fullmatch(self.value.replace("w", "[^,|()]+"), argument) is not None
+
+
+class Signature(NamedTuple):
+    inputs: tuple[Type, ...]
+    output: Type
+    form: Form
+
+
+class UnknownOperationError(ValueError):
+    """The operation belongs to none of the 12 families."""
+
+
+class IllTypedError(ValueError):
+    """The steps do not fit together, or an argument has the wrong shape."""
+
+
+Stack = tuple[Type, ...]
+_ONE, _TWO = (Type.OBJECTS,), (Type.OBJECTS, Type.OBJECTS)
+
+
+def signature(operation: str, has_argument: bool) -> Signature:
+    """`choose`, `same` and `different` read one selection when they have an argument, else two."""
+    family, _, qualifier = operation.partition(" ")
+    match family:
+        case "select":
+            return Signature((), Type.OBJECTS, Form.WORDS)
+        case "filter":
+            return Signature(_ONE, Type.OBJECTS, Form.VALUE)
+        case "relate":
+            return Signature(_ONE, Type.OBJECTS, Form.RELATION)
+        case "verify":
+            return Signature(_ONE, Type.TRUTH, Form.RELATION if qualifier == "rel" else Form.VALUE)
+        case "query":
+            return Signature(_ONE, Type.TEXT, Form.WORDS)
+        case "choose" if has_argument:
+            return Signature(_ONE, Type.TEXT, Form.RELATION_CHOICE if qualifier == "rel" else Form.CHOICE)
+        case "choose" | "common":
+            return Signature(_TWO, Type.TEXT, Form.NONE)
+        case "exist":
+            return Signature(_ONE, Type.TRUTH, Form.NONE)
+        case "and" | "or":
+            return Signature((Type.TRUTH, Type.TRUTH), Type.TRUTH, Form.NONE)
+        case "same" | "different" if has_argument:
+            return Signature(_ONE, Type.TRUTH, Form.WORDS)
+        case "same" | "different":
+            return Signature(_TWO, Type.TRUTH, Form.NONE)
+    raise UnknownOperationError(f"unknown operation '{operation}'")
+
+
+def signature_of(step: Step) -> Signature:
+    return signature(step.operation, step.has_argument)
+
+
+def advance(stack: Stack, step: Signature) -> Stack | None:
+    """The stack after a step, or None when the step cannot come next."""
+    kept = len(stack) - len(step.inputs)
+    if step.inputs == _ONE and step.output is Type.TRUTH and stack[-1:] == (Type.TRUTH,):
+        kept += 1  # `verify, verify, and`: a second test of the same objects opens a branch
+    elif kept < 0 or stack[kept:] != step.inputs:
+        return None
+    return (*stack[:kept], step.output) if kept < MAX_BRANCHES else None
+
+
+def is_complete(stack: Stack) -> bool:
+    return stack in ((Type.TRUTH,), (Type.TEXT,))
+
+
+@lru_cache(maxsize=1 << 16)
+def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
+    """For each step, the indices of the steps that it reads. Raises unless the program is well typed."""
+    stack: Stack = ()
+    branch_ends: list[int] = []
+    latest_objects = 0
+    reads = []
+    for index, step in enumerate(program):
+        types = signature_of(step)
+        after = advance(stack, types)
+        if after is None:
+            raise IllTypedError(f"'{step}' cannot follow the steps before it")
+        if not types.form.fits(step.argument):
+            raise IllTypedError(f"'{step}' has a malformed argument")
+        reads.append(tuple(branch_ends[-2:]) if len(types.inputs) == 2 else (latest_objects,) * len(types.inputs))
+        stack, branch_ends = after, [*branch_ends[: len(after) - 1], index]
+        if types.output is Type.OBJECTS:
+            latest_objects = index
+    if not is_complete(stack):
+        raise IllTypedError("the program does not end in one answer")
+    return tuple(reads)
+
+
+def is_well_typed(program: Program) -> bool:
+    try:
+        dependencies(program)
+    except (UnknownOperationError, IllTypedError):
+        return False
+    return True

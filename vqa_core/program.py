@@ -1,0 +1,69 @@
+"""Programs in GQA's syntax, with nothing in them that gives the answer away."""
+
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+_OBJECT_IDS = re.compile(r"(?<!\bnot)\([^()]*\)")
+
+
+class Step(Struct, frozen=True):
+    """One function of a program, such as `filter color: red`. Its inputs follow from its place."""
+
+    operation: str
+    argument: str = ""
+
+    @property
+    def family(self) -> str:
+        return self.operation.partition(" ")[0]
+
+    @property
+    def qualifier(self) -> str:
+        """What follows the family: `color` in `filter color`."""
+        return self.operation.partition(" ")[2]
+
+    @property
+    def has_argument(self) -> bool:
+        return self.argument not in ("", "?")
+
+    @property
+    def value(self) -> str:
+        """The argument without its negation."""
+        return self.argument[4:-1] if self.is_negated else self.argument
+
+    @property
+    def is_negated(self) -> bool:
+        return self.argument.startswith("not(") and self.argument.endswith(")")
+
+    def __str__(self) -> str:
+        return f"{self.operation}: {self.argument}" if self.argument else self.operation
+
+
+Program = tuple[Step, ...]
+
+
+@lru_cache(maxsize=1 << 16)
+def _tidy_step(operation: str, argument: str) -> Step:
+    fields = (sorted(" ".join(option.split()) for option in field.split("|")) for field in argument.split(","))
+    operation = " ".join(operation.split())
+    return Step(operation, "?" if operation == "exist" else ",".join("|".join(field) for field in fields))
+
+
+def read_step(operation: str, argument: str) -> Step:
+    """A step without GQA's three leaks.
+
+    The ids in brackets name the answer object and `(-)` marks an absent one, so both go.
+    The first option of a `choose` is usually the answer, so options are sorted.
+    """
+    return _tidy_step(operation, _OBJECT_IDS.sub("", argument))
+
+
+def format_program(program: Program) -> str:
+    return " -> ".join(map(str, program))
+
+
+def parse_program(text: str) -> Program:
+    """The inverse of `format_program`: `select: cup -> query: color`."""
+    steps = (step.partition(":") for step in text.split("->") if step.strip())
+    return tuple(read_step(operation, argument) for operation, _, argument in steps)

@@ -1,0 +1,57 @@
+"""A question as the data set labels it, and the part of it that a method may see."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+from pathlib import Path
+
+from msgspec import Struct
+
+from vqa_core.program import Program
+from vqa_core.scene import Regions, Scene
+
+
+class Question(Struct, frozen=True, gc=False):
+    """Whatever the data set does not give is None."""
+
+    id: str
+    image_id: str
+    text: str
+    answer: str | None = None
+    program: Program | None = None
+    is_balanced: bool = True
+    structural_type: str | None = None
+    semantic_type: str | None = None
+    detailed_type: str | None = None
+    group: str | None = None
+    entailed: tuple[str, ...] = ()
+
+
+class Choices(Struct, frozen=True, gc=False):
+    """The answers that are in a question's scope, and those of them that make sense."""
+
+    valid: tuple[str, ...]
+    plausible: tuple[str, ...]
+
+
+class Needs(Flag):
+    """The inputs of a method besides the question's text. Nothing else is loaded."""
+
+    TEXT_ONLY = 0
+    PROGRAM = auto()
+    SCENE = auto()
+    REGIONS = auto()
+    PHOTO = auto()
+
+
+@dataclass(slots=True)
+class Sample:
+    """A method's input. It has the answer only during training."""
+
+    id: str
+    image_id: str
+    text: str
+    answer: str | None = None
+    program: Program = ()
+    scene: Scene | None = None
+    regions: Regions | None = None
+    photo: Path | None = None
