@@ -1,0 +1,1 @@
+"""Readers of the data sets, the region store and the toy set."""

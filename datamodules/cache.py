@@ -1,0 +1,33 @@
+"""Where prepared data lives: outside the data folder, which may be read-only."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Changes when one of the files is moved, resized or written to."""
+    stats = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    return sha256(repr(stats).encode()).hexdigest()[:16]
+
+
+def build_once(name: str, build: Callable[[Path], None]) -> Path:
+    """The cached file or folder `name`. One process builds it, and it appears only when it is whole."""
+    folder = Path(os.environ.get("COMPVQA_CACHE") or user_cache_path("compvqa"))
+    folder.mkdir(parents=True, exist_ok=True)
+    path, staging = folder / name, folder / f"{name}.partial"
+    with FileLock(folder / f"{name}.lock"):
+        if not path.exists():
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir()
+            try:
+                build(staging / name)
+                (staging / name).rename(path)
+            finally:
+                shutil.rmtree(staging)
+    return path

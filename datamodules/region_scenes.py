@@ -1,0 +1,47 @@
+"""Scene graphs made on demand from the labels in a region store (`scenes=regions`)."""
+
+from pathlib import Path
+
+from datamodules.region_files import LABEL_LISTS, read_label_lists
+from datamodules.region_store import RegionStore
+from vqa_core.errors import InputError
+from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.region_scenes import scene_from_regions
+from vqa_core.scene import Scene
+
+KEPT_SCENES = 4096
+
+
+class RegionScenes:
+    def __init__(self, store: RegionStore, root: Path) -> None:
+        if not store.has_labels:
+            raise InputError(
+                f"scenes=regions needs labelled regions, and the official HDF5 features in {root} have no labels. "
+                "Use scenes=gold, or LXMERT's *obj36.tsv."
+            )
+        self.store = store
+        lexicon = Lexicon(built_in_entries())
+        self.label_lists = [[lexicon.spelling(label) for label in labels] for labels in read_label_lists(root)]
+        self._recent: dict[str, Scene] = {}
+
+    def __contains__(self, image_id: str) -> bool:
+        return image_id in self.store
+
+    def __getitem__(self, image_id: str) -> Scene:
+        if image_id not in self._recent:
+            if len(self._recent) == KEPT_SCENES:
+                self._recent.clear()
+            self._recent[image_id] = self._build(image_id)
+        return self._recent[image_id]
+
+    def _build(self, image_id: str) -> Scene:
+        labels, scores = (self.store.read(name, image_id).T.tolist() for name in ("labels", "scores"))
+        columns = []
+        for file_name, words, ids, confidences in zip(LABEL_LISTS, self.label_lists, labels, scores, strict=True):
+            if not all(0 <= index < len(words) for index in ids):
+                raise InputError(
+                    f"Image {image_id} has a label outside the {len(words)} lines of {file_name}. "
+                    "Use the label lists of the detector that made the features."
+                )
+            columns.append([(words[index], score) for index, score in zip(ids, confidences, strict=True)])
+        return scene_from_regions(self.store.read("boxes", image_id), *columns)

@@ -1,0 +1,98 @@
+"""One HDF5 file of region features, converted once from either published format and read an image at a time."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+from tqdm.auto import tqdm
+
+from datamodules.cache import build_once, fingerprint
+from datamodules.region_files import Detections, read_region_files
+from vqa_core.errors import InputError
+from vqa_core.scene import Regions
+
+FORMAT = 1
+_IMAGES_PER_WRITE = 64
+log = logging.getLogger(__name__)
+
+
+def write_store(path: Path, images: Iterable[Detections]) -> None:
+    """All images' regions end to end. Image i has rows `starts[i]` to `starts[i + 1]`."""
+    image_ids, starts = [], [0]
+    images = iter(images)
+    with h5py.File(path, "w") as file:
+        while block := list(islice(images, _IMAGES_PER_WRITE)):
+            width = file["features"].shape[1] if "features" in file else block[0].features.shape[1]
+            for image in block:
+                if image.features.shape[1] != width or not np.isfinite(image.features).all():
+                    raise InputError(
+                        f"Image {image.image_id} does not have {width} finite features a region, as those "
+                        "before it have. Keep one extractor's feature files in the data folder."
+                    )
+                image_ids.append(image.image_id)
+                starts.append(starts[-1] + len(image.boxes))
+            _append(file, "features", [image.features for image in block])
+            _append(file, "boxes", [image.boxes / np.float32([image.width, image.height] * 2) for image in block])
+            if block[0].labels is not None:
+                _append(file, "labels", [image.labels for image in block])
+                _append(file, "scores", [image.scores for image in block])
+        file["image_ids"] = np.array(image_ids, dtype=h5py.string_dtype())
+        file["starts"] = starts
+        file.attrs["format"] = FORMAT
+
+
+def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
+    rows = np.concatenate(arrays)
+    if name not in file:
+        width = rows.shape[1]
+        file.create_dataset(name, (0, width), rows.dtype, maxshape=(None, width), chunks=(36, width))
+    file[name].resize(len(file[name]) + len(rows), axis=0)
+    file[name][-len(rows) :] = rows
+
+
+class RegionStore:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with h5py.File(path, "r", locking=False) as file:
+            self._position = {image_id: i for i, image_id in enumerate(file["image_ids"].asstr()[:])}
+            self._starts = file["starts"][:]
+            self.has_labels = "labels" in file
+            self.feature_size = file["features"].shape[1] if "features" in file else 0
+        self._open_in: tuple[int, dict[str, h5py.Dataset]] | None = None
+
+    @classmethod
+    def converted_from(cls, sources: Sequence[Path]) -> "RegionStore":
+        def convert(path: Path) -> None:
+            size = sum(source.stat().st_size for source in sources) / 1e9
+            log.info("Converting %.2f GB of region features, once, into %s", size, path.parents[1])
+            write_store(path, tqdm(read_region_files(sources), desc="Regions", unit=" images", disable=None))
+
+        return cls(build_once(f"regions-v{FORMAT}-{fingerprint(sources)}.h5", convert))
+
+    @property
+    def extractor(self) -> str:
+        """What made the features, as far as the files tell. Weights trained on one kind fail on another."""
+        return f"{'obj36 TSV' if self.has_labels else 'official HDF5'}, {self.feature_size} wide"
+
+    def __contains__(self, image_id: str) -> bool:
+        return image_id in self._position
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_open_in": None}
+
+    def read(self, name: str, image_id: str) -> NDArray:
+        """One image's `features`, `boxes`, `labels` or `scores`."""
+        # A handle that was opened before a fork returns wrong rows, so each process opens its own.
+        if self._open_in is None or self._open_in[0] != os.getpid():
+            self._open_in = os.getpid(), dict(h5py.File(self.path, "r", locking=False))
+        position = self._position[image_id]
+        return self._open_in[1][name][self._starts[position] : self._starts[position + 1]]
+
+    def regions(self, image_id: str) -> Regions:
+        return Regions(self.read("boxes", image_id), self.read("features", image_id))
