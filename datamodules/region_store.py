@@ -38,7 +38,9 @@ def write_store(path: Path, images: Iterable[Detections]) -> None:
                 image_ids.append(image.image_id)
                 starts.append(starts[-1] + len(image.boxes))
             _append(file, "features", [image.features for image in block])
-            _append(file, "boxes", [image.boxes / np.float32([image.width, image.height] * 2) for image in block])
+            _append(
+                file, "boxes", [image.boxes / np.float32([image.width, image.height] * 2) for image in block]
+            )
             if block[0].labels is not None:
                 _append(file, "labels", [image.labels for image in block])
                 _append(file, "scores", [image.scores for image in block])

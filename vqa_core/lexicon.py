@@ -45,7 +45,9 @@ def read_entries(path: Path) -> Entries:
             words = listed.split(",") if isinstance(listed, str) else listed
             if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
                 raise InputError(f'{path}: [{section}] {head} must list words, as in "cup, mug".')
-            entries[section][head.lower()] = [" ".join(word.lower().split()) for word in words if word.strip()]
+            entries[section][head.lower()] = [
+                " ".join(word.lower().split()) for word in words if word.strip()
+            ]
     return entries
 
 
@@ -117,11 +119,16 @@ class Lexicon:
         return self._ancestors[name]
 
     def are_synonyms(self, first: str, second: str) -> bool:
-        return not {first, *self.heads("synonyms", first)}.isdisjoint({second, *self.heads("synonyms", second)})
+        return not {first, *self.heads("synonyms", first)}.isdisjoint(
+            {second, *self.heads("synonyms", second)}
+        )
 
     def learn(self, questions: Iterable[Question]) -> Entries:
         """The attribute types and category members that some questions show and this lexicon lacks."""
-        found: dict[str, dict[str, set[str]]] = {"attributes": defaultdict(set), "categories": defaultdict(set)}
+        found: dict[str, dict[str, set[str]]] = {
+            "attributes": defaultdict(set),
+            "categories": defaultdict(set),
+        }
         for question in questions:
             subject = ""
             for step in question.program or ():

@@ -94,7 +94,9 @@ class Asker:
         thing, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
         text = self.rng.choice([f"What {kind} is {phrase}?", f"What is the {kind} of {phrase}?"])
-        return Draft(text, [*steps, ("query", kind)], thing.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind)
+        return Draft(
+            text, [*steps, ("query", kind)], thing.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind
+        )
 
     def query_name(self) -> Draft | None:
         thing = self.rng.choice(self.things)
@@ -130,7 +132,9 @@ class Asker:
         kinds = self.rng.sample(kinds, 2)
         values, truths = zip(*(self._claim(thing, kind, 0.7) for kind in kinds), strict=True)
         steps += [(f"verify {kind}", f"{value} ") for kind, value in zip(kinds, values, strict=True)]
-        return _yes_no(f"Is {phrase} {' and '.join(values)}?", [*steps, ("and", "")], all(truths), "logical", "attr")
+        return _yes_no(
+            f"Is {phrase} {' and '.join(values)}?", [*steps, ("and", "")], all(truths), "logical", "attr"
+        )
 
     def verify_relation(self) -> Draft | None:
         unique = self._unique_pairs()
@@ -165,7 +169,9 @@ class Asker:
     def compare(self) -> Draft | None:
         kind, family = self.rng.choice(["color", "material"]), self.rng.choice(["same", "different"])
         alike = self.rng.random() < 0.5
-        pairs = [(a, b) for a, b in self._unique_pairs() if (a.attributes[kind] == b.attributes[kind]) == alike]
+        pairs = [
+            (a, b) for a, b in self._unique_pairs() if (a.attributes[kind] == b.attributes[kind]) == alike
+        ]
         if not pairs:
             return None
         a, b = self.rng.choice(pairs)
@@ -175,7 +181,10 @@ class Asker:
 
     def common(self) -> Draft | None:
         kinds = ("color", "material")
-        shared = {pair: [k for k in kinds if pair[0].attributes[k] == pair[1].attributes[k]] for pair in self._unique_pairs()}
+        shared = {
+            pair: [k for k in kinds if pair[0].attributes[k] == pair[1].attributes[k]]
+            for pair in self._unique_pairs()
+        }
         if not (pairs := [pair for pair, found in shared.items() if len(found) == 1]):
             return None
         a, b = self.rng.choice(pairs)

@@ -47,15 +47,18 @@ class Evidence:
 
     def _implies(self, node: SceneObject, value: str) -> bool:
         holders = self.lexicon.listed("implies", value)
-        return bool(holders) and not {self.lexicon.lemma(node.name), *self.lexicon.categories(node.name)}.isdisjoint(
-            holders
-        )
+        return bool(holders) and not {
+            self.lexicon.lemma(node.name),
+            *self.lexicon.categories(node.name),
+        }.isdisjoint(holders)
 
     def named(self, name: str) -> dict[int, float]:
         """The objects that a name may refer to."""
         match = self.match.name
         return {
-            index: fit * node.confidence for index, node in enumerate(self.objects) if (fit := match(name, node.name))
+            index: fit * node.confidence
+            for index, node in enumerate(self.objects)
+            if (fit := match(name, node.name))
         }
 
     def values(self, index: int, kind: str) -> Scores:
@@ -96,7 +99,9 @@ class Evidence:
             return max(self.named(value).values(), default=0.0)
         if kind == "name" or kind in SCENE_CATEGORIES:
             return self.match.name(value, node.name)
-        listed = max((self.match.attribute(value, label) * c for label, c in node.attributes.items()), default=0.0)
+        listed = max(
+            (self.match.attribute(value, label) * c for label, c in node.attributes.items()), default=0.0
+        )
         if listed >= 0.5:
             return listed
         kinds = (kind,) if kind else self.lexicon.heads("attributes", value)
@@ -110,8 +115,12 @@ class Evidence:
         """The belief that two objects have a value of one type in common."""
         ours, theirs = self.values(first, kind), self.values(second, kind)
         if kind == "type":
-            return float(self.lexicon.lemma(self.node(first).name) == self.lexicon.lemma(self.node(second).name))
-        common = max((min(weight, theirs[value]) for value, weight in ours.items() if value in theirs), default=0.0)
+            return float(
+                self.lexicon.lemma(self.node(first).name) == self.lexicon.lemma(self.node(second).name)
+            )
+        common = max(
+            (min(weight, theirs[value]) for value, weight in ours.items() if value in theirs), default=0.0
+        )
         return max(common, self.doubt * (CONTRADICTED if ours and theirs else UNKNOWN))
 
     def related(self, subject: int, relation: str, target: int) -> float:
@@ -121,7 +130,9 @@ class Evidence:
         if relation.startswith("same "):
             return self.shares(subject, target, relation.removeprefix("same "))
         first, second = self.node(subject), self.node(target)
-        belief = self.doubt * ENTAILED * geometry.plausibility(self.match.layout(relation), first.box, second.box)
+        belief = (
+            self.doubt * ENTAILED * geometry.plausibility(self.match.layout(relation), first.box, second.box)
+        )
         for direction, edges in enumerate((first.relations.get(target), second.relations.get(subject))):
             for label, confidence in (edges or {}).items():
                 belief = max(belief, self.match.relation(relation, label)[direction] * confidence)

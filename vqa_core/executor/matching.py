@@ -48,7 +48,9 @@ class Matcher:
     def _forward_relation(self, asked: str, label: str) -> float:
         if asked == label:
             return SAME
-        if self.lexicon.are_synonyms(asked, label) or (asked in _GENERAL_RELATIONS and label.endswith(" " + asked)):
+        if self.lexicon.are_synonyms(asked, label) or (
+            asked in _GENERAL_RELATIONS and label.endswith(" " + asked)
+        ):
             return ENTAILED
         return RELATED if self.layout(asked) == self.layout(label) else 0.0
 

@@ -93,13 +93,18 @@ def choose(evidence: Evidence, step: Step, selection: Selection, other: Selectio
     if step.qualifier == "rel":
         name, relations, role = step.argument.split(",")
         return {
-            _SHORT_RELATIONS.get(relation, relation): exist(evidence, step, _across(evidence, selection, name, relation, role))
+            _SHORT_RELATIONS.get(relation, relation): exist(
+                evidence, step, _across(evidence, selection, name, relation, role)
+            )
             for relation in relations.split("|")
         }
     kind = step.qualifier.lower()
     return {
         option: max(
-            (weight * evidence.has(index, kind, option) * _salience(evidence, index) for index, weight in selection.items()),
+            (
+                weight * evidence.has(index, kind, option) * _salience(evidence, index)
+                for index, weight in selection.items()
+            ),
             default=0.0,
         )
         for option in step.argument.split("|")
@@ -125,7 +130,9 @@ def _compare(evidence: Evidence, comparative: str, *selections: Selection) -> Sc
 
 def _share(evidence: Evidence, kind: str, first: Selection, second: Selection) -> float:
     return _best(
-        evidence, first, lambda a: _best(evidence, second, lambda b: evidence.shares(a, b, kind) if a != b else 0.0)
+        evidence,
+        first,
+        lambda a: _best(evidence, second, lambda b: evidence.shares(a, b, kind) if a != b else 0.0),
     )
 
 

@@ -34,6 +34,11 @@ class Executor:
         self.prior = prior or AnswerPrior()
         self.matcher = Matcher(lexicon)
 
+    def teach(self, lexicon: Lexicon, prior: AnswerPrior) -> None:
+        """Adds what was learned from a training split."""
+        self.lexicon, self.prior = Lexicon(self.lexicon.entries, lexicon.entries), prior
+        self.matcher = Matcher(self.lexicon)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """The matcher's caches cannot be sent to a data loader's workers."""
         return Executor, (self.lexicon, self.prior)
@@ -60,7 +65,9 @@ class Executor:
             else:
                 scores = {"yes": value, "no": 1 - value} if output is Type.TRUTH else value
                 best = _best_answer(scores)
-                trace.append(TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
+                trace.append(
+                    TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable")
+                )
         status = Status.OK if _best_answer(scores) else Status.UNDECIDABLE
         answer = self._decide(program, scores, evidence.doubt)
         if answer != best:

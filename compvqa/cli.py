@@ -1,0 +1,47 @@
+"""The commands. Heavy libraries are imported only once the options are known to be good."""
+
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from compvqa.config import compose_config, describe_options
+from vqa_core.errors import InputError
+
+_PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules")
+
+
+def train() -> None:
+    def command(config: DictConfig) -> Path:
+        from compvqa.training import train_model
+
+        return train_model(config)
+
+    _run("train", command)
+
+
+def evaluate() -> None:
+    def command(config: DictConfig) -> Path:
+        from compvqa.evaluation import evaluate_method
+
+        return evaluate_method(config)
+
+    _run("eval", command)
+
+
+def _run(name: str, command: Callable[[DictConfig], Path]) -> None:
+    arguments = [argument for argument in sys.argv[1:] if argument not in ("-h", "--help")]
+    for package in _PACKAGES:
+        logger = logging.getLogger(package)
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        if len(arguments) < len(sys.argv[1:]):
+            print(describe_options(name, arguments))
+        else:
+            command(compose_config(name, arguments))
+    except InputError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,43 @@
+"""What training and evaluation both set up."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from omegaconf import DictConfig
+from pytorch_lightning.loggers import Logger
+
+from compvqa.runs import Run
+from compvqa.tracking import close_loggers, make_loggers
+from datamodules.gqa import GQADataModule
+from lightning_modules.stage import Stage
+from vqa_core.executor import Executor
+from vqa_core.lexicon import Lexicon, built_in_entries, read_entries
+from vqa_core.question import Needs
+
+
+def make_executor(config: DictConfig) -> Executor:
+    """With the built-in lexicon, and the user's additions to it."""
+    additions = [read_entries(Path(config.lexicon).expanduser())] if config.get("lexicon") else []
+    return Executor(Lexicon(built_in_entries(), *additions))
+
+
+@contextmanager
+def open_run(
+    config: DictConfig, kind: str, stage: Stage, data: GQADataModule
+) -> Iterator[tuple[Run, list[Logger]]]:
+    run = Run.start(
+        config,
+        kind,
+        data_root=str(data.root.resolve()),
+        toy=config.dataset == "toy",
+        gold_programs=Needs.PROGRAM in stage.needs and config.programs == "gold",
+        gold_scenes=Needs.SCENE in stage.needs and config.scenes == "gold",
+    )
+    loggers = make_loggers(config, run.folder)
+    try:
+        for logger in loggers:
+            logger.log_hyperparams(run.description["config"])
+        yield run, loggers
+    finally:
+        close_loggers(loggers)

@@ -1,0 +1,5 @@
+defaults:
+  - common
+  - llm: ${size}
+  - method: ???
+  - _self_

@@ -1,0 +1,3 @@
+_target_: models.pyramidcoder.llm.LocalLLM
+name: HuggingFaceTB/SmolLM2-135M-Instruct
+download_size: 270 MB

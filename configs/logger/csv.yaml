@@ -1,0 +1,2 @@
+csv:
+  _target_: compvqa.tracking.csv_logger

@@ -1,0 +1,11 @@
+# @package _global_
+stage: lxmert_exec
+batch_size: 128
+checkpoint: null
+programs: null
+scenes: regions
+lexicon: null
+
+method:
+  _target_: lightning_modules.lxmert_exec.LxmertExec.for_evaluation
+  shuffle_selections: false  # a control: each step gets as many regions, drawn at random

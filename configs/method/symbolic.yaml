@@ -1,0 +1,12 @@
+# @package _global_
+stage: symbolic
+batch_size: 256
+programs: null
+scenes: regions
+lexicon: null
+
+method:
+  _target_: lightning_modules.symbolic.Symbolic
+
+data:
+  workers: 0  # sending scenes between processes costs more than running programs on them

@@ -1,0 +1,16 @@
+# @package _global_
+stage: program_parser
+epochs: ${size.program_parser.epochs}
+batch_size: 64
+lexicon: null  # a TOML file of additions to the built-in lexicon
+
+model:
+  _target_: lightning_modules.program_parser.ProgramParser.for_data
+  arguments: words  # or `whole`, the paper's head
+  network:
+    embedding_size: 300
+    hidden_size: 256
+    layers: 2
+    dropout: 0.3
+  lr: ${size.program_parser.lr}
+  weight_decay: 0.01

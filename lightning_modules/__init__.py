@@ -1,0 +1,1 @@
+"""One LightningModule per stage. Each turns a batch of samples into Records."""

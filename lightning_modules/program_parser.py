@@ -1,0 +1,78 @@
+"""Training and running the program parser."""
+
+from typing import Any, Self
+
+from torch import Tensor
+
+from datamodules.gqa import TRAIN, GQADataModule
+from lightning_modules.stage import TrainedStage
+from models.program_parser.copying import CopyingParser
+from models.program_parser.whole import WholeArgumentParser
+from vqa_core.errors import InputError, require_choice, some_of
+from vqa_core.executor import AnswerPrior, Executor
+from vqa_core.executor.prior import Counts
+from vqa_core.grammar import is_well_typed
+from vqa_core.lexicon import Entries, Lexicon
+from vqa_core.question import Needs, Sample
+from vqa_core.record import Record, Status
+
+
+class ProgramParser(TrainedStage):
+    """It also carries what the executor learns from the training split: lexicon entries and the answer prior."""
+
+    training_needs = Needs.PROGRAM
+
+    def __init__(
+        self,
+        *,
+        arguments: str,
+        network: dict[str, Any],
+        vocabularies: dict[str, list[str]],
+        lexicon: Entries,
+        answer_counts: Counts,
+        lr: float,
+        weight_decay: float,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        self.lexicon, self.prior = Lexicon(lexicon), AnswerPrior(answer_counts)
+        self.parser: CopyingParser | WholeArgumentParser
+        if arguments == "whole":
+            self.parser = WholeArgumentParser(vocabularies=vocabularies, **network)
+        else:
+            self.parser = CopyingParser(vocabularies=vocabularies, lexicon=self.lexicon, **network)
+
+    @classmethod
+    def for_data(cls, data: GQADataModule, executor: Executor, *, arguments: str, **options: Any) -> Self:
+        require_choice("model.arguments", arguments, ("words", "whole"))
+        questions, programs = data.questions(TRAIN), data.gold_programs(TRAIN)
+        if broken := [key for key, program in programs.items() if not is_well_typed(program)]:
+            raise InputError(
+                f"{len(broken)} training programs in {data.root} are outside GQA's grammar ({some_of(broken)}). "
+                "Correct or remove them; see docs/executor.md."
+            )
+        lexicon = Lexicon(executor.lexicon.entries, executor.lexicon.learn(questions))
+        pairs = [question.text for question in questions], list(programs.values())
+        return cls(
+            arguments=arguments,
+            vocabularies=(
+                WholeArgumentParser.collect_vocabularies(*pairs)
+                if arguments == "whole"
+                else CopyingParser.collect_vocabularies(*pairs, lexicon)
+            ),
+            lexicon=lexicon.entries,
+            answer_counts=AnswerPrior.learn(questions).counts,
+            **options,
+        )
+
+    def training_step(self, batch: list[Sample]) -> Tensor:
+        loss = self.parser.loss([sample.text for sample in batch], [sample.program for sample in batch])
+        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch))
+        return loss
+
+    def predict_step(self, batch: list[Sample]) -> list[Record]:
+        programs = self.parser.parse([sample.text for sample in batch])
+        return [
+            Record(sample.id, None, Status.OK, program)
+            for sample, program in zip(batch, programs, strict=True)
+        ]

@@ -1,0 +1,80 @@
+"""What all stages share, and what the trained ones add."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+
+from vqa_core.errors import InputError
+from vqa_core.question import Needs, Sample
+from vqa_core.record import Record
+
+CHECKPOINT_FORMAT = 1
+
+
+class Stage(LightningModule):
+    """A method: `collate` makes a batch from samples with the inputs in `needs`, and `predict_step` answers it."""
+
+    needs = Needs.TEXT_ONLY
+    collate: Callable[[list[Sample]], Any] = list
+
+    def predict_step(self, batch: Any) -> list[Record]:
+        raise NotImplementedError
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if isinstance(batch, list):  # plain samples hold no tensors
+            return batch
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+
+class TrainedStage(Stage):
+    """Its hyperparameters are plain data, `lr` and `weight_decay` among them, and rebuild it without the data set."""
+
+    training_needs = Needs.TEXT_ONLY
+    warm_up = 0.1
+
+    def validation_step(self, batch: Any) -> dict[str, Any]:
+        return {"records": self.predict_step(batch)}
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        """AdamW, with a linear warm-up and a linear decay to zero."""
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.hparams["weight_decay"]},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        # Lightning refuses to clip gradients for a fused optimiser under mixed precision.
+        optimizer = torch.optim.AdamW(groups, self.hparams["lr"], fused=self.trainer.precision == "32-true")
+        total = self.trainer.estimated_stepping_batches
+        rising = max(total * self.warm_up, 1)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / rising, (total - step) / max(total - rising, 1))
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["compvqa"] = {"format": CHECKPOINT_FORMAT, "stage": type(self).__name__}
+
+    @classmethod
+    def load(cls, checkpoint: Path, **parts: Any) -> Self:
+        """The model in a checkpoint file. `parts` are the constructor's arguments that are not stored."""
+        try:
+            saved = torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
+        except (OSError, RuntimeError, pickle.UnpicklingError):
+            raise InputError(
+                f"{checkpoint} is damaged, or is not a checkpoint. Train the model again."
+            ) from None
+        header = saved.get("compvqa", {})
+        if header.get("stage") != cls.__name__:
+            raise InputError(
+                f"{checkpoint} holds {header.get('stage', 'no compvqa model')}, not {cls.__name__}."
+            )
+        if header["format"] > CHECKPOINT_FORMAT:
+            raise InputError(f"{checkpoint} was written by a newer compvqa. Upgrade to open it.")
+        module = cls(**saved["hyper_parameters"], **parts)
+        module.load_state_dict(saved["state_dict"])
+        return module

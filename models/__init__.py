@@ -1,0 +1,1 @@
+"""Plain modules and inference engines, a folder per system."""

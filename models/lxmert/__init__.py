@@ -1,0 +1,1 @@
+"""LXMERT, run once per step of a program."""

@@ -1,0 +1,1 @@
+"""Sequence-to-sequence parsers from questions to programs."""

@@ -1,0 +1,161 @@
+"""The default parser: it spells arguments word by word, and can copy words from the question."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from models.program_parser.automaton import Automaton
+from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
+from models.program_parser.tokens import MARKS, WORD, Place, follow, from_tokens, symbol_of, to_tokens
+from models.program_parser.words import PAD, Tagger, Vocabulary
+from vqa_core.lexicon import Lexicon
+from vqa_core.program import Program
+
+MAX_TOKENS = 80
+FORMS = 3
+"""A word is copied as it stands, in the singular or in the plural."""
+
+
+class Source(NamedTuple):
+    """An encoded batch of questions.
+
+    `outputs` extends the parser's tokens with this batch's words, and `copies` [B, S, FORMS] gives
+    the id there of each form of each word: 0 where there is nothing to copy.
+    """
+
+    memory: Memory
+    outputs: Vocabulary
+    copies: Tensor
+    copy_keys: Tensor
+
+
+class CopyingParser(nn.Module):
+    """One softmax ranges over the known tokens and the question's words; equal words add up."""
+
+    symbols: Tensor
+
+    def __init__(
+        self,
+        *,
+        vocabularies: dict[str, list[str]],
+        lexicon: Lexicon,
+        embedding_size: int,
+        hidden_size: int,
+        layers: int,
+        dropout: float,
+        word_dropout: float = 0.05,
+    ) -> None:
+        super().__init__()
+        self.tagger = Tagger(lexicon)
+        self.words = Vocabulary(vocabularies["words"])
+        self.tokens = Vocabulary([*MARKS, *vocabularies["tokens"]])
+        self.word_dropout = word_dropout
+        self.embed_word = nn.Embedding(len(self.words), embedding_size)
+        self.embed_tags = nn.EmbeddingBag(len(self.tagger.tags), embedding_size, mode="sum")
+        self.embed_token = nn.Embedding(len(self.tokens), embedding_size)
+        for embedding in (self.embed_word, self.embed_tags, self.embed_token):
+            nn.init.normal_(embedding.weight, std=0.3)
+        self.seq2seq = Seq2Seq(
+            word_size=embedding_size,
+            step_size=embedding_size + hidden_size,
+            hidden_size=hidden_size,
+            layers=layers,
+            dropout=dropout,
+        )
+        self.mix = nn.Sequential(nn.Linear(2 * hidden_size, hidden_size), nn.Tanh())
+        self.generate = nn.Linear(hidden_size, len(self.tokens))
+        self.copy_key = nn.Linear(hidden_size, FORMS * hidden_size)
+
+        symbols = [symbol_of(token) for token in self.tokens.tokens]
+        self.grammar = Automaton(Place(), [WORD, *symbols], follow)
+        self.register_buffer(
+            "symbols", torch.tensor([self.grammar.symbols[s] for s in symbols]), persistent=False
+        )
+
+    @staticmethod
+    def collect_vocabularies(
+        questions: Sequence[str], programs: Sequence[Program], lexicon: Lexicon
+    ) -> dict[str, list[str]]:
+        tagger = Tagger(lexicon)
+        steps = tuple({step for program in programs for step in program})
+        return {
+            "words": sorted({word for question in questions for word in tagger.respell(question)}),
+            "tokens": sorted(set(to_tokens(steps, []))),
+        }
+
+    def _forms(self, word: str) -> tuple[str, str, str]:
+        if not word[0].isalnum():
+            return PAD, PAD, PAD
+        singular = self.tagger.lexicon.singular(word) or word
+        plural = self.tagger.lexicon.plural(word) if singular == word else word
+        return word, PAD if singular == word else singular, PAD if plural == word else plural
+
+    def _encode(self, questions: list[list[str]]) -> tuple[Source, State]:
+        device = self.symbols.device
+        ids = pad_ids([[self.words[word] for word in words] for words in questions], device)
+        is_word = ids > 0
+        if self.training:
+            ids = ids.masked_fill(torch.rand(ids.shape, device=device) < self.word_dropout, 1)
+        tags = [word_tags for words in questions for word_tags in self.tagger.tag(words)]
+        starts = torch.tensor([0, *accumulate(map(len, tags[:-1]))], device=device)
+        embedded = self.embed_word(ids)
+        embedded[is_word] += self.embed_tags(
+            torch.tensor([tag for bag in tags for tag in bag], device=device), starts
+        )
+        memory, state = self.seq2seq.encode(embedded, is_word)
+
+        forms = [[form for word in words for form in self._forms(word)] for words in questions]
+        outputs = Vocabulary([*self.tokens.tokens, *(form for row in forms for form in row)])
+        copies = pad_ids([[outputs[form] for form in row] for row in forms], device).unflatten(1, (-1, FORMS))
+        keys = self.copy_key(memory.states).unflatten(2, (FORMS, -1)).flatten(1, 2)
+        return Source(memory, outputs, copies, keys), state
+
+    def _decode(self, previous: Tensor, source: Source, state: State) -> tuple[Tensor, Tensor, State]:
+        """From the previous outputs [B, T], the chances of generating [B, T, V] and copying [B, T, S * FORMS]."""
+        # The decoder also reads the places in the question where its last word stands.
+        places = (previous[:, :, None, None] == source.copies[:, None]).any(-1) & (previous > 0)[..., None]
+        read = (places / places.sum(-1, keepdim=True).clamp(min=1)) @ source.memory.states
+        embedded = self.embed_token(previous.masked_fill(previous >= len(self.tokens), 1))
+        outputs, state = self.seq2seq.decode(torch.cat([embedded, read], -1), source.memory, state)
+        mixed = self.mix(outputs)
+        copy_scores = (mixed @ source.copy_keys.mT).masked_fill(
+            source.copies.flatten(1)[:, None] == 0, -torch.inf
+        )
+        chances = torch.cat([self.generate(mixed), copy_scores], -1).float().softmax(-1)
+        return chances[..., : len(self.tokens)], chances[..., len(self.tokens) :], state
+
+    def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
+        words = [self.tagger.respell(question) for question in questions]
+        source, state = self._encode(words)
+        spelled = [to_tokens(program, question) for program, question in zip(programs, words, strict=True)]
+        ids = pad_ids(
+            [[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device
+        )
+        generated, copied, _ = self._decode(ids[:, :-1], source, state)
+        targets = ids[:, 1:, None]
+        is_known = targets < len(self.tokens)
+        chance = (generated.gather(2, targets * is_known) * is_known)[..., 0]
+        chance = chance + (copied * (source.copies.flatten(1)[:, None] == targets)).sum(-1)
+        return -(chance[ids[:, 1:] > 0] + 1e-9).log().mean()
+
+    def parse(self, questions: Sequence[str]) -> list[Program]:
+        source, state = self._encode([self.tagger.respell(question) for question in questions])
+        extra = len(source.outputs) - len(self.tokens)
+        symbols = nn.functional.pad(self.symbols, (0, extra), value=self.grammar.symbols[WORD])
+        symbols = symbols.expand(len(questions), -1)
+        tokens = grammar_states = self.symbols.new_zeros(len(questions))
+        spelled = []
+        for tokens_left in range(MAX_TOKENS, -1, -1):
+            generated, copied, state = self._decode(tokens[:, None], source, state)
+            chances = nn.functional.pad(generated[:, 0], (0, extra))
+            chances.scatter_add_(1, source.copies.flatten(1), copied[:, 0])
+            tokens, grammar_states = self.grammar.choose(grammar_states, chances, symbols, tokens_left)
+            spelled.append(tokens)
+            if self.grammar.all_ended(grammar_states):
+                break
+        return [
+            from_tokens([source.outputs.tokens[i] for i in row]) for row in torch.stack(spelled, 1).tolist()
+        ]

@@ -1,0 +1,52 @@
+"""The network under both parsers: a BiLSTM encoder, and an LSTM decoder with dot attention."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+State = tuple[Tensor, Tensor]
+
+
+class Memory(NamedTuple):
+    """An encoded batch: `states` [B, S, H], and `is_word` [B, S], false at padding."""
+
+    states: Tensor
+    is_word: Tensor
+
+
+class Seq2Seq(nn.Module):
+    """Equations 5 to 7 of the paper, from embedded inputs up to the output heads."""
+
+    def __init__(
+        self, *, word_size: int, step_size: int, hidden_size: int, layers: int, dropout: float
+    ) -> None:
+        super().__init__()
+        between = dropout if layers > 1 else 0.0
+        self.encoder = nn.LSTM(
+            word_size, hidden_size, layers, batch_first=True, dropout=between, bidirectional=True
+        )
+        self.merge_directions = nn.Linear(2 * hidden_size, hidden_size)
+        self.decoder = nn.LSTM(step_size, hidden_size, layers, batch_first=True, dropout=between)
+        self.dropout = nn.Dropout(dropout)
+
+    def encode(self, words: Tensor, is_word: Tensor) -> tuple[Memory, State]:
+        """`words` [B, S, E] to the memory and the decoder's first state."""
+        lengths = is_word.sum(1).cpu()
+        packed = pack_padded_sequence(self.dropout(words), lengths, batch_first=True, enforce_sorted=False)
+        states, (hidden, cell) = self.encoder(packed)
+        states = self.merge_directions(self.dropout(pad_packed_sequence(states, batch_first=True)[0]))
+        return Memory(states, is_word), (hidden[0::2] + hidden[1::2], cell[0::2] + cell[1::2])
+
+    def decode(self, previous: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
+        """`previous` [B, T, E] to the decoder's output beside its context, [B, T, 2H]."""
+        queries, state = self.decoder(self.dropout(previous), state)
+        scores = (queries @ memory.states.mT).masked_fill(~memory.is_word[:, None], -torch.inf)
+        return self.dropout(torch.cat([queries, scores.softmax(-1) @ memory.states], -1)), state
+
+
+def pad_ids(rows: list[list[int]], device: torch.device) -> Tensor:
+    """Lists of ids as one [B, longest] tensor, padded with 0."""
+    longest = max(map(len, rows))
+    return torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=device)

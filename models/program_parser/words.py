@@ -1,0 +1,72 @@
+"""From a question's text to the words, and what the lexicon knows about each."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from vqa_core.lexicon import Lexicon
+
+PAD, UNKNOWN = "<pad>", "<unknown>"
+_WORD = re.compile(r"\w+?(?=n't)|n't|'s\b|\w+(?:-\w+)*|[^\w\s]")
+_LONGEST_PHRASE = 5
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text.lower().replace("\u2019", "'")) or [UNKNOWN]
+
+
+class Vocabulary:
+    """Numbers for tokens. 0 is padding and 1 stands for every token that is not listed."""
+
+    def __init__(self, tokens: Iterable[str]) -> None:
+        self.tokens = list(dict.fromkeys([PAD, UNKNOWN, *tokens]))
+        self.ids = {token: index for index, token in enumerate(self.tokens)}
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __getitem__(self, token: str) -> int:
+        return self.ids.get(token, 1)
+
+
+class Tagger:
+    """Finds the lexicon's phrases in a question, so that a rare word is read as others of its kind."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.lexicon = lexicon
+        self._tags: dict[str, list[str]] = {}
+        for name in sorted(lexicon.names):
+            tags = ["name", *(f"is {category}" for category in sorted(lexicon.categories(name)))]
+            self._add(name, [*tags, "category"] if name in lexicon.entries["categories"] else tags)
+            if (plural := lexicon.plural(name)) not in lexicon.names:
+                self._add(plural, [*tags, "plural"])
+        for section in ("attributes", "relations"):
+            for head, phrases in lexicon.entries[section].items():
+                for phrase in phrases:
+                    self._add(phrase, [section, f"{section} {head}"])
+        self.tags = Vocabulary(["continues", *(tag for tags in self._tags.values() for tag in tags)])
+
+    def _add(self, phrase: str, tags: list[str]) -> None:
+        self._tags[phrase] = list(dict.fromkeys([*self._tags.get(phrase, ()), *tags]))
+
+    def _phrases(self, words: list[str]) -> Iterator[str]:
+        """The words, grouped from the left into the longest known phrases."""
+        start = 0
+        while start < len(words):
+            for end in range(min(start + _LONGEST_PHRASE, len(words)), start, -1):
+                phrase = " ".join(words[start:end])
+                if self.lexicon.spelling(phrase) in self._tags:
+                    break
+            yield phrase
+            start = end
+
+    def respell(self, text: str) -> list[str]:
+        """The question's words in GQA's spelling, which is the one that programs use."""
+        return " ".join(map(self.lexicon.spelling, self._phrases(split_words(text)))).split()
+
+    def tag(self, words: list[str]) -> list[list[int]]:
+        """The tag ids of each word."""
+        return [
+            [self.tags[tag] for tag in self._tags.get(phrase, [UNKNOWN]) + ["continues"] * (position > 0)]
+            for phrase in self._phrases(words)
+            for position in range(len(phrase.split()))
+        ]

@@ -1,0 +1,1 @@
+"""PyramidCoder: a frozen LLM rephrases, writes programs and aggregates their answers."""
