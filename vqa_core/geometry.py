@@ -57,10 +57,23 @@ def position(box: Box, side: str) -> float:
     return _ramp(offsets[side], 0.3) if side in offsets else 0.0
 
 
+def _shared_sides(first: Box, second: Box) -> tuple[float, float]:
+    """The width and height of the overlap. A negative one is a gap."""
+    return (
+        min(first[2], second[2]) - max(first[0], second[0]),
+        min(first[3], second[3]) - max(first[1], second[1]),
+    )
+
+
+def is_one_object(first: Box, second: Box) -> bool:
+    """Whether two boxes of the same name are likely to be on one object: the smaller lies mostly in the larger."""
+    width, height = _shared_sides(first, second)
+    return min(width, height) > 0 and width * height > min(area(first), area(second)) / 2
+
+
 def plausibility(layout: str, subject: Box, target: Box) -> float:
     """How well two boxes fit one of the lexicon's layouts of relations, from 0 to 1."""
-    width = min(subject[2], target[2]) - max(subject[0], target[0])
-    height = min(subject[3], target[3]) - max(subject[1], target[1])
+    width, height = _shared_sides(subject, target)
     gap = max(-width, -height, 0.0)
     shared = max(width, 0.0) * max(height, 0.0)
     inside, around = shared / (area(subject) or 1.0), shared / (area(target) or 1.0)

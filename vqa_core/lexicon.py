@@ -18,12 +18,14 @@ SECTIONS = (
     "plurals",
     "spellings",
     "synonyms",
+    "lookalikes",
     "attributes",
     "implies",
     "comparatives",
     "relations",
     "converses",
     "answers",
+    "objects",
 )
 SCENE_CATEGORIES = {"place": "venue", "room": "room"}
 """GQA marks a scene's place or room as one of its objects. These categories say which objects can be."""
@@ -118,10 +120,13 @@ class Lexicon:
             self._ancestors[name] = frozenset(found)
         return self._ancestors[name]
 
-    def are_synonyms(self, first: str, second: str) -> bool:
-        return not {first, *self.heads("synonyms", first)}.isdisjoint(
-            {second, *self.heads("synonyms", second)}
-        )
+    def is_among(self, name: str, section: str, head: str) -> bool:
+        """Whether an entry lists a name, or a category above it."""
+        return not {self.lemma(name), *self.categories(name)}.isdisjoint(self.listed(section, head))
+
+    def are_together(self, section: str, first: str, second: str) -> bool:
+        """Whether two words are the same, or stand in one entry, as its head or listed under it."""
+        return not {first, *self.heads(section, first)}.isdisjoint({second, *self.heads(section, second)})
 
     def learn(self, questions: Iterable[Question]) -> Entries:
         """The attribute types and category members that some questions show and this lexicon lacks."""

@@ -2,7 +2,7 @@
 workers: 0
 
 program_parser:
-  epochs: 12
+  epochs: 14
   lr: 2.0e-3
 
 lxmert_exec:

@@ -59,7 +59,7 @@ class RecurrentLxmert(nn.Module):
                 words = encode_alone(encoder.layer, words, step.words)
                 regions = encode_alone(encoder.r_layers, regions, step.regions)
             if self.recurrence == "gated" and index == 0:
-                table = table.index_copy(0, step.region_rows, regions.to(table))
+                table = torch.cat([table.index_copy(0, step.region_rows, regions.to(table))[:-1], table[-1:]])
             read = encode_together(encoder.x_layers, words, step.words, regions, step.regions)
             state = torch.cat([words + self.gate * (read - words) if is_gated else read, state[active:]])
         return self.answer_head(self.lxmert.pooler(state[batch.first_tokens][:, None]))

@@ -10,13 +10,11 @@ from torch import Tensor, nn
 from models.program_parser.automaton import Automaton
 from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
 from models.program_parser.tokens import MARKS, WORD, Place, follow, from_tokens, symbol_of, to_tokens
-from models.program_parser.words import PAD, Tagger, Vocabulary
+from models.program_parser.words import FORMS, Tagger, Vocabulary
 from vqa_core.lexicon import Lexicon
 from vqa_core.program import Program
 
 MAX_TOKENS = 80
-FORMS = 3
-"""A word is copied as it stands, in the singular or in the plural."""
 
 
 class Source(NamedTuple):
@@ -30,6 +28,13 @@ class Source(NamedTuple):
     outputs: Vocabulary
     copies: Tensor
     copy_keys: Tensor
+
+
+class Progress(NamedTuple):
+    """The decoder's state, and `used` [B, S], which is 1 at the question's words that the program already has."""
+
+    state: State
+    used: Tensor
 
 
 class CopyingParser(nn.Module):
@@ -68,6 +73,7 @@ class CopyingParser(nn.Module):
         self.mix = nn.Sequential(nn.Linear(2 * hidden_size, hidden_size), nn.Tanh())
         self.generate = nn.Linear(hidden_size, len(self.tokens))
         self.copy_key = nn.Linear(hidden_size, FORMS * hidden_size)
+        self.repeat_cost = nn.Linear(hidden_size, 1)
 
         symbols = [symbol_of(token) for token in self.tokens.tokens]
         self.grammar = Automaton(Place(), [WORD, *symbols], follow)
@@ -86,14 +92,7 @@ class CopyingParser(nn.Module):
             "tokens": sorted(set(to_tokens(steps, []))),
         }
 
-    def _forms(self, word: str) -> tuple[str, str, str]:
-        if not word[0].isalnum():
-            return PAD, PAD, PAD
-        singular = self.tagger.lexicon.singular(word) or word
-        plural = self.tagger.lexicon.plural(word) if singular == word else word
-        return word, PAD if singular == word else singular, PAD if plural == word else plural
-
-    def _encode(self, questions: list[list[str]]) -> tuple[Source, State]:
+    def _encode(self, questions: list[list[str]]) -> tuple[Source, Progress]:
         device = self.symbols.device
         ids = pad_ids([[self.words[word] for word in words] for words in questions], device)
         is_word = ids > 0
@@ -107,34 +106,40 @@ class CopyingParser(nn.Module):
         )
         memory, state = self.seq2seq.encode(embedded, is_word)
 
-        forms = [[form for word in words for form in self._forms(word)] for words in questions]
+        forms = [[form for word in words for form in self.tagger.forms(word)] for words in questions]
         outputs = Vocabulary([*self.tokens.tokens, *(form for row in forms for form in row)])
         copies = pad_ids([[outputs[form] for form in row] for row in forms], device).unflatten(1, (-1, FORMS))
         keys = self.copy_key(memory.states).unflatten(2, (FORMS, -1)).flatten(1, 2)
-        return Source(memory, outputs, copies, keys), state
+        return Source(memory, outputs, copies, keys), Progress(state, torch.zeros_like(ids))
 
-    def _decode(self, previous: Tensor, source: Source, state: State) -> tuple[Tensor, Tensor, State]:
+    def _decode(
+        self, previous: Tensor, source: Source, progress: Progress
+    ) -> tuple[Tensor, Tensor, Progress]:
         """From the previous outputs [B, T], the chances of generating [B, T, V] and copying [B, T, S * FORMS]."""
         # The decoder also reads the places in the question where its last word stands.
         places = (previous[:, :, None, None] == source.copies[:, None]).any(-1) & (previous > 0)[..., None]
         read = (places / places.sum(-1, keepdim=True).clamp(min=1)) @ source.memory.states
         embedded = self.embed_token(previous.masked_fill(previous >= len(self.tokens), 1))
-        outputs, state = self.seq2seq.decode(torch.cat([embedded, read], -1), source.memory, state)
+        outputs, state = self.seq2seq.decode(torch.cat([embedded, read], -1), source.memory, progress.state)
         mixed = self.mix(outputs)
-        copy_scores = (mixed @ source.copy_keys.mT).masked_fill(
-            source.copies.flatten(1)[:, None] == 0, -torch.inf
-        )
+        used = (progress.used[:, None] + places.cumsum(1)).clamp(max=1)
+        copy_scores = mixed @ source.copy_keys.mT - self.repeat_cost(mixed) * used.repeat_interleave(FORMS, 2)
+        copy_scores = copy_scores.masked_fill(source.copies.flatten(1)[:, None] == 0, -torch.inf)
         chances = torch.cat([self.generate(mixed), copy_scores], -1).float().softmax(-1)
-        return chances[..., : len(self.tokens)], chances[..., len(self.tokens) :], state
+        return (
+            chances[..., : len(self.tokens)],
+            chances[..., len(self.tokens) :],
+            Progress(state, used[:, -1]),
+        )
 
     def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
         words = [self.tagger.respell(question) for question in questions]
-        source, state = self._encode(words)
+        source, progress = self._encode(words)
         spelled = [to_tokens(program, question) for program, question in zip(programs, words, strict=True)]
         ids = pad_ids(
             [[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device
         )
-        generated, copied, _ = self._decode(ids[:, :-1], source, state)
+        generated, copied, _ = self._decode(ids[:, :-1], source, progress)
         targets = ids[:, 1:, None]
         is_known = targets < len(self.tokens)
         chance = (generated.gather(2, targets * is_known) * is_known)[..., 0]
@@ -142,14 +147,14 @@ class CopyingParser(nn.Module):
         return -(chance[ids[:, 1:] > 0] + 1e-9).log().mean()
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
-        source, state = self._encode([self.tagger.respell(question) for question in questions])
+        source, progress = self._encode([self.tagger.respell(question) for question in questions])
         extra = len(source.outputs) - len(self.tokens)
         symbols = nn.functional.pad(self.symbols, (0, extra), value=self.grammar.symbols[WORD])
         symbols = symbols.expand(len(questions), -1)
         tokens = grammar_states = self.symbols.new_zeros(len(questions))
         spelled = []
         for tokens_left in range(MAX_TOKENS, -1, -1):
-            generated, copied, state = self._decode(tokens[:, None], source, state)
+            generated, copied, progress = self._decode(tokens[:, None], source, progress)
             chances = nn.functional.pad(generated[:, 0], (0, extra))
             chances.scatter_add_(1, source.copies.flatten(1), copied[:, 0])
             tokens, grammar_states = self.grammar.choose(grammar_states, chances, symbols, tokens_left)

@@ -16,6 +16,10 @@ from vqa_core.program import Program, Step, read_step
 MAX_STEPS = 12
 
 
+def _argument(step: Step) -> str:
+    return step.argument if step.has_argument else ""
+
+
 def _follow(stack: Stack, symbol: Signature | str) -> Stack | str | None:
     if isinstance(symbol, Signature):
         return advance(stack, symbol)
@@ -74,7 +78,7 @@ class WholeArgumentParser(nn.Module):
         return {
             "words": sorted({word for question in questions for word in split_words(question)}),
             "operations": sorted({operation_token(step) for step in steps}),
-            "arguments": sorted({step.argument for step in steps}),
+            "arguments": sorted({_argument(step) for step in steps}),
         }
 
     def _encode(self, questions: Sequence[str]) -> tuple[Memory, State]:
@@ -95,7 +99,7 @@ class WholeArgumentParser(nn.Module):
             [[0, *(self.operations[operation_token(s)] for s in p), self.operations[END]] for p in programs],
             device,
         )
-        arguments = pad_ids([[0, *(self.arguments[s.argument] for s in p), 0] for p in programs], device)
+        arguments = pad_ids([[0, *(self.arguments[_argument(s)] for s in p), 0] for p in programs], device)
         outputs, _ = self._decode(operations[:, :-1], arguments[:, :-1], *self._encode(questions))
         heads = ((self.operation_head, operations[:, 1:]), (self.argument_head, arguments[:, 1:]))
         return torch.stack([cross_entropy(head(outputs[ids > 0]), ids[ids > 0]) for head, ids in heads]).sum()
@@ -122,4 +126,4 @@ class WholeArgumentParser(nn.Module):
 
     def _step(self, operation: int, argument: int) -> Step:
         name = operation_of(self.operations.tokens[operation])
-        return read_step(name, self.arguments.tokens[argument].removeprefix("?"))
+        return read_step(name, self.arguments.tokens[argument])

@@ -8,6 +8,7 @@ from vqa_core.lexicon import Lexicon
 PAD, UNKNOWN = "<pad>", "<unknown>"
 _WORD = re.compile(r"\w+?(?=n't)|n't|'s\b|\w+(?:-\w+)*|[^\w\s]")
 _LONGEST_PHRASE = 5
+FORMS = 4
 
 
 def split_words(text: str) -> list[str]:
@@ -43,6 +44,7 @@ class Tagger:
             for head, phrases in lexicon.entries[section].items():
                 for phrase in phrases:
                     self._add(phrase, [section, f"{section} {head}"])
+        self._first_words = {phrase.partition(" ")[0] for phrase in self._tags}
         self.tags = Vocabulary(["continues", *(tag for tags in self._tags.values() for tag in tags)])
 
     def _add(self, phrase: str, tags: list[str]) -> None:
@@ -58,6 +60,16 @@ class Tagger:
                     break
             yield phrase
             start = end
+
+    def forms(self, word: str) -> list[str]:
+        """What a program may make of a word: itself, its singular, plural and participle. PAD where it has none."""
+        if not word[0].isalnum():
+            return [PAD] * FORMS
+        singular = self.lexicon.singular(word) or word
+        plural = self.lexicon.plural(word) if singular == word else word
+        stems = (singular, singular[:-1], singular + singular[-1])
+        participle = next((stem + "ing" for stem in stems if stem + "ing" in self._first_words), word)
+        return [word, *(PAD if form == word else form for form in (singular, plural, participle))]
 
     def respell(self, text: str) -> list[str]:
         """The question's words in GQA's spelling, which is the one that programs use."""

@@ -5,6 +5,9 @@ guess counts in proportion to the graph's incompleteness. So on a true graph gue
 misses, and never make anything true.
 """
 
+from collections.abc import Iterable
+from math import fsum
+
 from vqa_core import geometry
 from vqa_core.executor.matching import ENTAILED, RELATED, Matcher
 from vqa_core.lexicon import SCENE_CATEGORIES
@@ -16,9 +19,11 @@ WHOLE_SCENE = -1
 
 NEAR_MISS = 0.05
 """The weight that a guess keeps on a complete graph."""
-UNKNOWN, CONTRADICTED = 0.45, 0.15
+UNKNOWN, CONTRADICTED = 0.5, 0.15
 """Guesses for an unlisted attribute, without and with a rival value of its type on the object."""
 POSITIONS = {"hposition": ("left", "right"), "vposition": ("top", "bottom")}
+DOING = ("activity", "pose", "sportactivity")
+"""The types that "What is he doing?" may ask for."""
 COMPARED_TYPES = ("color", "material", "shape")
 
 
@@ -37,20 +42,21 @@ class Evidence:
         for node in self.objects:
             if node.name == "sky":
                 attributes |= node.attributes
-        votes = {
-            place: sum(node.confidence for node in self.objects if self._implies(node, place))
-            for place in self.lexicon.listed("attributes", "location")
-        }
-        if any(votes.values()) and not votes.keys() & self.scene.attributes:
-            attributes |= {place: ENTAILED * count / sum(votes.values()) for place, count in votes.items()}
+        locations = self.lexicon.listed("attributes", "location")
+        if self.scene.attributes.keys().isdisjoint(locations):
+            attributes |= self._suggested(locations)
         return SceneObject("scene", (0.0, 0.0, 1.0, 1.0), attributes=attributes | self.scene.attributes)
 
+    def _suggested(self, values: Iterable[str]) -> Scores:
+        """Each value's share of the objects that imply one of them."""
+        votes = {
+            value: fsum(n.confidence for n in self.objects if self._implies(n, value)) for value in values
+        }
+        total = fsum(votes.values())
+        return {value: ENTAILED * count / total for value, count in votes.items() if count}
+
     def _implies(self, node: SceneObject, value: str) -> bool:
-        holders = self.lexicon.listed("implies", value)
-        return bool(holders) and not {
-            self.lexicon.lemma(node.name),
-            *self.lexicon.categories(node.name),
-        }.isdisjoint(holders)
+        return self.match.is_among(node.name, "implies", value)
 
     def named(self, name: str) -> dict[int, float]:
         """The objects that a name may refer to."""
@@ -75,6 +81,9 @@ class Evidence:
             return dict(node.attributes)
         values = {value: ENTAILED for value in self.lexicon.entries["implies"] if value in of_kind}
         values = {value: weight for value, weight in values.items() if self._implies(node, value)}
+        if kind in DOING:
+            doing = {value for other in DOING for value in self.lexicon.listed("attributes", other)}
+            values |= {value: RELATED * weight for value, weight in node.attributes.items() if value in doing}
         return values | {value: weight for value, weight in node.attributes.items() if value in of_kind}
 
     def _precision(self, name: str) -> float:
@@ -82,12 +91,17 @@ class Evidence:
         return RELATED if self.lexicon.lemma(name) in self.lexicon.listed("answers", "vague") else 1.0
 
     def _places(self, category: str) -> Scores:
-        """The objects that can name the whole scene. One that fills the image is likelier to."""
-        places: Scores = {}
-        for index, weight in self.named(category).items():
-            node = self.objects[index]
-            score = weight * self._precision(node.name) * (1 + min(geometry.area(node.box), 1.0)) / 2
-            places[node.name] = max(places.get(node.name, 0.0), score)
+        """The objects that can name the whole scene, the larger the likelier, and the places that others suggest."""
+        implied = [
+            name for name in self.lexicon.entries["implies"] if category in self.lexicon.categories(name)
+        ]
+        places = {name: RELATED * share for name, share in self._suggested(implied).items()}
+        for node in self.objects:
+            if category in self.lexicon.categories(node.name):
+                score = (
+                    node.confidence * self._precision(node.name) * (1 + min(geometry.area(node.box), 1.0)) / 2
+                )
+                places[node.name] = max(places.get(node.name, 0.0), score)
         return places
 
     def has(self, index: int, kind: str, value: str) -> float:
@@ -96,7 +110,8 @@ class Evidence:
         if kind in POSITIONS:
             return geometry.position(node.box, value)
         if index == WHOLE_SCENE and kind in SCENE_CATEGORIES:
-            return max(self.named(value).values(), default=0.0)
+            suggested = self._places(SCENE_CATEGORIES[kind]).get(value, 0.0)
+            return max([suggested, *self.named(value).values()])
         if kind == "name" or kind in SCENE_CATEGORIES:
             return self.match.name(value, node.name)
         listed = max(

@@ -16,6 +16,8 @@ class Matcher:
         self.name = remember(self._name)
         self.attribute = remember(self._attribute)
         self.relation = remember(self._relation)
+        self.is_among = remember(lexicon.is_among)
+        self.suits = remember(self._suits)
 
     def _name(self, asked: str, label: str) -> float:
         if asked == label or asked in ANYTHING:
@@ -23,9 +25,11 @@ class Matcher:
         lexicon = self.lexicon
         asked, label = lexicon.lemma(asked), lexicon.lemma(label)
         above_asked, above_label = lexicon.categories(asked), lexicon.categories(label)
-        if any(lexicon.are_synonyms(asked, name) for name in (label, *above_label)):
+        if any(lexicon.are_together("synonyms", asked, name) for name in (label, *above_label)):
             return ENTAILED
         if label in above_asked or asked.rpartition(" ")[2] == label.rpartition(" ")[2]:
+            return RELATED
+        if lexicon.are_together("lookalikes", asked, label):
             return RELATED
         if asked in ("he", "she", "they") and label in above_asked | {"child"}:
             return RELATED
@@ -35,7 +39,7 @@ class Matcher:
         if asked == label:
             return SAME
         asked, label = self.lexicon.spelling(asked), self.lexicon.spelling(label)
-        if self.lexicon.are_synonyms(asked, label):
+        if self.lexicon.are_together("synonyms", asked, label):
             return ENTAILED
         return RELATED if set(asked.split()) & set(label.split()) else 0.0
 
@@ -48,11 +52,17 @@ class Matcher:
     def _forward_relation(self, asked: str, label: str) -> float:
         if asked == label:
             return SAME
-        if self.lexicon.are_synonyms(asked, label) or (
+        if self.lexicon.are_together("synonyms", asked, label) or (
             asked in _GENERAL_RELATIONS and label.endswith(" " + asked)
         ):
             return ENTAILED
         return RELATED if self.layout(asked) == self.layout(label) else 0.0
+
+    def _suits(self, relation: str, role: str, name: str) -> float:
+        """How likely a name is to be what an open question about a relation is after, as its subject or object."""
+        if role == "o" and self.lexicon.listed("objects", relation):
+            return SAME if self.is_among(name, "objects", relation) else DISTANT
+        return RELATED if self.is_among(name, "answers", "incidental") else SAME
 
     def layout(self, relation: str) -> str:
         return next(iter(self.lexicon.heads("relations", relation)), relation)

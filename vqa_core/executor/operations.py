@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any
 
 from vqa_core import geometry
-from vqa_core.executor.evidence import COMPARED_TYPES, WHOLE_SCENE, Evidence, Scores
+from vqa_core.executor.evidence import COMPARED_TYPES, UNKNOWN, WHOLE_SCENE, Evidence, Scores
 from vqa_core.executor.matching import RELATED
 from vqa_core.program import Step
 
@@ -30,8 +30,8 @@ def _referents(evidence: Evidence, selection: Selection) -> Selection:
 
 
 def _salience(evidence: Evidence, index: int) -> float:
-    """Among equal matches the larger is meant. The factor is too small to outweigh a better match."""
-    return 1 + 0.02 * min(geometry.area(evidence.node(index).box), 1.0)
+    """Among equal matches the larger is meant. On a true graph, size never outweighs a better match."""
+    return 1 + evidence.doubt / 2 * min(geometry.area(evidence.node(index).box), 1.0) ** 0.5
 
 
 def _best(evidence: Evidence, selection: Selection, belief: Callable[[int], float]) -> float:
@@ -48,10 +48,15 @@ def _holds(evidence: Evidence, step: Step, index: int) -> float:
 def _across(evidence: Evidence, selection: Selection, name: str, relation: str, role: str) -> Selection:
     """The objects called `name` that are the subject (`s`) or the object (`o`) of a relation with a selected one."""
     anchors = _referents(evidence, selection).items()
+    # An incomplete graph may lack the object that was meant. Then it cannot tell what relates to that object.
+    lacking = (1 - evidence.scene.completeness) * max(1 - 2 * max(selection.values(), default=0.0), 0.0)
     found = {}
     for index, fit in evidence.named(name).items():
         pairs = ((weight, (anchor, index) if role == "o" else (index, anchor)) for anchor, weight in anchors)
-        found[index] = fit * max((w * evidence.related(a, relation, b) for w, (a, b) in pairs), default=0.0)
+        belief = max((weight * evidence.related(a, relation, b) for weight, (a, b) in pairs), default=0.0)
+        if name == "_":
+            fit *= evidence.match.suits(relation, role, evidence.node(index).name) ** evidence.doubt
+        found[index] = fit * ((1 - lacking) * belief + lacking * UNKNOWN)
     return found
 
 
@@ -75,16 +80,32 @@ def exist(evidence: Evidence, step: Step, selection: Selection) -> float:
 
 def verify(evidence: Evidence, step: Step, selection: Selection) -> float:
     if step.qualifier == "rel":
-        return exist(evidence, step, relate(evidence, step, selection))
+        # A guessed relation is discounted twice, for its object's name and for its layout; a root undoes that.
+        return exist(evidence, step, relate(evidence, step, selection)) ** (1 / (1 + evidence.doubt))
     return _best(evidence, selection, lambda index: _holds(evidence, step, index))
 
 
 def query(evidence: Evidence, step: Step, selection: Selection) -> Scores:
     scores: Scores = {}
-    for index, weight in selection.items():
+    # Any match may be the thing to name, but a poor one must not lend its attributes to a good one.
+    for index, weight in (selection if step.argument == "name" else leading(selection)).items():
         for value, belief in evidence.values(index, step.argument.lower()).items():
             scores[value] = max(scores.get(value, 0.0), weight * belief * _salience(evidence, index))
+    if step.argument == "name":
+        for name in _repeated_names(evidence, selection):
+            plural = evidence.lexicon.plural(name)
+            scores[plural] = max(scores.get(plural, 0.0), scores[name] * evidence.doubt)
     return scores
+
+
+def _repeated_names(evidence: Evidence, selection: Selection) -> set[str]:
+    """A detector finds each chair where a graph would have one node, `chairs`."""
+    found = [evidence.node(index) for index in leading(selection)]
+    return {
+        a.name
+        for a, b in combinations(found, 2)
+        if a.name == b.name and a.name in evidence.lexicon.names and not geometry.is_one_object(a.box, b.box)
+    }
 
 
 def choose(evidence: Evidence, step: Step, selection: Selection, other: Selection | None = None) -> Scores:

@@ -8,18 +8,22 @@ from vqa_core.program import Program, format_program
 from vqa_core.question import Question
 
 Counts = dict[str, dict[str, int]]
-KEPT_ANSWERS = 30
-SMOOTHING = 3.0
-"""A context weighs as much as all the broader ones once it has been seen this often."""
+KEPT_ANSWERS = 200
+SMOOTHING = 4.0
+"""Witten-Bell: the weight of the broader contexts, for each distinct answer that a context has had."""
 
 
 def _contexts(program: Program) -> list[str]:
     """Descriptions of a program, from its last step alone to the whole of it."""
     last = program[-1]
-    naming = next(step for step in reversed(program) if step.family in ("select", "relate"))
-    name, _, relation = naming.argument.partition(",")
-    contexts = [last.operation + (f": {last.argument}" if last.family == "query" else "")]
-    contexts += [f"{name} > {last}", f"{name},{relation} > {last}", format_program(program)]
+    *earlier, naming = (step.argument for step in program if step.family in ("select", "relate"))
+    name, _, relation = naming.partition(",")
+    anchor = earlier[-1].partition(",")[0] if earlier else ""
+    question = last.operation + (f": {last.argument}" if last.family == "query" else "")
+    contexts = [question, str(last), f"{name} > {last}"]
+    if relation:
+        contexts += [f"{name},{relation} > {last}", f"{anchor} > {name},{relation} > {last}"]
+    contexts.append(format_program(program))
     return list(dict.fromkeys(contexts))
 
 
@@ -29,11 +33,15 @@ class AnswerPrior:
 
     @classmethod
     def learn(cls, questions: Iterable[Question]) -> "AnswerPrior":
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        """Counts images, not questions: GQA asks about one fact in many ways."""
+        images: dict[tuple[str, str], set[str]] = defaultdict(set)
         for question in questions:
             if question.answer and question.program and is_well_typed(question.program):
                 for context in _contexts(question.program):
-                    counts[context][question.answer] += 1
+                    images[context, question.answer].add(question.image_id)
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for (context, answer), seen in images.items():
+            counts[context][answer] = len(seen)
         return cls({context: dict(answers.most_common(KEPT_ANSWERS)) for context, answers in counts.items()})
 
     def __call__(self, program: Program) -> dict[str, float]:
@@ -41,9 +49,10 @@ class AnswerPrior:
         chances: dict[str, float] = {}
         for context in _contexts(program) if self.counts else ():
             if seen := self.counts.get(context):
-                total = sum(seen.values()) + SMOOTHING
+                broader = SMOOTHING * len(seen)
+                total = sum(seen.values()) + broader
                 chances = {
-                    answer: (seen.get(answer, 0) + SMOOTHING * chances.get(answer, 0.0)) / total
+                    answer: (seen.get(answer, 0) + broader * chances.get(answer, 0.0)) / total
                     for answer in chances | seen
                 }
         return chances

@@ -15,7 +15,12 @@ from vqa_core.scene import Scene
 
 MAX_SHOWN = 8
 """How many objects of a selection go into the trace, and on to LXMERT."""
-PRIOR_WEIGHT = 1.0
+UNSEEN = 0.05
+"""The support for an answer of which a wholly incomplete scene shows nothing."""
+RARE = 0.01
+"""The prior's chance of an answer that it has not met."""
+TRUST = 0.2
+"""The prior's exponent on a wholly incomplete scene."""
 
 
 @dataclass(slots=True)
@@ -77,9 +82,16 @@ class Executor:
     def _decide(self, program: Program, scores: Scores, doubt: float) -> str | None:
         """The prior counts as much as the scene is in doubt, and alone when the scene says nothing."""
         prior = self.prior(program)
+        if not prior:
+            return _best_answer(scores)
         allowed = prior | scores if program[-1].family == "query" else scores
-        weight = PRIOR_WEIGHT * doubt**2
-        return _best_answer({a: scores.get(a, 0.0) + weight * prior.get(a, 0.0) for a in allowed})
+        return _best_answer(
+            {
+                answer: (scores.get(answer, 0.0) + UNSEEN * doubt**2)
+                * (prior.get(answer, 0.0) + RARE) ** (TRUST * doubt)
+                for answer in allowed
+            }
+        )
 
 
 def _best_answer(scores: Scores) -> str | None:

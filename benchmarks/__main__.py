@@ -1,0 +1,15 @@
+"""Runs one benchmark. The last line of output is a JSON object with `speedup`."""
+
+import json
+from argparse import ArgumentParser
+from importlib import import_module
+
+BENCHMARKS = {"lxmert_eval": "benchmarks.lxmert", "lxmert_train": "benchmarks.lxmert"}
+
+parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("name", choices=BENCHMARKS)
+parser.add_argument("--batches", type=int, help="how many different batches to time")
+parser.add_argument("--seed", type=int, default=0)
+options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
+name = options.pop("name")
+print(json.dumps({"benchmark": name, **getattr(import_module(BENCHMARKS[name]), name)(**options)}))

@@ -1,0 +1,85 @@
+import pytest
+import torch
+from hypothesis import given
+
+from datamodules.gqa_files import read_questions
+from models.program_parser.copying import CopyingParser
+from models.program_parser.tokens import from_tokens, to_tokens
+from models.program_parser.whole import WholeArgumentParser
+from models.program_parser.words import Tagger
+from tests.strategies import programs
+from vqa_core.grammar import is_well_typed
+from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.program import parse_program
+
+LEXICON = Lexicon(built_in_entries())
+SIZES = {"embedding_size": 48, "hidden_size": 48, "layers": 1, "dropout": 0.1}
+ODD_QUESTIONS = ["?", "Où est le café, là-bas | (ici)?", "<end> <s> " * 20, "s", "Isn't the man's hat red?"]
+
+
+def make_parser(kind, texts, gold):
+    if kind == "whole":
+        return WholeArgumentParser(
+            vocabularies=WholeArgumentParser.collect_vocabularies(texts, gold), **SIZES
+        )
+    vocabularies = CopyingParser.collect_vocabularies(texts, gold, LEXICON)
+    return CopyingParser(vocabularies=vocabularies, lexicon=LEXICON, **SIZES)
+
+
+def fit(parser, texts, gold, steps):
+    optimizer = torch.optim.Adam(parser.parameters(), 1e-2)
+    for _ in range(steps):
+        batch = torch.randint(len(texts), (32,)).tolist()
+        optimizer.zero_grad()
+        parser.loss([texts[i] for i in batch], [gold[i] for i in batch]).backward()
+        optimizer.step()
+    return parser.eval()
+
+
+def pairs(root, split):
+    questions = read_questions(root / f"{split}_balanced_questions.json")
+    return [question.text for question in questions], [question.program for question in questions]
+
+
+@given(programs)
+def test_tokens_round_trip(program):
+    assert from_tokens(to_tokens(program, ["is", "it", "wood", "or", "red"])) == program
+
+
+def test_questions_are_respelled_by_whole_phrases():
+    words = Tagger(LEXICON).respell("Isn't the TV by the mouse or the mouse pad wooden?")
+    assert " ".join(words) == "is n't the television by the computer mouse or the mouse pad wood ?"
+
+
+@pytest.mark.parametrize("kind", ["whole", "words"])
+@pytest.mark.parametrize("seed", range(3))
+def test_even_an_untrained_parser_writes_well_typed_programs(toy, kind, seed):
+    torch.manual_seed(seed)
+    texts, gold = pairs(toy, "train")
+    parser = make_parser(kind, texts, gold).eval()
+    for parameter in parser.parameters():
+        torch.nn.init.normal_(parameter)
+    with torch.no_grad():
+        assert all(map(is_well_typed, parser.parse(texts[:20] + ODD_QUESTIONS)))
+
+
+@pytest.mark.parametrize("kind", ["whole", "words"])
+def test_it_learns_to_parse_unseen_questions_whatever_the_batch(toy, kind):
+    torch.manual_seed(0)
+    seen = pairs(toy, "train")
+    parser = fit(make_parser(kind, *seen), *seen, steps=300)
+    unseen = {text: program for text, program in zip(*pairs(toy, "val"), strict=True) if text not in seen[0]}
+    with torch.no_grad():
+        parsed = parser.parse(list(unseen))
+        assert parsed[:10] == [parser.parse([text])[0] for text in list(unseen)[:10]]
+    assert sum(ours == true for ours, true in zip(parsed, unseen.values(), strict=True)) > 0.7 * len(unseen)
+
+
+def test_it_copies_words_that_it_never_saw():
+    torch.manual_seed(0)
+    names = sorted(LEXICON.listed("categories", "animal") + LEXICON.listed("categories", "furniture"))
+    texts = [f"Are there any {LEXICON.plural(name)}?" for name in names]
+    gold = [parse_program(f"select: {name} -> exist") for name in names]
+    parser = fit(make_parser("words", texts, gold), texts, gold, steps=150)
+    with torch.no_grad():
+        assert parser.parse(["Are there any tractors?"]) == [parse_program("select: tractor -> exist")]

@@ -1,0 +1,102 @@
+"""Stock models with random weights, saved as the hub would serve them."""
+
+import string
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+WORD_PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "?", *string.ascii_lowercase]
+WORD_PIECES += [f"##{letter}" for letter in string.ascii_lowercase]
+LAYERS = {"hidden_size": 32, "num_attention_heads": 4, "intermediate_size": 48}
+
+
+def bert_tokenizer():
+    return transformers.BertTokenizer(vocab={piece: index for index, piece in enumerate(WORD_PIECES)})
+
+
+def lxmert_config(**changes):
+    sizes = {"l_layers": 2, "r_layers": 2, "x_layers": 2, "visual_feat_dim": 432, "num_qa_labels": 4}
+    return transformers.LxmertConfig(**LAYERS | sizes | {"vocab_size": len(WORD_PIECES)} | changes)
+
+
+def save(folder, model, *companions):
+    for part in (model, *companions):
+        part.save_pretrained(folder)
+    return str(folder)
+
+
+def save_lxmert(folder, kind=transformers.LxmertForPreTraining):
+    torch.manual_seed(0)
+    return save(folder, kind(lxmert_config()), bert_tokenizer())
+
+
+def save_llm(folder, family="llama"):
+    alphabet = ["<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    core = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    config = transformers.AutoConfig.for_model(
+        family,
+        **LAYERS,
+        vocab_size=len(alphabet),
+        num_hidden_layers=2,
+        num_key_value_heads=2,
+        initializer_range=0.3,
+        bos_token_id=0,
+        eos_token_id=0,
+    )
+    torch.manual_seed(0)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>")
+    return save(folder, transformers.AutoModelForCausalLM.from_config(config), tokenizer)
+
+
+def save_blip(folder):
+    special = {"vocab_size": len(WORD_PIECES), "bos_token_id": 4, "sep_token_id": 3, "eos_token_id": 3}
+    layers = LAYERS | {"num_hidden_layers": 1, "initializer_range": 0.5}
+    config = transformers.BlipConfig(
+        text_config=layers | special,
+        vision_config=layers | {"image_size": 32, "patch_size": 8},
+        initializer_range=0.5,
+    )
+    torch.manual_seed(2)
+    images = transformers.BlipImageProcessor(size={"height": 32, "width": 32})
+    return save(
+        folder,
+        transformers.BlipForQuestionAnswering(config),
+        transformers.BlipProcessor(images, bert_tokenizer()),
+    )
+
+
+_DETECTOR = {
+    "d_model": 32,
+    "encoder_layers": 1,
+    "decoder_layers": 2,
+    "encoder_ffn_dim": 32,
+    "decoder_ffn_dim": 32,
+    "num_queries": 5,
+}
+_SIZE = {"shortest_edge": 96, "longest_edge": 128}
+
+
+def save_detr(folder):
+    backbone = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"]
+    )
+    config = transformers.DetrConfig(**_DETECTOR, backbone_config=backbone, id2label={0: "person"})
+    torch.manual_seed(0)
+    return save(
+        folder, transformers.DetrForObjectDetection(config), transformers.DetrImageProcessor(size=_SIZE)
+    )
+
+
+def save_grounding_dino(folder):
+    backbone = transformers.SwinConfig(
+        embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_indices=[2, 3, 4]
+    )
+    text = {"model_type": "bert", "vocab_size": len(WORD_PIECES), "num_hidden_layers": 1} | LAYERS
+    config = transformers.GroundingDinoConfig(**_DETECTOR, backbone_config=backbone, text_config=text)
+    torch.manual_seed(0)
+    processor = transformers.GroundingDinoProcessor(
+        transformers.GroundingDinoImageProcessor(size=_SIZE), bert_tokenizer()
+    )
+    return save(folder, transformers.GroundingDinoForObjectDetection(config), processor)
