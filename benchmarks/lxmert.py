@@ -46,9 +46,7 @@ def _draw_batch(rng: random.Random, config: LxmertConfig) -> Questions:
     for steps, length in rng.choices(list(shapes), list(shapes.values()), k=BATCH_SIZE):
         sizes = rng.choices(list(SELECTION_SIZES), list(SELECTION_SIZES.values()), k=steps)
         batch.tokens.append(rng.choices(range(1, config.vocab_size), k=length))
-        batch.regions.append(
-            Regions(*(arrays.random((REGIONS, w), np.float32) for w in (4, config.visual_feat_dim)))
-        )
+        batch.regions.append(Regions(*(arrays.random((REGIONS, w), np.float32) for w in (4, config.visual_feat_dim))))
         batch.selections.append([rng.sample(range(REGIONS), size) for size in sizes])
     return batch
 
@@ -72,9 +70,7 @@ def _prepare(batches: int, seed: int) -> tuple[RecurrentLxmert, list[Questions],
 def lxmert_eval(batches: int = 8, seed: int = 0) -> dict[str, Any]:
     model, items, difference = _prepare(batches, seed)
     with torch.inference_mode(), product_precision():
-        result = race(
-            lambda batch: _fast_forward(model, *batch), lambda batch: stock_forward(model, *batch), items
-        )
+        result = race(lambda batch: _fast_forward(model, *batch), lambda batch: stock_forward(model, *batch), items)
     return result | {"largest_difference": difference}
 
 

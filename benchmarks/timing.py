@@ -13,9 +13,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 def product_precision() -> torch.autocast:
     """bf16 on a GPU that has it, and fp32 on a CPU."""
-    return torch.autocast(
-        DEVICE.type, torch.bfloat16, DEVICE.type == "cuda" and torch.cuda.is_bf16_supported(False)
-    )
+    return torch.autocast(DEVICE.type, torch.bfloat16, DEVICE.type == "cuda" and torch.cuda.is_bf16_supported(False))
 
 
 def _seconds(work: Callable[[T], object], item: T) -> float:

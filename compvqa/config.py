@@ -20,16 +20,7 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 """A wheel carries the configs inside the package; a checkout has them at the top."""
 
 _MAIN_GROUP = {"train": "model", "eval": "method"}
-_PATHS = (
-    "out",
-    "runs",
-    "data.root",
-    "checkpoint",
-    "programs",
-    "predictions",
-    "lexicon",
-    "model.pretrained_answers",
-)
+_PATHS = ("out", "runs", "data.root", "checkpoint", "programs", "predictions", "lexicon", "model.pretrained_answers")
 _AT_LEAST = {"limit": 1, "batch_size": 1, "epochs": 1, "seed": 0, "data.workers": 0}
 
 
@@ -57,9 +48,7 @@ def _compose(command: str, arguments: Sequence[str]) -> DictConfig:
         with initialize_config_dir(str(CONFIGS.resolve()), version_base="1.3"):
             return compose(command, [_quote_path(argument) for argument in arguments])
     except (HydraException, OmegaConfBaseException) as error:
-        raise InputError(
-            f"Cannot read the options: {str(error).splitlines()[0].rstrip('.')}. See --help."
-        ) from None
+        raise InputError(f"Cannot read the options: {str(error).splitlines()[0].rstrip('.')}. See --help.") from None
 
 
 def compose_config(command: str, arguments: Sequence[str]) -> DictConfig:
@@ -106,15 +95,9 @@ def describe_options(command: str, arguments: Sequence[str]) -> str:
     lines = [f"Usage: python {command}.py {main}=NAME [option=value ...]", ""]
     lines += [f"  {group}={'|'.join(_choices(group))}" for group in groups]
     if not any(argument.startswith(f"{main}=") for argument in arguments):
-        return "\n".join(
-            [*lines, "", f"Add {main}=NAME to --help to see its options. The manual is in docs/."]
-        )
+        return "\n".join([*lines, "", f"Add {main}=NAME to --help to see its options. The manual is in docs/."])
     settings = OmegaConf.to_container(_compose(command, arguments), resolve=True)
-    options = [
-        f"  {key}={value}"
-        for key, value in _leaves(settings)
-        if not re.search(r"^size\.|_target_|^stage", key)
-    ]
+    options = [f"  {key}={value}" for key, value in _leaves(settings) if not re.search(r"^size\.|_target_|^stage", key)]
     return "\n".join([*lines, "", "Options, with their values for this command:", *options])
 
 
@@ -128,6 +111,4 @@ def build(node: Any, **context: Any) -> Any:
         return settings
     target = get_object(settings["_target_"])
     options = {str(key): build(value, **context) for key, value in settings.items() if key != "_target_"}
-    return target(
-        **{name: context[name] for name in signature(target).parameters if name in context} | options
-    )
+    return target(**{name: context[name] for name in signature(target).parameters if name in context} | options)

@@ -19,9 +19,7 @@ def evaluate_method(config: DictConfig) -> Path:
     seed_everything(config.seed, workers=True, verbose=False)
     data = build(config.data)
     executor = make_executor(config)
-    checkpoint = (
-        find_checkpoint(config, "checkpoint", config.stage, data.root) if "checkpoint" in config else None
-    )
+    checkpoint = find_checkpoint(config, "checkpoint", config.stage, data.root) if "checkpoint" in config else None
     method = build(config.method, data=data, executor=executor, checkpoint=checkpoint)
     parsed = parse_programs(config, data, executor, [data.split]) if Needs.PROGRAM in method.needs else None
     data.serve(method.needs, method.collate, programs=parsed, scenes=config.get("scenes"))

@@ -64,9 +64,7 @@ def write_report(run: Run, scores: dict[str, Any], records: Sequence[Record], da
         scores=scores,
         examples=list(zip(questions, shown, strict=True)),
         total=len(records),
-        thumbnails={
-            key: found for number, (key, path) in enumerate(photos) if (found := _thumbnail(number, path))
-        },
+        thumbnails={key: found for number, (key, path) in enumerate(photos) if (found := _thumbnail(number, path))},
     )
     path = run.folder / "report.html"
     path.write_text(page, encoding="utf-8")

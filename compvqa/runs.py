@@ -32,17 +32,11 @@ class Run:
         """A new folder, or the folder of an unfinished run with the same config."""
         settings = OmegaConf.to_container(config, resolve=True)
         try:
-            folder = (
-                _reusable(Path(config.out).expanduser(), settings)
-                if config.out
-                else _new_folder(config, kind)
-            )
+            folder = _reusable(Path(config.out).expanduser(), settings) if config.out else _new_folder(config, kind)
             run = cls(folder, {"format": FORMAT, "kind": kind, "stage": config.stage, "finished": None})
             run.update(config=settings, versions={name: version(name) for name in _LIBRARIES}, **facts)
         except OSError as error:
-            raise InputError(
-                f"Cannot write to {error.filename}: {error.strerror}. Choose another out=."
-            ) from None
+            raise InputError(f"Cannot write to {error.filename}: {error.strerror}. Choose another out=.") from None
         return run
 
     def update(self, **facts: Any) -> None:
@@ -72,9 +66,7 @@ def _reusable(folder: Path, settings: Any) -> Path:
     earlier = read_json(folder / DESCRIPTION, dict[str, Any]) if (folder / DESCRIPTION).exists() else {}
     if earlier.get("finished"):
         raise InputError(f"{folder} holds a finished run. Choose another out=, or delete it.")
-    has_results = any(
-        (folder / name).exists() for name in (CHECKPOINT, RECORDS, "metrics.json", "predictions.json")
-    )
+    has_results = any((folder / name).exists() for name in (CHECKPOINT, RECORDS, "metrics.json", "predictions.json"))
     if has_results and earlier.get("config") != settings:
         raise InputError(f"{folder} holds results from other options. Choose another out=, or delete it.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -89,9 +81,7 @@ def find_checkpoint(config: DictConfig, option: str, stage: str, data_root: Path
     path = Path(config[option]).expanduser()
     checkpoint = path / CHECKPOINT if path.is_dir() else path
     if not checkpoint.is_file():
-        raise InputError(
-            f"{option}={path} holds no checkpoint. Give a run folder made by train.py model={stage}."
-        )
+        raise InputError(f"{option}={path} holds no checkpoint. Give a run folder made by train.py model={stage}.")
     return checkpoint
 
 

@@ -51,9 +51,7 @@ class ValidationScores(Callback):
         self.scorer = scorer
         self.records: list[Record] = []
 
-    def on_validation_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any
-    ) -> None:
+    def on_validation_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
         self.records += outputs["records"]
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
@@ -87,10 +85,7 @@ def answer_and_score(
     run.write_json("metrics.json", scores)
     if scorer.scores_answers:
         write_predictions(run.folder / "predictions.json", {r.question_id: r.answer or "" for r in records})
-    run.update(
-        data_fingerprints=data.fingerprints,
-        partial=len(records) < len(data.all_questions(data.split)),
-    )
+    run.update(data_fingerprints=data.fingerprints, partial=len(records) < len(data.all_questions(data.split)))
     report = write_report(run, scores, records, data)
     run.finish()
     for logger in loggers:

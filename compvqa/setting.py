@@ -23,9 +23,7 @@ def make_executor(config: DictConfig) -> Executor:
 
 
 @contextmanager
-def open_run(
-    config: DictConfig, kind: str, stage: Stage, data: GQADataModule
-) -> Iterator[tuple[Run, list[Logger]]]:
+def open_run(config: DictConfig, kind: str, stage: Stage, data: GQADataModule) -> Iterator[tuple[Run, list[Logger]]]:
     run = Run.start(
         config,
         kind,

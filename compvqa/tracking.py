@@ -50,9 +50,7 @@ def wandb_logger(folder: Path, project: str, entity: str | None) -> WandbLogger:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     settings = wandb.Settings(silent=offline, console="off")
     mode: Any = "offline" if offline else None
-    run = wandb.init(
-        project=project, entity=entity, name=folder.name, dir=folder, mode=mode, settings=settings
-    )
+    run = wandb.init(project=project, entity=entity, name=folder.name, dir=folder, mode=mode, settings=settings)
     return WandbLogger(experiment=run)
 
 

@@ -26,24 +26,16 @@ def train_model(config: DictConfig) -> Path:
     executor = make_executor(config)
     seed_everything(config.seed, workers=True, verbose=False)
     model = build(config.model, data=data, executor=executor)
-    parsed = (
-        parse_programs(config, data, executor, [TRAIN, data.split]) if Needs.PROGRAM in model.needs else None
-    )
+    parsed = parse_programs(config, data, executor, [TRAIN, data.split]) if Needs.PROGRAM in model.needs else None
     data.serve(
-        model.needs,
-        model.collate,
-        training_needs=model.training_needs,
-        programs=parsed,
-        scenes=config.get("scenes"),
+        model.needs, model.collate, training_needs=model.training_needs, programs=parsed, scenes=config.get("scenes")
     )
     is_parser = isinstance(model, ProgramParser)
     scorer = Scorer(data, answers=not is_parser, programs=is_parser or parsed is not None)
 
     with open_run(config, "train", model, data) as (run, loggers):
         checkpoint = run.folder / CHECKPOINT
-        saver = ModelCheckpoint(
-            run.folder, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
-        )
+        saver = ModelCheckpoint(run.folder, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True)
         trainer = make_trainer(
             config,
             [ValidationScores(scorer), saver],
@@ -53,9 +45,7 @@ def train_model(config: DictConfig) -> Path:
         )
         if checkpoint.exists():
             log.info("Going on from %s.", checkpoint)
-        trainer.fit(
-            model, datamodule=data, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True
-        )
+        trainer.fit(model, datamodule=data, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
         trainer.save_checkpoint(checkpoint, weights_only=True)
         answer_and_score(config, run, model, data, scorer, loggers)
     return run.folder

@@ -25,8 +25,6 @@ def parse_programs(
         return None
     parser = ProgramParser.load(find_checkpoint(config, "programs", "program_parser", data.root))
     executor.teach(parser.lexicon, parser.prior)
-    samples = Samples(
-        [question for split in splits for question in data.questions(split)], with_answers=False
-    )
+    samples = Samples([question for split in splits for question in data.questions(split)], with_answers=False)
     batches = make_trainer(config, []).predict(parser, DataLoader(samples, BATCH_SIZE, collate_fn=list))
     return {record.question_id: record.program for records in batches or () for record in records}

@@ -54,12 +54,8 @@ class GQADataModule(LightningDataModule):
     def _file(self, name: str, archive: str) -> Path:
         path = self.root / name
         if not path.is_file():
-            hint = did_you_mean(
-                name, [found.name for found in self.root.glob("*" + name[name.rindex("_") :])]
-            )
-            raise InputError(
-                f"{path} is missing.{hint} Check data.root and data.split, or unpack {archive} there."
-            )
+            hint = did_you_mean(name, [found.name for found in self.root.glob("*" + name[name.rindex("_") :])])
+            raise InputError(f"{path} is missing.{hint} Check data.root and data.split, or unpack {archive} there.")
         self.fingerprints[name] = fingerprint([path])
         return path
 
@@ -74,9 +70,7 @@ class GQADataModule(LightningDataModule):
         questions = self.all_questions(split)
         if self.limit is None or self.limit >= len(questions):
             return questions
-        chosen = set(
-            random.Random(self.seed).sample(sorted(question.id for question in questions), self.limit)
-        )
+        chosen = set(random.Random(self.seed).sample(sorted(question.id for question in questions), self.limit))
         return [question for question in questions if question.id in chosen]
 
     def choices(self) -> dict[str, Choices]:
@@ -84,9 +78,7 @@ class GQADataModule(LightningDataModule):
         name = f"{self.split}_choices.json"
         if not (self.root / name).is_file():
             return {}
-        return read_choices(
-            self._file(name, "eval.zip"), {question.id for question in self.questions(self.split)}
-        )
+        return read_choices(self._file(name, "eval.zip"), {question.id for question in self.questions(self.split)})
 
     @cached_property
     def store(self) -> RegionStore:
@@ -98,9 +90,7 @@ class GQADataModule(LightningDataModule):
         """The photos of some questions, as far as the folder has them."""
         folder = self.root / "images"
         names = find_photos(folder)
-        return {
-            key: folder / names[key] for key in {question.image_id for question in questions} & names.keys()
-        }
+        return {key: folder / names[key] for key in {question.image_id for question in questions} & names.keys()}
 
     def serve(
         self,
@@ -118,12 +108,7 @@ class GQADataModule(LightningDataModule):
             self._training_samples = self._load(TRAIN, needs | training_needs, None, scenes, training=True)
 
     def _load(
-        self,
-        split: str,
-        needs: Needs,
-        programs: Mapping[str, Program] | None,
-        scenes: str,
-        training: bool = False,
+        self, split: str, needs: Needs, programs: Mapping[str, Program] | None, scenes: str, training: bool = False
     ) -> Samples:
         questions = self.questions(split)
         samples = Samples(questions, with_answers=training)

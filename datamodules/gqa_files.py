@@ -129,9 +129,7 @@ def read_scenes(path: Path, image_ids: Collection[str]) -> dict[str, Scene]:
                 (raw.x + raw.w) / graph.width,
                 (raw.y + raw.h) / graph.height,
             )
-            node = SceneObject(
-                _word(raw.name), box, attributes={_word(value): 1.0 for value in raw.attributes}
-            )
+            node = SceneObject(_word(raw.name), box, attributes={_word(value): 1.0 for value in raw.attributes})
             for relation in raw.relations:
                 if (target := index.get(str(relation.object))) is None:
                     dangling += 1
@@ -154,9 +152,7 @@ def read_predictions(path: Path) -> dict[str, str]:
     rows = read_json(path, list[_Prediction])
     ids = [str(row.question_id).strip() for row in rows]
     if repeated := [key for key, count in Counter(ids).items() if count > 1]:
-        raise InputError(
-            f"{path} repeats {len(repeated)} question ids ({some_of(repeated)}). Keep one of each."
-        )
+        raise InputError(f"{path} repeats {len(repeated)} question ids ({some_of(repeated)}). Keep one of each.")
     return {key: str(row.prediction) for key, row in zip(ids, rows, strict=True)}
 
 

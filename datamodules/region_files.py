@@ -126,6 +126,4 @@ def _read_official(index: Path) -> Iterator[Detections]:
                             image_id, entry.width, entry.height, file["bboxes"][real], file["features"][real]
                         )
         except (OSError, KeyError, IndexError) as error:
-            raise InputError(
-                f"Cannot read {path}, which {index.name} lists: {error}. Fetch it again."
-            ) from None
+            raise InputError(f"Cannot read {path}, which {index.name} lists: {error}. Fetch it again.") from None

@@ -21,13 +21,8 @@ class RegionScenes:
             )
         self.store = store
         lexicon = Lexicon(built_in_entries())
-        self.label_lists = [
-            [lexicon.spelling(label) for label in labels] for labels in read_label_lists(root)
-        ]
+        self.label_lists = [[lexicon.spelling(label) for label in labels] for labels in read_label_lists(root)]
         self._recent: dict[str, Scene] = {}
-
-    def __contains__(self, image_id: str) -> bool:
-        return image_id in self.store
 
     def __getitem__(self, image_id: str) -> Scene:
         if image_id not in self._recent:
@@ -39,9 +34,7 @@ class RegionScenes:
     def _build(self, image_id: str) -> Scene:
         labels, scores = (self.store.read(name, image_id).T.tolist() for name in ("labels", "scores"))
         columns = []
-        for file_name, words, ids, confidences in zip(
-            LABEL_LISTS, self.label_lists, labels, scores, strict=True
-        ):
+        for file_name, words, ids, confidences in zip(LABEL_LISTS, self.label_lists, labels, scores, strict=True):
             if not all(0 <= index < len(words) for index in ids):
                 raise InputError(
                     f"Image {image_id} has a label outside the {len(words)} lines of {file_name}. "

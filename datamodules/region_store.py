@@ -39,7 +39,7 @@ def write_store(path: Path, images: Iterable[Detections]) -> None:
                 starts.append(starts[-1] + len(image.boxes))
             _append(file, "features", [image.features for image in block])
             _append(
-                file, "boxes", [image.boxes / np.float32([image.width, image.height] * 2) for image in block]
+                file, "boxes", [image.boxes / np.array([image.width, image.height] * 2, np.float32) for image in block]
             )
             if block[0].labels is not None:
                 _append(file, "labels", [image.labels for image in block])
@@ -82,7 +82,7 @@ class RegionStore:
         """What made the features, as far as the files tell. Weights trained on one kind fail on another."""
         return f"{'obj36 TSV' if self.has_labels else 'official HDF5'}, {self.feature_size} wide"
 
-    def __contains__(self, image_id: str) -> bool:
+    def __contains__(self, image_id: object) -> bool:
         return image_id in self._position
 
     def __getstate__(self) -> dict[str, Any]:

@@ -44,9 +44,7 @@ class LxmertCollator:
         tokens = [self.tokenizer.encode(sample.text).ids for sample in samples]
         for sample, ids in zip(samples, tokens, strict=True):
             if len(ids) > self.max_tokens:
-                raise InputError(
-                    f"Question {sample.id} has {len(ids)} word pieces; LXMERT reads {self.max_tokens}."
-                )
+                raise InputError(f"Question {sample.id} has {len(ids)} word pieces; LXMERT reads {self.max_tokens}.")
         records, selections = zip(*map(self._execute, samples), strict=True)
         answers = [self.answer_ids[sample.answer] for sample in samples if sample.answer is not None]
         inputs = pack(tokens, [sample.regions for sample in samples if sample.regions], selections)

@@ -70,9 +70,7 @@ class LxmertExec(TrainedStage):
         if unanswered := [question.id for question in questions if question.answer is None]:
             raise InputError(f"{len(unanswered)} training questions have no answer ({some_of(unanswered)}).")
         if pretrained_answers and not pretrained:
-            raise InputError(
-                "model.pretrained_answers needs a pretrained model. Set model.pretrained, or size=full."
-            )
+            raise InputError("model.pretrained_answers needs a pretrained model. Set model.pretrained, or size=full.")
         stock = StockLxmert(pretrained) if pretrained else None
         if stock:
             word_pieces, config = stock.word_pieces, stock.config_for(store.feature_size)

@@ -24,9 +24,7 @@ class Predictions(Stage):
                 "Check data.split, and that ids keep their leading zeros."
             )
         if unknown := self.answers.keys() - {question.id for question in data.all_questions(data.split)}:
-            log.warning(
-                "%s: skipped %d ids that are not in this split (%s).", file, len(unknown), some_of(unknown)
-            )
+            log.warning("%s: skipped %d ids that are not in this split (%s).", file, len(unknown), some_of(unknown))
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         return [Record(sample.id, self.answers[sample.id], Status.OK) for sample in batch]

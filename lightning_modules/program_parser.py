@@ -72,7 +72,4 @@ class ProgramParser(TrainedStage):
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         programs = self.parser.parse([sample.text for sample in batch])
-        return [
-            Record(sample.id, None, Status.OK, program)
-            for sample, program in zip(batch, programs, strict=True)
-        ]
+        return [Record(sample.id, None, Status.OK, program) for sample, program in zip(batch, programs, strict=True)]

@@ -19,9 +19,7 @@ class PyramidCoderStage(Stage):
 
     def setup(self, stage: str) -> None:
         device = self.trainer.strategy.root_device
-        self.coder.llm.load(
-            device, torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32
-        )
+        self.coder.llm.load(device, torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32)
         self.coder.answerer.load(device)
         self.coder.detector.load(device)
 

@@ -65,14 +65,10 @@ class TrainedStage(Stage):
         try:
             saved = torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
         except (OSError, RuntimeError, pickle.UnpicklingError):
-            raise InputError(
-                f"{checkpoint} is damaged, or is not a checkpoint. Train the model again."
-            ) from None
+            raise InputError(f"{checkpoint} is damaged, or is not a checkpoint. Train the model again.") from None
         header = saved.get("compvqa", {})
         if header.get("stage") != cls.__name__:
-            raise InputError(
-                f"{checkpoint} holds {header.get('stage', 'no compvqa model')}, not {cls.__name__}."
-            )
+            raise InputError(f"{checkpoint} holds {header.get('stage', 'no compvqa model')}, not {cls.__name__}.")
         if header["format"] > CHECKPOINT_FORMAT:
             raise InputError(f"{checkpoint} was written by a newer compvqa. Upgrade to open it.")
         module = cls(**saved["hyper_parameters"], **parts)

@@ -14,9 +14,7 @@ names, values, relations, kinds = map(st.sampled_from, (NAMES, VALUES, RELATIONS
 
 
 def steps(operation, argument=None):
-    return st.builds(
-        lambda *parts: (read_step(*parts),), operation, st.just("") if argument is None else argument
-    )
+    return st.builds(lambda *parts: (read_step(*parts),), operation, st.just("") if argument is None else argument)
 
 
 def text(pattern, *parts):

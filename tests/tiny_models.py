@@ -54,16 +54,12 @@ def save_blip(folder):
     special = {"vocab_size": len(WORD_PIECES), "bos_token_id": 4, "sep_token_id": 3, "eos_token_id": 3}
     layers = LAYERS | {"num_hidden_layers": 1, "initializer_range": 0.5}
     config = transformers.BlipConfig(
-        text_config=layers | special,
-        vision_config=layers | {"image_size": 32, "patch_size": 8},
-        initializer_range=0.5,
+        text_config=layers | special, vision_config=layers | {"image_size": 32, "patch_size": 8}, initializer_range=0.5
     )
     torch.manual_seed(2)
     images = transformers.BlipImageProcessor(size={"height": 32, "width": 32})
     return save(
-        folder,
-        transformers.BlipForQuestionAnswering(config),
-        transformers.BlipProcessor(images, bert_tokenizer()),
+        folder, transformers.BlipForQuestionAnswering(config), transformers.BlipProcessor(images, bert_tokenizer())
     )
 
 
@@ -79,14 +75,10 @@ _SIZE = {"shortest_edge": 96, "longest_edge": 128}
 
 
 def save_detr(folder):
-    backbone = transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"]
-    )
+    backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
     config = transformers.DetrConfig(**_DETECTOR, backbone_config=backbone, id2label={0: "person"})
     torch.manual_seed(0)
-    return save(
-        folder, transformers.DetrForObjectDetection(config), transformers.DetrImageProcessor(size=_SIZE)
-    )
+    return save(folder, transformers.DetrForObjectDetection(config), transformers.DetrImageProcessor(size=_SIZE))
 
 
 def save_grounding_dino(folder):

@@ -59,10 +59,7 @@ def position(box: Box, side: str) -> float:
 
 def _shared_sides(first: Box, second: Box) -> tuple[float, float]:
     """The width and height of the overlap. A negative one is a gap."""
-    return (
-        min(first[2], second[2]) - max(first[0], second[0]),
-        min(first[3], second[3]) - max(first[1], second[1]),
-    )
+    return (min(first[2], second[2]) - max(first[0], second[0]), min(first[3], second[3]) - max(first[1], second[1]))
 
 
 def is_one_object(first: Box, second: Box) -> bool:

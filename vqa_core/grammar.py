@@ -113,9 +113,7 @@ def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
             raise IllTypedError(f"'{step}' cannot follow the steps before it")
         if not types.form.fits(step.argument):
             raise IllTypedError(f"'{step}' has a malformed argument")
-        reads.append(
-            tuple(branch_ends[-2:]) if len(types.inputs) == 2 else (latest_objects,) * len(types.inputs)
-        )
+        reads.append(tuple(branch_ends[-2:]) if len(types.inputs) == 2 else (latest_objects,) * len(types.inputs))
         stack, branch_ends = after, [*branch_ends[: len(after) - 1], index]
         if types.output is Type.OBJECTS:
             latest_objects = index

@@ -47,9 +47,7 @@ def read_entries(path: Path) -> Entries:
             words = listed.split(",") if isinstance(listed, str) else listed
             if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
                 raise InputError(f'{path}: [{section}] {head} must list words, as in "cup, mug".')
-            entries[section][head.lower()] = [
-                " ".join(word.lower().split()) for word in words if word.strip()
-            ]
+            entries[section][head.lower()] = [" ".join(word.lower().split()) for word in words if word.strip()]
     return entries
 
 
@@ -130,10 +128,7 @@ class Lexicon:
 
     def learn(self, questions: Iterable[Question]) -> Entries:
         """The attribute types and category members that some questions show and this lexicon lacks."""
-        found: dict[str, dict[str, set[str]]] = {
-            "attributes": defaultdict(set),
-            "categories": defaultdict(set),
-        }
+        found: dict[str, dict[str, set[str]]] = {"attributes": defaultdict(set), "categories": defaultdict(set)}
         for question in questions:
             subject = ""
             for step in question.program or ():
@@ -155,8 +150,7 @@ class Lexicon:
                 elif kind not in ("", "name", "rel", "hposition", "vposition"):
                     found["attributes"][kind] |= set(words) - set(self.listed("attributes", kind))
         return {
-            section: {head: sorted(words) for head, words in table.items() if words}
-            for section, table in found.items()
+            section: {head: sorted(words) for head, words in table.items() if words} for section, table in found.items()
         }
 
 

@@ -45,9 +45,7 @@ Program = tuple[Step, ...]
 
 @lru_cache(maxsize=1 << 16)
 def _tidy_step(operation: str, argument: str) -> Step:
-    fields = (
-        sorted(" ".join(option.split()) for option in field.split("|")) for field in argument.split(",")
-    )
+    fields = (sorted(" ".join(option.split()) for option in field.split("|")) for field in argument.split(","))
     operation = " ".join(operation.split())
     return Step(operation, "?" if operation == "exist" else ",".join("|".join(field) for field in fields))
 

@@ -19,9 +19,7 @@ def _confidence(score: float) -> float:
     return (1 + score) / 2
 
 
-def scene_from_regions(
-    boxes: NDArray[np.float32], names: Sequence[Label], attributes: Sequence[Label]
-) -> Scene:
+def scene_from_regions(boxes: NDArray[np.float32], names: Sequence[Label], attributes: Sequence[Label]) -> Scene:
     """A node for each region, in order, and GQA's left and right as the only edges."""
     objects = [
         SceneObject(name, (x1, y1, x2, y2), _confidence(score), {attribute: _confidence(attribute_score)})

@@ -94,9 +94,7 @@ class Asker:
         thing, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
         text = self.rng.choice([f"What {kind} is {phrase}?", f"What is the {kind} of {phrase}?"])
-        return Draft(
-            text, [*steps, ("query", kind)], thing.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind
-        )
+        return Draft(text, [*steps, ("query", kind)], thing.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind)
 
     def query_name(self) -> Draft | None:
         thing = self.rng.choice(self.things)
@@ -132,9 +130,7 @@ class Asker:
         kinds = self.rng.sample(kinds, 2)
         values, truths = zip(*(self._claim(thing, kind, 0.7) for kind in kinds), strict=True)
         steps += [(f"verify {kind}", f"{value} ") for kind, value in zip(kinds, values, strict=True)]
-        return _yes_no(
-            f"Is {phrase} {' and '.join(values)}?", [*steps, ("and", "")], all(truths), "logical", "attr"
-        )
+        return _yes_no(f"Is {phrase} {' and '.join(values)}?", [*steps, ("and", "")], all(truths), "logical", "attr")
 
     def verify_relation(self) -> Draft | None:
         unique = self._unique_pairs()
@@ -160,7 +156,7 @@ class Asker:
         return _yes_no(text, steps, truth, "verify", "obj")
 
     def exist_either(self) -> Draft | None:
-        names, steps, truths = zip(self._look_for(0.3), self._look_for(0.3), strict=True)
+        names, steps, truths = zip(*(self._look_for(0.3) for _ in range(2)), strict=True)
         if names[0] == names[1]:
             return None
         text = f"Is there a {names[0]} or a {names[1]}?"
@@ -169,9 +165,7 @@ class Asker:
     def compare(self) -> Draft | None:
         kind, family = self.rng.choice(["color", "material"]), self.rng.choice(["same", "different"])
         alike = self.rng.random() < 0.5
-        pairs = [
-            (a, b) for a, b in self._unique_pairs() if (a.attributes[kind] == b.attributes[kind]) == alike
-        ]
+        pairs = [(a, b) for a, b in self._unique_pairs() if (a.attributes[kind] == b.attributes[kind]) == alike]
         if not pairs:
             return None
         a, b = self.rng.choice(pairs)
@@ -182,8 +176,7 @@ class Asker:
     def common(self) -> Draft | None:
         kinds = ("color", "material")
         shared = {
-            pair: [k for k in kinds if pair[0].attributes[k] == pair[1].attributes[k]]
-            for pair in self._unique_pairs()
+            pair: [k for k in kinds if pair[0].attributes[k] == pair[1].attributes[k]] for pair in self._unique_pairs()
         }
         if not (pairs := [pair for pair, found in shared.items() if len(found) == 1]):
             return None

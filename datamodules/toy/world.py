@@ -49,9 +49,7 @@ def make_things(rng: random.Random, image_id: str) -> list[Thing]:
 
 def edges(things: list[Thing]) -> list[tuple[Thing, str, Thing]]:
     """Subject, relation and object, by GQA's rule for left and right."""
-    pairs = [
-        (things[a], things[b]) for a, b in np.argwhere(left_of(np.array([t.box for t in things]) / SIDE))
-    ]
+    pairs = [(things[a], things[b]) for a, b in np.argwhere(left_of(np.array([t.box for t in things]) / SIDE))]
     return [(a, LEFT_OF, b) for a, b in pairs] + [(b, RIGHT_OF, a) for a, b in pairs]
 
 
@@ -72,9 +70,7 @@ def _silhouette(name: str, side: int) -> Image.Image:
             pen.rectangle((0, third, side, 2 * third), 255)
         case "star":
             spokes = [(math.pi * point / 5, half * (0.45 if point % 2 else 1.05)) for point in range(10)]
-            pen.polygon(
-                [(half + r * math.sin(angle), half * 1.08 - r * math.cos(angle)) for angle, r in spokes], 255
-            )
+            pen.polygon([(half + r * math.sin(angle), half * 1.08 - r * math.cos(angle)) for angle, r in spokes], 255)
     return mask
 
 

@@ -52,11 +52,7 @@ def write_toy_set(root: Path, train_images: int, val_images: int, seed: int) -> 
                     key = f"0{image_id}{index}"
                     questions[key] = _question(image_id, draft)
                     choices[key] = {"valid": draft.valid, "plausible": draft.valid}
-            for name, records in (
-                ("balanced_questions", questions),
-                ("sceneGraphs", graphs),
-                ("choices", choices),
-            ):
+            for name, records in (("balanced_questions", questions), ("sceneGraphs", graphs), ("choices", choices)):
                 (root / f"{split}_{name}.json").write_text(json.dumps(records))
 
 
@@ -68,9 +64,7 @@ def _region_row(image_id: str, things: list[Thing], picture: Image.Image, rng: r
 
     things = rng.sample(things, len(things))
     boxes = [[side + rng.randint(-1, 1) for side in thing.box] for thing in things]
-    patches = [
-        picture.resize((PATCH, PATCH), Image.Resampling.BOX, (x1, y1, x2, y2)) for x1, y1, x2, y2 in boxes
-    ]
+    patches = [picture.resize((PATCH, PATCH), Image.Resampling.BOX, (x1, y1, x2, y2)) for x1, y1, x2, y2 in boxes]
     columns = [
         *(image_id, SIDE, SIDE),
         encode([NAMES.index(thing.name) for thing in things], np.int64),
@@ -93,9 +87,7 @@ def _graph(things: list[Thing]) -> dict[str, Any]:
             "name": thing.name,
             **{"x": x1, "y": y1, "w": x2 - x1, "h": y2 - y1},
             "attributes": list(thing.attributes.values()),
-            "relations": [
-                {"name": name, "object": other.id} for subject, name, other in related if subject is thing
-            ],
+            "relations": [{"name": name, "object": other.id} for subject, name, other in related if subject is thing],
         }
     return {"width": SIDE, "height": SIDE, "objects": objects}
 

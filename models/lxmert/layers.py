@@ -46,8 +46,6 @@ def encode_together(
         read = cross.output(_attend(cross.att, words, word_layout, regions, region_layout), words)
         if layer is not layers[-1]:
             regions = cross.output(_attend(cross.att, regions, region_layout, words, word_layout), regions)
-            regions = _self_block(
-                layer.visn_self_att, layer.visn_inter, layer.visn_output, regions, region_layout
-            )
+            regions = _self_block(layer.visn_self_att, layer.visn_inter, layer.visn_output, regions, region_layout)
         words = _self_block(layer.lang_self_att, layer.lang_inter, layer.lang_output, read, word_layout)
     return words

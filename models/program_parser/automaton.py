@@ -34,9 +34,7 @@ class Automaton(nn.Module):
     successors: Tensor
     steps_to_end: Tensor
 
-    def __init__(
-        self, start: Hashable, symbols: Sequence[Hashable], follow: Callable[[Any, Any], Hashable]
-    ) -> None:
+    def __init__(self, start: Hashable, symbols: Sequence[Hashable], follow: Callable[[Any, Any], Hashable]) -> None:
         super().__init__()
         self.symbols = {symbol: index for index, symbol in enumerate(dict.fromkeys(symbols))}
         states: list[Hashable] = [start, END, None]
@@ -53,9 +51,7 @@ class Automaton(nn.Module):
         self.register_buffer("successors", successors, persistent=False)
         self.register_buffer("steps_to_end", steps_to_end, persistent=False)
 
-    def choose(
-        self, states: Tensor, scores: Tensor, symbols: Tensor, steps_left: int
-    ) -> tuple[Tensor, Tensor]:
+    def choose(self, states: Tensor, scores: Tensor, symbols: Tensor, steps_left: int) -> tuple[Tensor, Tensor]:
         """Each row's best token among those that can still reach the end in time, and its next state.
 
         `states` is [B]; `scores` and `symbols` are [B, V], a score and a symbol's number for each token.

@@ -77,9 +77,7 @@ class CopyingParser(nn.Module):
 
         symbols = [symbol_of(token) for token in self.tokens.tokens]
         self.grammar = Automaton(Place(), [WORD, *symbols], follow)
-        self.register_buffer(
-            "symbols", torch.tensor([self.grammar.symbols[s] for s in symbols]), persistent=False
-        )
+        self.register_buffer("symbols", torch.tensor([self.grammar.symbols[s] for s in symbols]), persistent=False)
 
     @staticmethod
     def collect_vocabularies(
@@ -101,9 +99,7 @@ class CopyingParser(nn.Module):
         tags = [word_tags for words in questions for word_tags in self.tagger.tag(words)]
         starts = torch.tensor([0, *accumulate(map(len, tags[:-1]))], device=device)
         embedded = self.embed_word(ids)
-        embedded[is_word] += self.embed_tags(
-            torch.tensor([tag for bag in tags for tag in bag], device=device), starts
-        )
+        embedded[is_word] += self.embed_tags(torch.tensor([tag for bag in tags for tag in bag], device=device), starts)
         memory, state = self.seq2seq.encode(embedded, is_word)
 
         forms = [[form for word in words for form in self.tagger.forms(word)] for words in questions]
@@ -112,9 +108,7 @@ class CopyingParser(nn.Module):
         keys = self.copy_key(memory.states).unflatten(2, (FORMS, -1)).flatten(1, 2)
         return Source(memory, outputs, copies, keys), Progress(state, torch.zeros_like(ids))
 
-    def _decode(
-        self, previous: Tensor, source: Source, progress: Progress
-    ) -> tuple[Tensor, Tensor, Progress]:
+    def _decode(self, previous: Tensor, source: Source, progress: Progress) -> tuple[Tensor, Tensor, Progress]:
         """From the previous outputs [B, T], the chances of generating [B, T, V] and copying [B, T, S * FORMS]."""
         # The decoder also reads the places in the question where its last word stands.
         places = (previous[:, :, None, None] == source.copies[:, None]).any(-1) & (previous > 0)[..., None]
@@ -126,19 +120,13 @@ class CopyingParser(nn.Module):
         copy_scores = mixed @ source.copy_keys.mT - self.repeat_cost(mixed) * used.repeat_interleave(FORMS, 2)
         copy_scores = copy_scores.masked_fill(source.copies.flatten(1)[:, None] == 0, -torch.inf)
         chances = torch.cat([self.generate(mixed), copy_scores], -1).float().softmax(-1)
-        return (
-            chances[..., : len(self.tokens)],
-            chances[..., len(self.tokens) :],
-            Progress(state, used[:, -1]),
-        )
+        return (chances[..., : len(self.tokens)], chances[..., len(self.tokens) :], Progress(state, used[:, -1]))
 
     def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
         words = [self.tagger.respell(question) for question in questions]
         source, progress = self._encode(words)
         spelled = [to_tokens(program, question) for program, question in zip(programs, words, strict=True)]
-        ids = pad_ids(
-            [[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device
-        )
+        ids = pad_ids([[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device)
         generated, copied, _ = self._decode(ids[:, :-1], source, progress)
         targets = ids[:, 1:, None]
         is_known = targets < len(self.tokens)
@@ -161,6 +149,4 @@ class CopyingParser(nn.Module):
             spelled.append(tokens)
             if self.grammar.all_ended(grammar_states):
                 break
-        return [
-            from_tokens([source.outputs.tokens[i] for i in row]) for row in torch.stack(spelled, 1).tolist()
-        ]
+        return [from_tokens([source.outputs.tokens[i] for i in row]) for row in torch.stack(spelled, 1).tolist()]

@@ -19,14 +19,10 @@ class Memory(NamedTuple):
 class Seq2Seq(nn.Module):
     """Equations 5 to 7 of the paper, from embedded inputs up to the output heads."""
 
-    def __init__(
-        self, *, word_size: int, step_size: int, hidden_size: int, layers: int, dropout: float
-    ) -> None:
+    def __init__(self, *, word_size: int, step_size: int, hidden_size: int, layers: int, dropout: float) -> None:
         super().__init__()
         between = dropout if layers > 1 else 0.0
-        self.encoder = nn.LSTM(
-            word_size, hidden_size, layers, batch_first=True, dropout=between, bidirectional=True
-        )
+        self.encoder = nn.LSTM(word_size, hidden_size, layers, batch_first=True, dropout=between, bidirectional=True)
         self.merge_directions = nn.Linear(2 * hidden_size, hidden_size)
         self.decoder = nn.LSTM(step_size, hidden_size, layers, batch_first=True, dropout=between)
         self.dropout = nn.Dropout(dropout)

@@ -63,8 +63,7 @@ def _argument_tokens(step: Step, question: str) -> list[str]:
         role = [f"<{fields.pop()}>"]
     # Options go in the question's order, which is easier to learn than the alphabet's.
     fields = [
-        f" {OR} ".join(sorted(field.split("|"), key=lambda option: _mention(option, question)))
-        for field in fields
+        f" {OR} ".join(sorted(field.split("|"), key=lambda option: _mention(option, question))) for field in fields
     ]
     return [NOT] * step.is_negated + f" {COMMA} ".join(fields).split() + role
 
@@ -76,9 +75,7 @@ def _mention(option: str, question: str) -> int:
 
 def to_tokens(program: Program, question_words: list[str]) -> list[str]:
     question = " " + " ".join(question_words)
-    return [
-        token for step in program for token in (operation_token(step), *_argument_tokens(step, question))
-    ] + [END]
+    return [token for step in program for token in (operation_token(step), *_argument_tokens(step, question))] + [END]
 
 
 def from_tokens(tokens: list[str]) -> Program:

@@ -33,13 +33,7 @@ class WholeArgumentParser(nn.Module):
     fitting_arguments: Tensor
 
     def __init__(
-        self,
-        *,
-        vocabularies: dict[str, list[str]],
-        embedding_size: int,
-        hidden_size: int,
-        layers: int,
-        dropout: float,
+        self, *, vocabularies: dict[str, list[str]], embedding_size: int, hidden_size: int, layers: int, dropout: float
     ) -> None:
         super().__init__()
         self.words = Vocabulary(vocabularies["words"])
@@ -67,9 +61,7 @@ class WholeArgumentParser(nn.Module):
         }
         fitting = torch.ones(len(self.operations), len(self.arguments), dtype=torch.bool)
         fitting[3:] = torch.stack([fits[types.form] for types in signatures])
-        self.register_buffer(
-            "symbols", torch.tensor([self.grammar.symbols[s] for s in symbols]), persistent=False
-        )
+        self.register_buffer("symbols", torch.tensor([self.grammar.symbols[s] for s in symbols]), persistent=False)
         self.register_buffer("fitting_arguments", fitting, persistent=False)
 
     @staticmethod
@@ -82,22 +74,17 @@ class WholeArgumentParser(nn.Module):
         }
 
     def _encode(self, questions: Sequence[str]) -> tuple[Memory, State]:
-        ids = pad_ids(
-            [[self.words[word] for word in split_words(text)] for text in questions], self.symbols.device
-        )
+        ids = pad_ids([[self.words[word] for word in split_words(text)] for text in questions], self.symbols.device)
         return self.seq2seq.encode(self.embed_word(ids), ids > 0)
 
-    def _decode(
-        self, operations: Tensor, arguments: Tensor, memory: Memory, state: State
-    ) -> tuple[Tensor, State]:
+    def _decode(self, operations: Tensor, arguments: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
         previous = torch.cat([self.embed_operation(operations), self.embed_argument(arguments)], -1)
         return self.seq2seq.decode(previous, memory, state)
 
     def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
         device = self.symbols.device
         operations = pad_ids(
-            [[0, *(self.operations[operation_token(s)] for s in p), self.operations[END]] for p in programs],
-            device,
+            [[0, *(self.operations[operation_token(s)] for s in p), self.operations[END]] for p in programs], device
         )
         arguments = pad_ids([[0, *(self.arguments[_argument(s)] for s in p), 0] for p in programs], device)
         outputs, _ = self._decode(operations[:, :-1], arguments[:, :-1], *self._encode(questions))

@@ -35,18 +35,15 @@ class Photo:
         self.image, self.answerer, self.detector = image, answerer, detector
         self.whole = View(region=(0, 0, *image.size))
         self._see = cache(lambda model, region: model.see(image.crop(region)))
-        self.ask = cache(lambda model, region, text: model.ask(self._see(model, region), text))
+        self.ask: Callable[..., Any] = cache(
+            lambda model, region, text: model.ask(self._see(model, region), text)
+        )
 
     def clip(self, box: Box) -> tuple[int, int, int, int]:
         """The box inside the photo, widened where it is too small or too thin for the models to read."""
-        spans = [
-            (min(max(box[i], 0), size), min(max(box[i + 2], 0), size))
-            for i, size in enumerate(self.image.size)
-        ]
+        spans = [(min(max(box[i], 0), size), min(max(box[i + 2], 0), size)) for i, size in enumerate(self.image.size)]
         least = max(MIN_CROP, max(end - start for start, end in spans) / MAX_ASPECT)
-        (x1, x2), (y1, y2) = (
-            _widen(*span, least, size) for span, size in zip(spans, self.image.size, strict=True)
-        )
+        (x1, x2), (y1, y2) = (_widen(*span, least, size) for span, size in zip(spans, self.image.size, strict=True))
         return x1, y1, x2, y2
 
 
@@ -74,9 +71,7 @@ class VisionAPI:
         """Returns a box [left, top, right, bottom] for each object that fits the phrase, best first. May be empty."""
         region = self.photo.clip(image["region"])
         boxes = [[round(side) for side in box] for box in self.photo.ask(self.photo.detector, region, phrase)]
-        self._note(
-            f"get_object_boxes({phrase!r})", f"{len(boxes)} found", [_shift(box, region) for box in boxes]
-        )
+        self._note(f"get_object_boxes({phrase!r})", f"{len(boxes)} found", [_shift(box, region) for box in boxes])
         return boxes
 
     def crop(self, image: View, box: Box, type: Side = "object") -> View:
@@ -104,9 +99,7 @@ class VisionAPI:
 
     def _note(self, action: str, result: str, boxes: list[Any]) -> None:
         width, height = self.photo.image.size
-        marks = tuple(
-            Mark(result, (x1 / width, y1 / height, x2 / width, y2 / height)) for x1, y1, x2, y2 in boxes
-        )
+        marks = tuple(Mark(result, (x1 / width, y1 / height, x2 / width, y2 / height)) for x1, y1, x2, y2 in boxes)
         self.trace.append(TraceStep(action, result, marks))
 
     def functions(self) -> dict[str, Callable[..., Any]]:

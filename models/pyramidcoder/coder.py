@@ -54,8 +54,7 @@ class PyramidCoder:
                 "method.coder.queries and method.coder.programs must be 1 or more, and 26 at most multiplied."
             )
         self.prompts = {
-            name: Prompt(name, api=describe_api())
-            for name in ("rephrase", "code", "choose_answer", "choose_code")
+            name: Prompt(name, api=describe_api()) for name in ("rephrase", "code", "choose_answer", "choose_code")
         }
 
     def __call__(self, samples: Sequence[Sample]) -> list[Record]:
@@ -75,30 +74,21 @@ class PyramidCoder:
             for sample in samples
             for i in range(count)
         ]
-        replies = iter(
-            self.llm.complete(prompt.shared, requests, stop=["\n"], max_tokens=48) if requests else ()
-        )
+        replies = iter(self.llm.complete(prompt.shared, requests, stop=["\n"], max_tokens=48) if requests else ())
         return [[s.text, *(reply.strip() or s.text for reply in islice(replies, count))] for s in samples]
 
-    def write_programs(
-        self, samples: Sequence[Sample], queries: list[list[str]]
-    ) -> list[list[tuple[str, str]]]:
+    def write_programs(self, samples: Sequence[Sample], queries: list[list[str]]) -> list[list[tuple[str, str]]]:
         """Each question's (query, code) pairs."""
         prompt = self.prompts["code"]
         requests = [
-            Request(
-                prompt.request(query), self.temperature if j else 0.0, f"{self.seed} {sample.id} code {i} {j}"
-            )
+            Request(prompt.request(query), self.temperature if j else 0.0, f"{self.seed} {sample.id} code {i} {j}")
             for sample, phrasings in zip(samples, queries, strict=True)
             for i, query in enumerate(phrasings)
             for j in range(self.programs)
         ]
         stop = ["\n\n", "# Question"]
         codes = iter(self.llm.complete(prompt.shared, requests, stop=stop, max_tokens=self.max_code_tokens))
-        return [
-            [(q, next(codes).strip()) for q in phrasings for _ in range(self.programs)]
-            for phrasings in queries
-        ]
+        return [[(q, next(codes).strip()) for q in phrasings for _ in range(self.programs)] for phrasings in queries]
 
     def execute(self, photo: Photo, query: str, code: str) -> Candidate:
         api = VisionAPI(photo)
@@ -114,17 +104,11 @@ class PyramidCoder:
         if not answers:
             api = VisionAPI(photo)
             direct = api.query(photo.whole, sample.text) or None
-            return Record(
-                sample.id, direct, Status.ALL_PROGRAMS_FAILED, None, tuple(api.trace), tuple(candidates)
-            )
-        answer = self._choose(
-            "choose_answer", list(dict.fromkeys(answers)), sample.text, answers=", ".join(answers)
-        )
+            return Record(sample.id, direct, Status.ALL_PROGRAMS_FAILED, None, tuple(api.trace), tuple(candidates))
+        answer = self._choose("choose_answer", list(dict.fromkeys(answers)), sample.text, answers=", ".join(answers))
         giving = {c.code: index for index, c in reversed(list(enumerate(candidates))) if c.answer == answer}
         lettered = dict(zip(ascii_uppercase, sorted(giving.values()), strict=False))
-        listing = "\n".join(
-            f"Program {letter}:\n{candidates[index].code}" for letter, index in lettered.items()
-        )
+        listing = "\n".join(f"Program {letter}:\n{candidates[index].code}" for letter, index in lettered.items())
         chosen = lettered[self._choose("choose_code", list(lettered), sample.text, programs=listing)]
         return Record(sample.id, answer, Status.OK, None, candidates[chosen].trace, tuple(candidates), chosen)
 
@@ -134,7 +118,5 @@ class PyramidCoder:
             return options[0]
         prompt = self.prompts[prompt_name]
         request = prompt.request(question, **fields)
-        scores = self.llm.log_likelihoods(
-            prompt.shared, [(request, f" {option}\n\nQuestion") for option in options]
-        )
+        scores = self.llm.log_likelihoods(prompt.shared, [(request, f" {option}\n\nQuestion") for option in options])
         return options[scores.index(max(scores))]

@@ -62,9 +62,7 @@ class LocalLLM:
             visible=(rows.is_token[:, None] & (places <= new)) | (places == new),
         ).logits.float()
 
-    def _start(
-        self, prefix: Prefix, start: int, sequences: list[list[int]], keep: int = 1
-    ) -> tuple[_Rows, Tensor]:
+    def _start(self, prefix: Prefix, start: int, sequences: list[list[int]], keep: int = 1) -> tuple[_Rows, Tensor]:
         longest = max(map(len, sequences))
         tokens = torch.tensor([[-1] * (longest - len(ids)) + ids for ids in sequences], device=self.device)
         rows = _Rows(prefix, start, DynamicCache(), (tokens >= 0)[:, :0])
@@ -84,9 +82,7 @@ class LocalLLM:
         return self.tokenizer([shared + text for text in texts]).input_ids
 
     @torch.inference_mode()
-    def complete(
-        self, shared: str, requests: Sequence[Request], *, stop: Sequence[str], max_tokens: int
-    ) -> list[str]:
+    def complete(self, shared: str, requests: Sequence[Request], *, stop: Sequence[str], max_tokens: int) -> list[str]:
         """Each request's continuation, up to the first stop text."""
         rows, logits = self._read(shared, self._encode(shared, [request.text for request in requests]))
         draws = [random.Random(request.seed) for request in requests]
@@ -119,9 +115,7 @@ class LocalLLM:
         """For each (text, continuation), the log-probability that the continuation follows."""
         wholes = self._encode(shared, [text + continuation for text, continuation in pairs])
         contexts = self._encode(shared, [text for text, _ in pairs])
-        endings = [
-            whole[_common_length([whole, context]) :] for whole, context in zip(wholes, contexts, strict=True)
-        ]
+        endings = [whole[_common_length([whole, context]) :] for whole, context in zip(wholes, contexts, strict=True)]
         _, logits = self._read(shared, [whole[:-1] for whole in wholes], keep=max(map(len, endings)))
         return [
             float(row[-len(ending) :].log_softmax(-1)[range(len(ending)), ending].sum())

@@ -78,9 +78,7 @@ class DetrDetector:
         words = text.lower().split()
         endings = [" ".join(words[start:]) for start in range(len(words))]
         fit = self.matcher.name
-        return [
-            box for name, box in seen if any(max(fit(end, name), fit(name, end)) >= 0.5 for end in endings)
-        ]
+        return [box for name, box in seen if any(max(fit(end, name), fit(name, end)) >= 0.5 for end in endings)]
 
 
 class GroundingDetector:
@@ -90,9 +88,7 @@ class GroundingDetector:
         self.name, self.threshold, self.download_size = name, threshold, download_size
 
     def load(self, device: torch.device) -> None:
-        self.model = load_pretrained(AutoModelForZeroShotObjectDetection, self.name, self.download_size).to(
-            device
-        )
+        self.model = load_pretrained(AutoModelForZeroShotObjectDetection, self.name, self.download_size).to(device)
         self.processor = load_pretrained(AutoProcessor, self.name)
 
     def see(self, picture: Image) -> Image:
@@ -100,9 +96,7 @@ class GroundingDetector:
 
     def ask(self, seen: Image, text: str) -> Boxes:
         caption = text.lower().rstrip(". ") + "."
-        inputs = self.processor(images=seen, text=caption, truncation=True, return_tensors="pt").to(
-            self.model.device
-        )
+        inputs = self.processor(images=seen, text=caption, truncation=True, return_tensors="pt").to(self.model.device)
         found = self.processor.post_process_grounded_object_detection(
             self.model(**inputs), inputs.input_ids, threshold=self.threshold, target_sizes=[seen.size[::-1]]
         )[0]

@@ -33,9 +33,7 @@ class Sandbox:
     def __init__(self, *, max_seconds: float, max_megabytes: int, max_calls: int) -> None:
         self.max_seconds, self.max_calls = max_seconds, max_calls
         self.limits = ResourceLimits(
-            max_feed_duration_secs=max_seconds,
-            max_memory=max_megabytes << 20,
-            max_recursion_depth=100,
+            max_feed_duration_secs=max_seconds, max_memory=max_megabytes << 20, max_recursion_depth=100
         )
         self._open = ExitStack()
 
@@ -61,9 +59,7 @@ class Sandbox:
                         raise ProgramError(f"'{state.function_name}' is not available")
                     if (calls := calls + 1) > self.max_calls:
                         raise ProgramError(f"more than {self.max_calls} API calls")
-                    state = state.resume(
-                        {"return_value": functions[state.function_name](*state.args, **state.kwargs)}
-                    )
+                    state = state.resume({"return_value": functions[state.function_name](*state.args, **state.kwargs)})
                 return state.output
         except (MontySyntaxError, MontyRuntimeError, MontyCrashedError) as error:
             raise ProgramError(str(error)[:_MAX_ERROR_LENGTH]) from None

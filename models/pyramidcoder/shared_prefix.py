@@ -25,12 +25,10 @@ def _attend(
     scaling: float,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """`query` is [B, heads, T, D]; `key` and `value` are the rows' own, [B, key heads, S, D]; `visible` is [B, T, S]."""
+    """`query` is [B, heads, T, D], the rows' own `key` and `value` [B, key heads, S, D], `visible` [B, T, S]."""
     layer: Any = module.layer_idx
     if options.get("sliding_window") or options.get("softcap"):
-        raise InputError(
-            "This LLM uses sliding-window or capped attention, which is not supported. Choose another."
-        )
+        raise InputError("This LLM uses sliding-window or capped attention, which is not supported. Choose another.")
     rows, heads, length, size = query.shape
     # Key heads come first, so that one matrix product per key head serves the whole batch.
     query = (query * scaling).reshape(rows, key.shape[1], -1, size).transpose(0, 1).contiguous()

@@ -59,7 +59,7 @@ def test_a_method_gets_what_it_needs_and_never_the_answer(root):
 def test_both_feature_formats_give_the_same_regions(toy, root):
     to_official_format(root)
     assert_same_regions(served(root, Needs.REGIONS), served(toy, Needs.REGIONS))
-    with pytest.raises(InputError, match="no labels. Use scenes=gold"):
+    with pytest.raises(InputError, match=r"no labels\. Use scenes=gold"):
         served(root)
 
 
@@ -101,9 +101,7 @@ def test_files_as_people_save_them_read_the_same(toy, root):
         question |= {"imageId": int(question["imageId"]), "answer": question["answer"].title(), "note": 1}
     (root / QUESTIONS).write_text(json.dumps(questions, indent=1))
     for name in (QUESTIONS, "obj36.tsv", "objects_vocab.txt"):
-        (root / name).write_bytes(
-            b"\xef\xbb\xbf" + (root / name).read_bytes().replace(b"\n", b"\r\n") + b"\r\n"
-        )
+        (root / name).write_bytes(b"\xef\xbb\xbf" + (root / name).read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     (root / "images" / "2000000.jpg").rename(root / "images" / "2000000.JPG")
     assert read_questions(root / QUESTIONS) == read_questions(toy / QUESTIONS)
     assert_same_regions(served(root), served(toy))

@@ -49,7 +49,5 @@ def test_features_are_the_pixels_of_their_box(toy):
     regions = GQADataModule(root=toy).store.regions(image_id)
     with Image.open(toy / "images" / f"{image_id}.jpg") as picture:
         for box, features in zip(regions.boxes, regions.features, strict=True):
-            patch = picture.crop((box * picture.width).round().tolist()).resize(
-                (12, 12), Image.Resampling.BOX
-            )
+            patch = picture.crop((box * picture.width).round().tolist()).resize((12, 12), Image.Resampling.BOX)
             assert np.abs(np.ravel(patch) / 127.5 - 1 - features).mean() < 0.05

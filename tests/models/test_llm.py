@@ -29,9 +29,7 @@ def test_greedy_text_equals_stock_generation(llms, shared):
     requests = [Request(text) for text in TEXTS]
     assert ours.complete(shared, requests, stop=[], max_tokens=25) == expected
     stop = next(letter for letter in expected[0][2:] if letter.isascii())
-    assert ours.complete(shared, requests, stop=[stop], max_tokens=25) == [
-        text.split(stop)[0] for text in expected
-    ]
+    assert ours.complete(shared, requests, stop=[stop], max_tokens=25) == [text.split(stop)[0] for text in expected]
 
 
 def test_samples_depend_on_the_seed_and_not_on_the_batch(llms):

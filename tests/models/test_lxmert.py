@@ -28,9 +28,7 @@ def draw_questions(seed, region_counts=(6,)):
     rng, arrays = random.Random(seed), np.random.default_rng(seed)
     tokens = [rng.choices(range(1, 50), k=rng.randint(3, 12)) for _ in range(7)]
     counts = rng.choices(region_counts, k=7)
-    regions = [
-        Regions(arrays.random((n, 4), np.float32), arrays.random((n, 432), np.float32)) for n in counts
-    ]
+    regions = [Regions(arrays.random((n, 4), np.float32), arrays.random((n, 432), np.float32)) for n in counts]
     selections = [[rng.sample(range(n), rng.randint(0, n)) for _ in range(rng.randint(1, 4))] for n in counts]
     selections[1], selections[2][0] = [], []
     return tokens, regions, selections
@@ -96,9 +94,7 @@ def test_a_stock_checkpoint_loads_unchanged(tmp_path):
     stock.copy_into(model)
     tokens, regions, selections = draw_questions(0)
     reference = transformers.LxmertModel.from_pretrained(folder)(
-        torch.tensor(tokens[:1]),
-        torch.tensor(regions[0].features[None]),
-        torch.tensor(regions[0].boxes[None]),
+        torch.tensor(tokens[:1]), torch.tensor(regions[0].features[None]), torch.tensor(regions[0].boxes[None])
     )
     scores = model(pack(tokens, regions, selections))[:1]
     torch.testing.assert_close(scores, model.answer_head(reference.pooled_output), atol=1e-4, rtol=1e-4)
@@ -112,9 +108,7 @@ def test_answer_rows_are_transferred_by_string(tmp_path, row):
     (tmp_path / "answers.json").write_text(json.dumps([row(word) for word in ("cat", "yes", "no", "Red")]))
     assert stock.copy_answers_into(model, ["red", "zorb", "yes"], tmp_path / "answers.json") == 2
     pooled = torch.randn(2, 32)
-    torch.testing.assert_close(
-        model.answer_head(pooled)[:, [0, 2]], stock.model.answer_head(pooled)[:, [3, 1]]
-    )
+    torch.testing.assert_close(model.answer_head(pooled)[:, [0, 2]], stock.model.answer_head(pooled)[:, [3, 1]])
     (tmp_path / "answers.json").write_text('["yes"]')
     with pytest.raises(InputError, match="lists 1 answers"):
         stock.copy_answers_into(model, ["yes"], tmp_path / "answers.json")

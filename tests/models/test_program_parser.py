@@ -19,9 +19,7 @@ ODD_QUESTIONS = ["?", "Où est le café, là-bas | (ici)?", "<end> <s> " * 20, "
 
 def make_parser(kind, texts, gold):
     if kind == "whole":
-        return WholeArgumentParser(
-            vocabularies=WholeArgumentParser.collect_vocabularies(texts, gold), **SIZES
-        )
+        return WholeArgumentParser(vocabularies=WholeArgumentParser.collect_vocabularies(texts, gold), **SIZES)
     vocabularies = CopyingParser.collect_vocabularies(texts, gold, LEXICON)
     return CopyingParser(vocabularies=vocabularies, lexicon=LEXICON, **SIZES)
 

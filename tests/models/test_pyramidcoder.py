@@ -63,33 +63,13 @@ def test_algorithm_1(answer):
         "answer = query(img, 'What?')",
         "answer = query(crop(img, get_object_boxes(img, 'cup')[0]), 'What?')",
     )
-    programs = [
-        whole,
-        "while True: pass",
-        part,
-        whole,
-        whole,
-        "answer = 'W40'",
-        "answer = None",
-        part,
-        "answer = (",
-    ]
+    programs = [whole, "while True: pass", part, whole, whole, "answer = 'W40'", "answer = None", part, "answer = ("]
     coder = make_coder(llm := ScriptedLLM(programs, preferred=("w40", "B")))
     record = answer(coder)
     queries = [candidate.query for candidate in record.candidates]
     assert queries == ["Is it {red}?"] * 3 + ["Phrasing 0?"] * 3 + ["Phrasing 1?"] * 3
     assert len({request.seed for request in llm.requests[1]}) == 9
-    assert [c.answer for c in record.candidates] == [
-        "w200",
-        None,
-        "w40",
-        "w200",
-        "w200",
-        "w40",
-        None,
-        "w40",
-        None,
-    ]
+    assert [c.answer for c in record.candidates] == ["w200", None, "w40", "w200", "w200", "w40", None, "w40", None]
     assert llm.offered == [["w200", "w40"], ["A", "B"]]
     assert (record.answer, record.status, record.chosen) == ("w40", Status.OK, 5)
     assert record.candidates[2].trace[0].marks[0].box == (0.1, 0.1, 0.3, 0.5)
@@ -111,9 +91,7 @@ def test_the_prompts_own_programs_run():
         assert [coder.execute(photo, "", example["reply"]).error for example in examples] == [None] * 12
 
 
-@pytest.mark.parametrize(
-    ("value", "expected"), [(True, "yes"), (False, "no"), (3, "3"), (2.0, "2"), (" Red. ", "red")]
-)
+@pytest.mark.parametrize(("value", "expected"), [(True, "yes"), (False, "no"), (3, "3"), (2.0, "2"), (" Red. ", "red")])
 def test_return_values_become_answers(value, expected):
     assert to_answer(value) == expected
 
@@ -176,10 +154,7 @@ def test_blip_answers_as_stock_generation_does(tmp_path):
 
 
 def test_detr_matches_phrases_to_its_classes(tmp_path):
-    detector, picture = (
-        DetrDetector(tiny_models.save_detr(tmp_path), threshold=0.0),
-        Image.new("RGB", (300, 200)),
-    )
+    detector, picture = (DetrDetector(tiny_models.save_detr(tmp_path), threshold=0.0), Image.new("RGB", (300, 200)))
     assert [len(perceive(detector, picture, phrase)) for phrase in ("tall women", "cup")] == [5, 0]
 
 

@@ -39,10 +39,7 @@ def test_a_bad_program_is_stopped_and_the_next_one_runs(sandbox, code, message):
 def test_a_program_cannot_touch_files(sandbox, tmp_path):
     path = tmp_path / "notes.txt"
     path.write_text("kept")
-    for code in (
-        f"answer = open({str(path)!r}).read()",
-        f"open({str(path)!r}, 'w').write('lost')\nanswer = 1",
-    ):
+    for code in (f"answer = open({str(path)!r}).read()", f"open({str(path)!r}, 'w').write('lost')\nanswer = 1"):
         with pytest.raises(ProgramError, match="not available"):
             sandbox.run(code, {}, {})
     assert path.read_text() == "kept"

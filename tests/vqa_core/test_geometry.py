@@ -38,6 +38,4 @@ def test_a_scene_from_regions_has_labels_and_both_directions():
 
 def test_nodes_are_matched_to_regions_by_overlap():
     regions = np.float32([(0.5, 0.5, 0.9, 0.9), (0.11, 0.1, 0.3, 0.3), (0.1, 0.1, 0.36, 0.3)])
-    assert match_regions([SceneObject("cup", ANCHOR), SceneObject("jug", (0.5, 0.5, 0.6, 0.6))], regions) == [
-        1
-    ]
+    assert match_regions([SceneObject("cup", ANCHOR), SceneObject("jug", (0.5, 0.5, 0.6, 0.6))], regions) == [1]

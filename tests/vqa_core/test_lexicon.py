@@ -10,13 +10,7 @@ LEXICON = Lexicon(built_in_entries())
 
 @pytest.mark.parametrize(
     ("plural", "singular"),
-    [
-        ("buses", "bus"),
-        ("puppies", "puppy"),
-        ("policemen", "policeman"),
-        ("tree leaves", "tree leaf"),
-        ("toys", "toy"),
-    ],
+    [("buses", "bus"), ("puppies", "puppy"), ("policemen", "policeman"), ("tree leaves", "tree leaf"), ("toys", "toy")],
 )
 def test_plurals_go_both_ways(plural, singular):
     assert (LEXICON.singular(plural), LEXICON.plural(singular)) == (singular, plural)

@@ -16,9 +16,7 @@ def score(questions, answers, choices=None):
 
 def test_gqa_metrics_by_hand():
     questions = [
-        Question(
-            "a", "i", "One two?", "red", structural_type="query", group="color", entailed=("a", "b", "d", "x")
-        ),
+        Question("a", "i", "One two?", "red", structural_type="query", group="color", entailed=("a", "b", "d", "x")),
         Question("b", "i", "One two?", "blue", structural_type="query", group="color"),
         Question("c", "i", "One?", "shape", structural_type="compare", detailed_type="twoCommon"),
         Question("d", "i", "One?", "café", is_balanced=False),
@@ -44,11 +42,7 @@ def test_gqa_metrics_by_hand():
 
 def test_what_the_data_cannot_give_is_none_and_no_answer_is_wrong():
     scores = score([Question("a", "i", "Why?", "yes")], [("a", None)])
-    assert {name for name, value in scores.items() if value is not None} == {
-        "accuracy",
-        "questions",
-        "by_words",
-    }
+    assert {name for name, value in scores.items() if value is not None} == {"accuracy", "questions", "by_words"}
     assert scores["accuracy"] == 0
     unlabelled = score([Question("a", "i", "Why?")], [("a", "yes")])
     assert (unlabelled["accuracy"], unlabelled["questions"]) == (None, 1)

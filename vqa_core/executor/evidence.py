@@ -49,9 +49,7 @@ class Evidence:
 
     def _suggested(self, values: Iterable[str]) -> Scores:
         """Each value's share of the objects that imply one of them."""
-        votes = {
-            value: fsum(n.confidence for n in self.objects if self._implies(n, value)) for value in values
-        }
+        votes = {value: fsum(n.confidence for n in self.objects if self._implies(n, value)) for value in values}
         total = fsum(votes.values())
         return {value: ENTAILED * count / total for value, count in votes.items() if count}
 
@@ -62,9 +60,7 @@ class Evidence:
         """The objects that a name may refer to."""
         match = self.match.name
         return {
-            index: fit * node.confidence
-            for index, node in enumerate(self.objects)
-            if (fit := match(name, node.name))
+            index: fit * node.confidence for index, node in enumerate(self.objects) if (fit := match(name, node.name))
         }
 
     def values(self, index: int, kind: str) -> Scores:
@@ -92,15 +88,11 @@ class Evidence:
 
     def _places(self, category: str) -> Scores:
         """The objects that can name the whole scene, the larger the likelier, and the places that others suggest."""
-        implied = [
-            name for name in self.lexicon.entries["implies"] if category in self.lexicon.categories(name)
-        ]
+        implied = [name for name in self.lexicon.entries["implies"] if category in self.lexicon.categories(name)]
         places = {name: RELATED * share for name, share in self._suggested(implied).items()}
         for node in self.objects:
             if category in self.lexicon.categories(node.name):
-                score = (
-                    node.confidence * self._precision(node.name) * (1 + min(geometry.area(node.box), 1.0)) / 2
-                )
+                score = node.confidence * self._precision(node.name) * (1 + min(geometry.area(node.box), 1.0)) / 2
                 places[node.name] = max(places.get(node.name, 0.0), score)
         return places
 
@@ -114,9 +106,7 @@ class Evidence:
             return max([suggested, *self.named(value).values()])
         if kind == "name" or kind in SCENE_CATEGORIES:
             return self.match.name(value, node.name)
-        listed = max(
-            (self.match.attribute(value, label) * c for label, c in node.attributes.items()), default=0.0
-        )
+        listed = max((self.match.attribute(value, label) * c for label, c in node.attributes.items()), default=0.0)
         if listed >= 0.5:
             return listed
         kinds = (kind,) if kind else self.lexicon.heads("attributes", value)
@@ -130,12 +120,8 @@ class Evidence:
         """The belief that two objects have a value of one type in common."""
         ours, theirs = self.values(first, kind), self.values(second, kind)
         if kind == "type":
-            return float(
-                self.lexicon.lemma(self.node(first).name) == self.lexicon.lemma(self.node(second).name)
-            )
-        common = max(
-            (min(weight, theirs[value]) for value, weight in ours.items() if value in theirs), default=0.0
-        )
+            return float(self.lexicon.lemma(self.node(first).name) == self.lexicon.lemma(self.node(second).name))
+        common = max((min(weight, theirs[value]) for value, weight in ours.items() if value in theirs), default=0.0)
         return max(common, self.doubt * (CONTRADICTED if ours and theirs else UNKNOWN))
 
     def related(self, subject: int, relation: str, target: int) -> float:
@@ -145,9 +131,7 @@ class Evidence:
         if relation.startswith("same "):
             return self.shares(subject, target, relation.removeprefix("same "))
         first, second = self.node(subject), self.node(target)
-        belief = (
-            self.doubt * ENTAILED * geometry.plausibility(self.match.layout(relation), first.box, second.box)
-        )
+        belief = self.doubt * ENTAILED * geometry.plausibility(self.match.layout(relation), first.box, second.box)
         for direction, edges in enumerate((first.relations.get(target), second.relations.get(subject))):
             for label, confidence in (edges or {}).items():
                 belief = max(belief, self.match.relation(relation, label)[direction] * confidence)

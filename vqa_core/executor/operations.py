@@ -151,9 +151,7 @@ def _compare(evidence: Evidence, comparative: str, *selections: Selection) -> Sc
 
 def _share(evidence: Evidence, kind: str, first: Selection, second: Selection) -> float:
     return _best(
-        evidence,
-        first,
-        lambda a: _best(evidence, second, lambda b: evidence.shares(a, b, kind) if a != b else 0.0),
+        evidence, first, lambda a: _best(evidence, second, lambda b: evidence.shares(a, b, kind) if a != b else 0.0)
     )
 
 

@@ -70,9 +70,7 @@ class Executor:
             else:
                 scores = {"yes": value, "no": 1 - value} if output is Type.TRUTH else value
                 best = _best_answer(scores)
-                trace.append(
-                    TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable")
-                )
+                trace.append(TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
         status = Status.OK if _best_answer(scores) else Status.UNDECIDABLE
         answer = self._decide(program, scores, evidence.doubt)
         if answer != best:

@@ -58,10 +58,7 @@ class GQAMetrics(Metric):
 
     def update(self, records: Sequence[Record]) -> None:
         answers = [(record.answer or "").encode() for record in records]
-        rows = [
-            (self._index[record.question_id], len(text))
-            for record, text in zip(records, answers, strict=True)
-        ]
+        rows = [(self._index[record.question_id], len(text)) for record, text in zip(records, answers, strict=True)]
         self.rows.append(torch.tensor(rows, device=self.device))
         self.text.append(torch.tensor(list(b"".join(answers)), dtype=torch.uint8, device=self.device))
 
@@ -91,10 +88,7 @@ class GQAMetrics(Metric):
             **_consistency(scored, answered),
             "distribution": _distribution(scored),
             **{
-                name: {
-                    str(key): [_accuracy(group), len(group)] for key, group in _grouped(scored, by).items()
-                }
-                or None
+                name: {str(key): [_accuracy(group), len(group)] for key, group in _grouped(scored, by).items()} or None
                 for name, by in _BREAK_DOWNS.items()
             },
         }

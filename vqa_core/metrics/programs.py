@@ -26,9 +26,7 @@ class ProgramMetrics(Metric):
         self.add_state("total", default=torch.zeros(len(_NAMES), dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, records: Sequence[Record]) -> None:
-        pairs = [
-            (record.program or (), true) for record in records if (true := self.programs[record.question_id])
-        ]
+        pairs = [(record.program or (), true) for record in records if (true := self.programs[record.question_id])]
         steps = [pair for programs in pairs for pair in zip(*programs, strict=False)]
         right = [
             sum(ours.operation == true.operation for ours, true in steps),

@@ -1,0 +1,26 @@
+"""Checks on real GQA samples. They skip when the samples are absent."""
+
+import json
+
+import pytest
+
+
+def test_scores_equal_the_official_scorers(commands, samples):
+    folder = samples / "scoring" / "gqa"
+    run = commands.evaluate("method=predictions", f"data.root={folder}", f"predictions={folder / 'predictions.json'}")
+    scores = commands.read(run, "metrics.json")
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        if isinstance(expected, dict):
+            assert scores[name] == {key: pytest.approx(pair, abs=1e-4) for key, pair in expected.items()}
+        else:
+            assert scores[name] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_executor_answers_97_per_cent_on_true_graphs(commands, samples):
+    right = total = 0
+    for name in ("gqa-execution", "gqa-execution-edgeless"):
+        run = commands.evaluate("method=symbolic", "programs=gold", "scenes=gold", f"data.root={samples / name}")
+        scores = commands.read(run, "metrics.json")
+        right, total = right + scores["accuracy"] * scores["questions"], total + scores["questions"]
+    assert total == 500
+    assert right / total >= 97
