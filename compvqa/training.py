@@ -26,12 +26,16 @@ def train_model(config: DictConfig) -> Path:
     executor = make_executor(config)
     seed_everything(config.seed, workers=True, verbose=False)
     model = build(config.model, data=data, executor=executor)
-    parsed = parse_programs(config, data, executor, [TRAIN, data.split]) if Needs.PROGRAM in model.needs else None
-    data.serve(
-        model.needs, model.collate, training_needs=model.training_needs, programs=parsed, scenes=config.get("scenes")
-    )
+    shortfall = max(config.get("min_questions", 0) - len(data.questions(TRAIN)), 0)
+    training_needs = Needs.PROGRAM | Needs.SCENE if shortfall else model.training_needs
+    uses_programs = "programs" in config and Needs.PROGRAM in model.needs | training_needs
+    parsed = parse_programs(config, data, executor, [TRAIN, data.split]) if uses_programs else None
+    data.serve(model.needs, model.collate, training_needs=training_needs, programs=parsed, scenes=config.get("scenes"))
+    if shortfall:
+        log.info("The training set is small, so its questions are also asked about other training images.")
+        log.info("Added %d questions, answered by the symbolic executor.", data.add_practice(executor, shortfall))
     is_parser = isinstance(model, ProgramParser)
-    scorer = Scorer(data, answers=not is_parser, programs=is_parser or parsed is not None)
+    scorer = Scorer(data, answers=not is_parser, programs=is_parser or (bool(parsed) and Needs.PROGRAM in model.needs))
 
     with open_run(config, "train", model, data) as (run, loggers):
         checkpoint = run.folder / CHECKPOINT

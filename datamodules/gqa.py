@@ -2,7 +2,9 @@
 
 import random
 from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,13 @@ from torch.utils.data import DataLoader
 
 from datamodules.cache import fingerprint
 from datamodules.gqa_files import read_choices, read_questions, read_scenes
+from datamodules.practice import practice_questions
 from datamodules.region_files import find_region_files
 from datamodules.region_scenes import RegionScenes
 from datamodules.region_store import RegionStore
 from datamodules.samples import Samples
 from vqa_core.errors import InputError, did_you_mean, require_choice, some_of
+from vqa_core.executor import Executor
 from vqa_core.photos import find_photos
 from vqa_core.program import Program
 from vqa_core.question import Choices, Needs, Question, Sample
@@ -105,7 +109,14 @@ class GQADataModule(LightningDataModule):
         self._collate = collate
         self._evaluated_samples = self._load(self.split, needs, programs, scenes)
         if training_needs is not None:
-            self._training_samples = self._load(TRAIN, needs | training_needs, None, scenes, training=True)
+            self._training_samples = self._load(TRAIN, needs | training_needs, programs, scenes, training=True)
+
+    def add_practice(self, executor: Executor, count: int) -> int:
+        """Adds up to `count` practice questions to the training set, which must have programs and scenes."""
+        real = self._training_samples
+        made = list(islice(practice_questions(real, executor, random.Random(self.seed)), count))
+        self._training_samples = replace(real, questions=[*real.questions, *made])
+        return len(made)
 
     def _load(
         self, split: str, needs: Needs, programs: Mapping[str, Program] | None, scenes: str, training: bool = False

@@ -14,17 +14,23 @@ from vqa_core.executor import Executor
 from vqa_core.question import Sample
 from vqa_core.record import Record, Status
 from vqa_core.region_scenes import match_regions
+from vqa_core.scene import Regions
 
-Selections = list[list[int]]
+Reasoning = tuple[Record, list[list[int]], tuple[str, ...]]
+"""The executor's Record, the regions that each step selected, and the program's options."""
 KEPT_EXECUTIONS = 50_000
 
 
 class LxmertBatch(NamedTuple):
-    """`records` are the symbolic executor's, which LXMERT's answers complete."""
+    """`records` are the symbolic executor's, which LXMERT's answers complete.
+
+    Training has `targets` [B]. Otherwise `allowed` [B, answers] marks what each program can return.
+    """
 
     inputs: PackedBatch
-    targets: Tensor | None
     records: tuple[Record, ...]
+    targets: Tensor | None = None
+    allowed: Tensor | None = None
 
 
 @dataclass
@@ -35,24 +41,37 @@ class LxmertCollator:
     max_tokens: int
     answer_ids: dict[str, int]
     executor: Executor | None
+    feature_dropout: float = 0.0
     shuffle_selections: bool = False
 
     def __post_init__(self) -> None:
-        self._executions: dict[tuple[str, str], tuple[Record, Selections]] = {}
+        self._executions: dict[tuple[str, str], Reasoning] = {}
 
     def __call__(self, samples: list[Sample]) -> LxmertBatch:
         tokens = [self.tokenizer.encode(sample.text).ids for sample in samples]
         for sample, ids in zip(samples, tokens, strict=True):
             if len(ids) > self.max_tokens:
                 raise InputError(f"Question {sample.id} has {len(ids)} word pieces; LXMERT reads {self.max_tokens}.")
-        records, selections = zip(*map(self._execute, samples), strict=True)
-        answers = [self.answer_ids[sample.answer] for sample in samples if sample.answer is not None]
-        inputs = pack(tokens, [sample.regions for sample in samples if sample.regions], selections)
-        return LxmertBatch(inputs, torch.tensor(answers) if answers else None, records)
+        records, selections, options = zip(*map(self._execute, samples), strict=True)
+        inputs = pack(tokens, [self._regions(sample) for sample in samples], selections)
+        if targets := [self.answer_ids[sample.answer] for sample in samples if sample.answer is not None]:
+            return LxmertBatch(inputs, records, targets=torch.tensor(targets))
+        allowed = torch.zeros(len(samples), len(self.answer_ids), dtype=torch.bool)
+        for row, answers in zip(allowed, options, strict=True):
+            row[[self.answer_ids[answer] for answer in answers if answer in self.answer_ids] or slice(None)] = True
+        return LxmertBatch(inputs, records, allowed=allowed)
 
-    def _execute(self, sample: Sample) -> tuple[Record, Selections]:
+    def _regions(self, sample: Sample) -> Regions:
+        """In training, when samples have answers, some features are dropped from all of an image's regions."""
+        assert sample.regions is not None
+        if sample.answer is None or not self.feature_dropout:
+            return sample.regions
+        kept = torch.nn.functional.dropout(torch.ones(sample.regions.features.shape[1]), self.feature_dropout)
+        return Regions(sample.regions.boxes, sample.regions.features * kept.numpy())
+
+    def _execute(self, sample: Sample) -> Reasoning:
         if self.executor is None:
-            return Record(sample.id, None, Status.OK), []
+            return Record(sample.id, None, Status.OK), [], ()
         assert sample.scene is not None and sample.regions is not None
         if known := self._executions.get((sample.id, sample.image_id)):
             return known
@@ -62,7 +81,7 @@ class LxmertCollator:
         if self.shuffle_selections:
             rng = random.Random(sample.id)
             selections = [rng.sample(range(len(boxes)), len(found)) for found in selections]
-        result = Record(sample.id, run.answer, run.status, sample.program, run.trace), selections
+        result = Record(sample.id, run.answer, run.status, sample.program, run.trace), selections, run.options
         if sample.answer is not None and len(self._executions) < KEPT_EXECUTIONS:  # for the later epochs
             self._executions[sample.id, sample.image_id] = result
         return result

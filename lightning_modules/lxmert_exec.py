@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from msgspec.structs import replace
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -32,6 +33,9 @@ class LxmertExec(TrainedStage):
         word_pieces: list[str],
         answers: list[str],
         extractor: str,
+        feature_dropout: float,
+        label_smoothing: float,
+        restrict_answers: bool,
         lr: float,
         weight_decay: float,
         executor: Executor,
@@ -49,6 +53,7 @@ class LxmertExec(TrainedStage):
             max_tokens=architecture.max_position_embeddings,
             answer_ids={answer: index for index, answer in enumerate(answers)},
             executor=None if is_plain else executor,
+            feature_dropout=feature_dropout,
             shuffle_selections=shuffle_selections,
         )
 
@@ -97,9 +102,16 @@ class LxmertExec(TrainedStage):
 
     @classmethod
     def for_evaluation(
-        cls, checkpoint: Path, data: GQADataModule, executor: Executor, shuffle_selections: bool
+        cls,
+        checkpoint: Path,
+        data: GQADataModule,
+        executor: Executor,
+        shuffle_selections: bool,
+        restrict_answers: bool | None,
     ) -> Self:
         module = cls.load(checkpoint, executor=executor, shuffle_selections=shuffle_selections)
+        if restrict_answers is not None:
+            module.hparams["restrict_answers"] = restrict_answers
         if (trained_on := module.hparams["extractor"]) != data.store.extractor:
             raise InputError(
                 f"{checkpoint} was trained on other region features ({trained_on}) than {data.root} has "
@@ -109,12 +121,15 @@ class LxmertExec(TrainedStage):
 
     def training_step(self, batch: LxmertBatch) -> Tensor:
         assert batch.targets is not None
-        loss = cross_entropy(self.model(batch.inputs), batch.targets)
+        loss = cross_entropy(self.model(batch.inputs), batch.targets, label_smoothing=self.hparams["label_smoothing"])
         self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.records))
         return loss
 
     def predict_step(self, batch: LxmertBatch) -> list[Record]:
-        chances, best = self.model(batch.inputs).float().softmax(-1).max(-1)
+        scores = self.model(batch.inputs).float()
+        if self.hparams["restrict_answers"] and batch.allowed is not None:
+            scores = scores.masked_fill(~batch.allowed, -torch.inf)
+        chances, best = scores.softmax(-1).max(-1)
         records = []
         for record, chance, index in zip(batch.records, chances.tolist(), best.tolist(), strict=True):
             reading = TraceStep("LXMERT", f"{self.answers[index]} ({chance:.2f})")

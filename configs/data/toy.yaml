@@ -7,6 +7,12 @@ defaults:
 dataset: toy
 llm_method_limit: 16  # an LLM needs seconds for each question, so by default it gets a sample
 
+size:
+  lxmert_exec:  # there are images enough to do without dropout
+    feature_dropout: 0.0
+    architecture:
+      hidden_dropout_prob: 0.0
+
 data:
   root:
     _target_: datamodules.toy.toy_root

@@ -9,3 +9,4 @@ lexicon: null
 method:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_evaluation
   shuffle_selections: false  # a control: each step gets as many regions, drawn at random
+  restrict_answers: null  # true or false; by default, as in training

@@ -17,7 +17,7 @@ method:
       max_calls: 20
     queries: 3   # N: the question and its rephrasings
     programs: 3  # M: programs for each query
-    temperature: 0.7
+    temperature: 0.5
     max_code_tokens: 160
     seed: ${seed}
 

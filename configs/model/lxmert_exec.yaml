@@ -6,6 +6,8 @@ recurrence: paper  # or `gated`, or `none` for plain LXMERT
 programs: gold
 scenes: regions
 lexicon: null
+# A smaller training set is topped up with practice questions, which the symbolic executor answers.
+min_questions: ${size.lxmert_exec.min_questions}
 
 model:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_data
@@ -13,5 +15,8 @@ model:
   pretrained: ${size.lxmert_exec.pretrained}
   pretrained_answers: null  # LXMERT's all_ans.json, to start from its answer head
   architecture: ${size.lxmert_exec.architecture}
+  feature_dropout: ${size.lxmert_exec.feature_dropout}
+  label_smoothing: ${size.lxmert_exec.label_smoothing}
+  restrict_answers: ${size.lxmert_exec.restrict_answers}  # to what the program can return
   lr: ${size.lxmert_exec.lr}
   weight_decay: 0.01

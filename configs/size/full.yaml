@@ -8,6 +8,10 @@ program_parser:
 lxmert_exec:
   pretrained: unc-nlp/lxmert-base-uncased
   architecture: {}
+  min_questions: 0
+  feature_dropout: 0.0
+  label_smoothing: 0.0
+  restrict_answers: false
   epochs: 4
   batch_size: 32
   lr: 1.0e-5

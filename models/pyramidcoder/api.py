@@ -35,9 +35,7 @@ class Photo:
         self.image, self.answerer, self.detector = image, answerer, detector
         self.whole = View(region=(0, 0, *image.size))
         self._see = cache(lambda model, region: model.see(image.crop(region)))
-        self.ask: Callable[..., Any] = cache(
-            lambda model, region, text: model.ask(self._see(model, region), text)
-        )
+        self.ask: Callable[..., Any] = cache(lambda model, region, text: model.ask(self._see(model, region), text))
 
     def clip(self, box: Box) -> tuple[int, int, int, int]:
         """The box inside the photo, widened where it is too small or too thin for the models to read."""

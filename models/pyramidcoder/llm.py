@@ -56,7 +56,7 @@ class LocalLLM:
         return self.model(
             tokens,
             position_ids=rows.start + (rows.is_token.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
-            past_key_values=rows.cache,
+            cache=rows.cache,
             logits_to_keep=keep,
             shared_prefix=rows.prefix,
             visible=(rows.is_token[:, None] & (places <= new)) | (places == new),

@@ -44,4 +44,4 @@ def parser_run(commands):
 
 @pytest.fixture(scope="session")
 def lxmert_run(commands):
-    return commands.train("model=lxmert_exec", "epochs=2")
+    return commands.train("model=lxmert_exec", "epochs=2", "min_questions=0")

@@ -101,7 +101,7 @@ def test_no_answer_changes_with_ids_absence_marks_or_option_order(commands, lxme
 def test_lxmert_learns_to_look_at_unseen_images(commands, tmp_path):
     write_toy_set(tmp_path, train_images=400, val_images=40, seed=2)
     data = [f"data.root={tmp_path}", "batch_size=32"]
-    run = commands.train("model=lxmert_exec", "epochs=4", *data)
+    run = commands.train("model=lxmert_exec", "epochs=4", "min_questions=0", "model.feature_dropout=0", *data)
 
     def accuracy(*control):
         evaluated = commands.evaluate("method=lxmert_exec", f"checkpoint={run}", "programs=gold", *data, *control)
@@ -127,7 +127,7 @@ def test_plain_lxmert_needs_no_programs_and_starts_from_pretrained_weights(comma
 
 
 def test_an_interrupted_training_goes_on_and_a_finished_run_is_kept(commands, tmp_path, monkeypatch):
-    options = ["model=lxmert_exec", "epochs=2", "limit=20", f"out={tmp_path}"]
+    options = ["model=lxmert_exec", "epochs=2", "limit=20", "min_questions=0", f"out={tmp_path}"]
     step, epochs_seen = LxmertExec.training_step, []
 
     def fail_once(self, batch):
@@ -209,3 +209,13 @@ def test_bad_input_ends_in_one_line_and_leaves_no_run(tmp_path):
     done = run_script(tmp_path, "train.py", "model=lxmert_exec", "data=gqa", "data.root=nowhere")
     assert (done.returncode, done.stderr.count("\n"), list(tmp_path.iterdir())) == (1, 1, [])
     assert "data.root=nowhere is not a folder" in done.stderr
+
+
+def test_restricted_answers_are_among_the_programs_options(commands, lxmert_run):
+    def strays(restrict):
+        options = [f"checkpoint={lxmert_run}", "programs=gold", f"method.restrict_answers={restrict}"]
+        records = commands.read(commands.evaluate("method=lxmert_exec", *options), "records.jsonl")
+        choices = [record for record in records if record["program"][-1]["operation"].startswith("choose")]
+        return sum(record["answer"] not in record["program"][-1]["argument"].split("|") for record in choices)
+
+    assert strays(True) == 0 < strays(False)

@@ -9,7 +9,9 @@ from datamodules.gqa import GQADataModule
 from datamodules.gqa_files import read_questions, read_scenes
 from datamodules.region_files import read_region_files
 from vqa_core.errors import InputError
+from vqa_core.executor import Executor
 from vqa_core.grammar import dependencies
+from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.question import Needs
 
 QUESTIONS = "val_balanced_questions.json"
@@ -174,3 +176,16 @@ def test_inferred_dependencies_are_gqas_own(samples):
     for question in read_questions(path):
         expected = [step["dependencies"] for step in written[question.id]["semantic"]]
         assert list(map(list, dependencies(question.program))) == expected
+
+
+def test_practice_asks_training_questions_about_other_training_images(toy):
+    data, executor = GQADataModule(root=toy), Executor(Lexicon(built_in_entries()))
+    data.serve(Needs.TEXT_ONLY, list, training_needs=Needs.PROGRAM | Needs.SCENE, scenes="gold")
+    assert data.add_practice(executor, 300) == 300
+    real = {question.id: question.image_id for question in data.questions("train")}
+    made = [s for batch in data.train_dataloader() for s in batch if s.image_id != real[s.id]]
+    assert len(made) == 300
+    assert {sample.image_id for sample in made} <= set(real.values())
+    assert all(executor.run(sample.program, sample.scene).answer == sample.answer for sample in made)
+    answers = [sample.answer for sample in made]
+    assert abs(answers.count("yes") - answers.count("no")) <= 3 < answers.count("yes")

@@ -25,12 +25,18 @@ TRUST = 0.2
 
 @dataclass(slots=True)
 class Execution:
-    """`selections` has the indices of the objects found by each `select`, `filter` and `relate`, best first."""
+    """`selections` has the indices of the objects found by each `select`, `filter` and `relate`, best first.
+
+    `support` is how strongly the scene bears the answer out. `options` are all the answers that the program
+    can have, when they are few: yes and no, or those of a `choose` or `common`.
+    """
 
     answer: str | None
     status: Status
     trace: tuple[TraceStep, ...] = ()
     selections: tuple[tuple[int, ...], ...] = ()
+    support: float = 0.0
+    options: tuple[str, ...] = ()
 
 
 class Executor:
@@ -75,7 +81,9 @@ class Executor:
         answer = self._decide(program, scores, evidence.doubt)
         if answer != best:
             trace.append(TraceStep("weigh with the answer prior", answer or "no answer"))
-        return Execution(answer, status, tuple(trace), tuple(selections))
+        is_open = step.family == "query" or (step.family == "choose" and not step.has_argument)
+        options = () if is_open else tuple(scores)
+        return Execution(answer, status, tuple(trace), tuple(selections), scores.get(answer or "", 0.0), options)
 
     def _decide(self, program: Program, scores: Scores, doubt: float) -> str | None:
         """The prior counts as much as the scene is in doubt, and alone when the scene says nothing."""
