@@ -44,4 +44,5 @@ def _run(name: str, command: Callable[[DictConfig], Path]) -> None:
         else:
             command(compose_config(name, arguments))
     except InputError as error:
-        sys.exit(f"Error: {error}")
+        # A data loader's worker sends its traceback along, before the message.
+        sys.exit(f"Error: {str(error).rpartition('InputError: ')[2].strip()}")

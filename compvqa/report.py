@@ -39,11 +39,13 @@ def _thumbnail(number: int, path: Path) -> Thumbnail | None:
     return Thumbnail(number, *photo.size, base64.b64encode(buffer.getvalue()).decode())
 
 
-def _caveats(description: dict[str, Any]) -> list[str]:
+def _caveats(description: dict[str, Any], scores: dict[str, Any]) -> list[str]:
     config = description["config"]
+    typed = sum(count for _, count in (scores.get("by_structural_type") or {}).values())
     facts = {
         "The data is the toy set, so these are not GQA figures.": description["toy"],
         "Only a sample of the split was evaluated.": description["partial"],
+        f"Only {typed} questions have a type; scores by type cover those.": 0 < typed < scores["questions"],
         "Programs came from the data set, with their leaks removed.": description["gold_programs"],
         "Scene graphs came from the data set.": description["gold_scenes"],
         "Region features were shuffled between images.": config["data"]["shuffle_features"],
@@ -60,7 +62,7 @@ def write_report(run: Run, scores: dict[str, Any], records: Sequence[Record], da
     templates = Environment(loader=PackageLoader("compvqa", "templates"), autoescape=True, trim_blocks=True)
     page = templates.get_template("report.html").render(
         run=run.description,
-        caveats=_caveats(run.description),
+        caveats=_caveats(run.description, scores),
         scores=scores,
         examples=list(zip(questions, shown, strict=True)),
         total=len(records),

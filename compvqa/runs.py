@@ -11,12 +11,13 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from compvqa import __version__
 from vqa_core.errors import InputError
 from vqa_core.files import read_json
 
 FORMAT = 1
 CHECKPOINT, RECORDS, DESCRIPTION = "model.ckpt", "records.jsonl", "run.json"
-_LIBRARIES = ("compvqa", "torch", "pytorch-lightning", "transformers")
+_LIBRARIES = ("torch", "pytorch-lightning", "transformers")
 log = logging.getLogger(__name__)
 
 
@@ -34,7 +35,8 @@ class Run:
         try:
             folder = _reusable(Path(config.out).expanduser(), settings) if config.out else _new_folder(config, kind)
             run = cls(folder, {"format": FORMAT, "kind": kind, "stage": config.stage, "finished": None})
-            run.update(config=settings, versions={name: version(name) for name in _LIBRARIES}, **facts)
+            versions = {"compvqa": __version__} | {name: version(name) for name in _LIBRARIES}
+            run.update(config=settings, versions=versions, **facts)
         except OSError as error:
             raise InputError(f"Cannot write to {error.filename}: {error.strerror}. Choose another out=.") from None
         return run

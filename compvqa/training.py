@@ -50,6 +50,6 @@ def train_model(config: DictConfig) -> Path:
         if checkpoint.exists():
             log.info("Going on from %s.", checkpoint)
         trainer.fit(model, datamodule=data, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
-        trainer.save_checkpoint(checkpoint, weights_only=True)
         answer_and_score(config, run, model, data, scorer, loggers)
+        trainer.save_checkpoint(checkpoint, weights_only=True)  # a finished run needs no optimiser state
     return run.folder

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader
 
 from datamodules.cache import fingerprint
@@ -50,7 +51,8 @@ class GQADataModule(LightningDataModule):
             raise InputError(f"data.root={root} is not a folder. Give the one that holds GQA's files.")
         require_choice("data.subset", subset, ("balanced", "all"))
         self.split, self.subset, self.limit, self.seed = split, subset, limit, seed
-        self.batch_size, self.workers, self.shuffle_features = batch_size, workers, shuffle_features
+        self.batch_size, self.shuffle_features = batch_size, shuffle_features
+        self.workers = min(workers, suggested_max_num_workers(1))
         self.fingerprints: dict[str, str] = {}
         self._questions: dict[str, list[Question]] = {}
         self._collate: Callable[[list[Sample]], Any] = list

@@ -88,7 +88,7 @@ def _read_keyed(path: Path, schema: type[T], keys: Collection[str] | None = None
 
 
 def _word(text: str | int) -> str:
-    return str(text).strip().lower()
+    return " ".join(str(text).lower().split())
 
 
 def read_questions(path: Path) -> list[Question]:
@@ -100,7 +100,7 @@ def read_questions(path: Path) -> list[Question]:
             Question(
                 id=key,
                 image_id=str(raw.image_id).strip(),
-                text=raw.question.strip(),
+                text=" ".join(raw.question.split()),
                 answer=None if raw.answer is None else _word(raw.answer),
                 program=program or None,
                 is_balanced=raw.is_balanced,

@@ -84,7 +84,7 @@ def _read_tsv(path: Path) -> Iterator[Detections]:
         for number, line in enumerate(lines, 1):
             if line.strip():
                 try:
-                    yield _parse_row(line.strip().split("\t"))
+                    yield _parse_row([field.strip('" ') for field in line.strip().split("\t")])
                 except ValueError as error:
                     raise InputError(
                         f"{path}, line {number}: not a row of region features ({error}). "
@@ -103,7 +103,7 @@ def _parse_row(row: list[str]) -> Detections:
         return np.frombuffer(base64.b64decode(text), dtype).reshape(int(count), columns)
 
     return Detections(
-        image_id.strip(),
+        image_id,
         float(width),
         float(height),
         boxes=decode(boxes, np.float32, 4),

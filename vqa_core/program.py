@@ -45,9 +45,12 @@ Program = tuple[Step, ...]
 
 @lru_cache(maxsize=1 << 16)
 def _tidy_step(operation: str, argument: str) -> Step:
+    family, *qualifier = operation.split() or [""]
+    family = family.lower()
+    if family != "query":  # the names of types keep their case, as in `sportActivity`
+        argument = "?" if family == "exist" else argument.lower()
     fields = (sorted(" ".join(option.split()) for option in field.split("|")) for field in argument.split(","))
-    operation = " ".join(operation.split())
-    return Step(operation, "?" if operation == "exist" else ",".join("|".join(field) for field in fields))
+    return Step(" ".join([family, *qualifier]), ",".join("|".join(field) for field in fields))
 
 
 def read_step(operation: str, argument: str) -> Step:

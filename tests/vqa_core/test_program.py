@@ -24,6 +24,12 @@ def test_leaks_are_removed(operation, written, read):
     assert read_step(operation, written) == Step(operation, read)
 
 
+def test_case_and_spacing_do_not_matter():
+    assert read_step(" Filter  sportActivity", "Performing\xa0Trick") == Step(
+        "filter sportActivity", "performing trick"
+    )
+
+
 @given(programs)
 def test_printing_and_parsing_round_trip(program):
     assert parse_program(format_program(program)) == program
