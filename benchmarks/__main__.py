@@ -4,12 +4,16 @@ import json
 from argparse import ArgumentParser
 from importlib import import_module
 
+import torch
+
 BENCHMARKS = {"lxmert_eval": "benchmarks.lxmert", "lxmert_train": "benchmarks.lxmert"}
 
 parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("name", choices=BENCHMARKS)
 parser.add_argument("--batches", type=int, help="how many different batches to time")
 parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--no-onednn", action="store_true", help="use the same matrix kernels on both sides")
 options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
 name = options.pop("name")
+torch.backends.mkldnn.set_flags(not options.pop("no_onednn"))
 print(json.dumps({"benchmark": name, **getattr(import_module(BENCHMARKS[name]), name)(**options)}))

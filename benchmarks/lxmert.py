@@ -21,7 +21,7 @@ from vqa_core.scene import Regions
 
 BATCH_SIZE, REGIONS, ANSWERS = 32, 36, 1842
 
-# Counted on 3,739 GQA testdev questions with scenes=regions: 11.8 word pieces, 1.9 steps, 3.2 regions a step.
+# Counted on 3,739 GQA testdev questions with scenes=regions: 11.8 word pieces, 1.9 steps, 3.4 regions a step.
 # For each number of selecting steps, how many questions have 6, 7, 8, ... word pieces.
 LENGTHS = {
     1: [7, 80, 163, 231, 183, 71, 87, 37, 15, 12, 15, 19, 11, 3, 4, 1, 0, 1],
@@ -29,7 +29,7 @@ LENGTHS = {
     3: [0, 0, 0, 14, 22, 40, 40, 44, 44, 56, 45, 40, 25, 21, 15, 16, 7, 4, 5, 2],
     4: [0, 0, 0, 2, 19, 11, 15, 14, 11, 11, 5, 6, 5, 3, 1, 0, 0, 0, 1, 1, 1, 0, 1],
 }
-SELECTION_SIZES = {0: 985, 1: 1533, 2: 1345, 3: 992, 4: 581, 5: 333, 6: 293, 7: 185, 8: 898, 36: 50}
+SELECTION_SIZES = {0: 706, 1: 1544, 2: 1393, 3: 1040, 4: 635, 5: 352, 6: 300, 7: 205, 8: 970, 36: 50}
 
 
 class Questions(NamedTuple):

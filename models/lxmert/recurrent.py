@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from transformers import LxmertConfig, LxmertModel
 from transformers.models.lxmert.modeling_lxmert import LxmertVisualAnswerHead
 
+from models.lxmert.kernels import fastest_linear
 from models.lxmert.layers import encode_alone, encode_together
 from models.lxmert.packing import PackedBatch
 
@@ -49,6 +50,12 @@ class RecurrentLxmert(nn.Module):
 
     def forward(self, batch: PackedBatch) -> Tensor:
         """Scores of the answers, [B, answers]."""
+        with fastest_linear(self.nothing_found, self.lxmert.config.hidden_size):
+            state = self._read(batch)
+        return self.answer_head(self.lxmert.pooler(state[batch.first_tokens][:, None]))
+
+    def _read(self, batch: PackedBatch) -> Tensor:
+        """The language state after each question's last pass, [N, H]."""
         encoder = self.lxmert.encoder
         state, table = self._embed_words(batch), self._embed_regions(batch)
         for index, step in enumerate(batch.passes[:1] if self.recurrence == "none" else batch.passes):
@@ -62,4 +69,4 @@ class RecurrentLxmert(nn.Module):
                 table = torch.cat([table.index_copy(0, step.region_rows, regions.to(table))[:-1], table[-1:]])
             read = encode_together(encoder.x_layers, words, step.words, regions, step.regions)
             state = torch.cat([words + self.gate * (read - words) if is_gated else read, state[active:]])
-        return self.answer_head(self.lxmert.pooler(state[batch.first_tokens][:, None]))
+        return state

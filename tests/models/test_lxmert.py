@@ -8,6 +8,7 @@ import transformers
 from lightning_fabric.utilities import move_data_to_device
 
 from benchmarks.stock_lxmert import stock_forward
+from models.lxmert import kernels
 from models.lxmert.packing import pack
 from models.lxmert.pretrained import StockLxmert
 from models.lxmert.recurrent import RECURRENCES, RecurrentLxmert
@@ -42,7 +43,10 @@ def outputs_and_gradients(model, forward):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_outputs_and_gradients_equal_a_loop_over_the_stock_model(seed):
+@pytest.mark.parametrize("onednn", [False, True])
+def test_outputs_and_gradients_equal_a_loop_over_the_stock_model(seed, onednn, monkeypatch):
+    monkeypatch.setattr(kernels, "IS_AMD", onednn)
+    monkeypatch.setattr(kernels, "MIN_WIDTH", 0)
     model, questions = make_model("paper"), draw_questions(seed)
     ours = outputs_and_gradients(model, lambda: model(pack(*questions)))
     stock = outputs_and_gradients(model, lambda: stock_forward(model, *questions))
