@@ -1,5 +1,6 @@
 """Training and running the program parser."""
 
+import logging
 from typing import Any, Self
 
 from torch import Tensor
@@ -15,6 +16,8 @@ from vqa_core.grammar import is_well_typed
 from vqa_core.lexicon import Entries, Lexicon
 from vqa_core.question import Needs, Sample
 from vqa_core.record import Record, Status
+
+log = logging.getLogger(__name__)
 
 
 class ProgramParser(TrainedStage):
@@ -46,13 +49,13 @@ class ProgramParser(TrainedStage):
     def for_data(cls, data: GQADataModule, executor: Executor, *, arguments: str, **options: Any) -> Self:
         require_choice("model.arguments", arguments, ("words", "whole"))
         questions, programs = data.questions(TRAIN), data.gold_programs(TRAIN)
-        if broken := [key for key, program in programs.items() if not is_well_typed(program)]:
-            raise InputError(
-                f"{len(broken)} training programs in {data.root} are outside GQA's grammar ({some_of(broken)}). "
-                "Correct or remove them; see docs/executor.md."
-            )
-        lexicon = Lexicon(executor.lexicon.entries, executor.lexicon.learn(questions))
-        pairs = [question.text for question in questions], list(programs.values())
+        usable = [question for question in questions if is_well_typed(programs[question.id])]
+        if not usable:
+            raise InputError(f"No training program in {data.root} follows GQA's grammar. See docs/executor.md.")
+        if broken := programs.keys() - {question.id for question in usable}:
+            log.warning("Not learning from %d programs outside GQA's grammar (%s).", len(broken), some_of(broken))
+        lexicon = Lexicon(executor.lexicon.entries, executor.lexicon.learn(usable))
+        pairs = [question.text for question in usable], [programs[question.id] for question in usable]
         return cls(
             arguments=arguments,
             vocabularies=(
@@ -65,7 +68,9 @@ class ProgramParser(TrainedStage):
             **options,
         )
 
-    def training_step(self, batch: list[Sample]) -> Tensor:
+    def training_step(self, batch: list[Sample]) -> Tensor | None:
+        if not (batch := [sample for sample in batch if is_well_typed(sample.program)]):
+            return None
         loss = self.parser.loss([sample.text for sample in batch], [sample.program for sample in batch])
         self.log("train/loss", loss, prog_bar=True, batch_size=len(batch))
         return loss

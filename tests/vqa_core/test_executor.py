@@ -108,6 +108,12 @@ def test_what_cannot_be_answered_has_a_status(program, status):
     assert (execution.answer, execution.status) == (None, status)
 
 
+def test_a_test_of_an_absent_object_is_flagged():
+    execution = run("select: zorb -> verify color: red")
+    assert (execution.answer, execution.status) == ("no", Status.UNDECIDABLE)
+    assert run("select: zorb -> select: cup -> different color").status is Status.UNDECIDABLE
+
+
 def test_of_equal_matches_the_larger_is_meant():
     scene = Scene([node("car", (0, 0, 0.1, 0.1), "blue"), node("car", (0.2, 0.2, 0.9, 0.9), "red")])
     assert run("select: car -> query: color", scene).answer == "red"
@@ -147,7 +153,7 @@ def test_any_well_typed_program_runs_on_any_scene(program, scene):
     for each in (scene, Scene([])):
         execution = EXECUTOR.run(program, each)
         assert execution.status in (Status.OK, Status.UNDECIDABLE)
-        assert (execution.answer is None) == (execution.status is Status.UNDECIDABLE)
+        assert execution.answer is not None or execution.status is Status.UNDECIDABLE
         assert [step.action for step in execution.trace] == list(map(str, program))
         assert all(0 <= index < len(each.objects) for found in execution.selections for index in found)
 

@@ -23,7 +23,7 @@ def leading(selection: Selection) -> Selection:
 
 
 def _referents(evidence: Evidence, selection: Selection) -> Selection:
-    """ "The cup" takes for granted that there is a cup, so an incomplete graph's best match is trusted."""
+    """A question takes its subject for granted, so an incomplete graph's best match is trusted."""
     found = leading(selection)
     scale = max([*found.values(), evidence.scene.completeness])
     return {index: weight / scale for index, weight in found.items()}
@@ -113,23 +113,15 @@ def choose(evidence: Evidence, step: Step, selection: Selection, other: Selectio
         return _compare(evidence, step.qualifier, selection, other)
     if step.qualifier == "rel":
         name, relations, role = step.argument.split(",")
-        return {
-            _SHORT_RELATIONS.get(relation, relation): exist(
-                evidence, step, _across(evidence, selection, name, relation, role)
-            )
-            for relation in relations.split("|")
-        }
+        found = {relation: _across(evidence, selection, name, relation, role) for relation in relations.split("|")}
+        return {_SHORT_RELATIONS.get(relation, relation): exist(evidence, step, found[relation]) for relation in found}
     kind = step.qualifier.lower()
-    return {
-        option: max(
-            (
-                weight * evidence.has(index, kind, option) * _salience(evidence, index)
-                for index, weight in selection.items()
-            ),
-            default=0.0,
-        )
-        for option in step.argument.split("|")
-    }
+
+    def support(option: str) -> float:
+        beliefs = (w * evidence.has(index, kind, option) * _salience(evidence, index) for index, w in selection.items())
+        return max(beliefs, default=0.0)
+
+    return {option: support(option) for option in step.argument.split("|")}
 
 
 def _compare(evidence: Evidence, comparative: str, *selections: Selection) -> Scores:

@@ -21,6 +21,7 @@ RARE = 0.01
 """The prior's chance of an answer that it has not met."""
 TRUST = 0.2
 """The prior's exponent on a wholly incomplete scene."""
+_TESTS_OF_GIVEN_OBJECTS = ("verify", "same", "different")
 
 
 @dataclass(slots=True)
@@ -64,9 +65,11 @@ class Executor:
 
         evidence = Evidence(scene, self.matcher)
         values: list[Any] = []
-        trace, selections = [], []
+        trace, selections, lacks_subject = [], [], False
         for step, reads in zip(program, inputs, strict=True):
-            value = OPERATIONS[step.family](evidence, step, *(values[index] for index in reads))
+            arguments = [values[index] for index in reads]
+            lacks_subject |= step.family in _TESTS_OF_GIVEN_OBJECTS and not all(map(leading, arguments))
+            value = OPERATIONS[step.family](evidence, step, *arguments)
             values.append(value)
             output = signature_of(step).output
             if output is Type.OBJECTS:
@@ -77,7 +80,7 @@ class Executor:
                 scores = {"yes": value, "no": 1 - value} if output is Type.TRUTH else value
                 best = _best_answer(scores)
                 trace.append(TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
-        status = Status.OK if _best_answer(scores) else Status.UNDECIDABLE
+        status = Status.OK if best and not lacks_subject else Status.UNDECIDABLE
         answer = self._decide(program, scores, evidence.doubt)
         if answer != best:
             trace.append(TraceStep("weigh with the answer prior", answer or "no answer"))
