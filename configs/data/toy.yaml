@@ -9,6 +9,7 @@ llm_method_limit: 16  # an LLM needs seconds for each question, so by default it
 
 size:
   lxmert_exec:  # there are images enough to do without dropout
+    epochs: 9
     feature_dropout: 0.0
     architecture:
       hidden_dropout_prob: 0.0
