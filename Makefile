@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 
 # Trains and evaluates everything on the toy set. Each command prints where its report is.
 demo: $(INSTALLED)
-	$(BIN)/python train.py model=program_parser epochs=3 limit=4000
+	$(BIN)/python train.py model=program_parser epochs=6 limit=4000
 	$(BIN)/python train.py model=lxmert_exec
 	$(BIN)/python eval.py method=symbolic scenes=gold
 	$(BIN)/python eval.py method=pyramidcoder
