@@ -10,7 +10,6 @@ from compvqa.runs import find_checkpoint
 from compvqa.scoring import Scorer, answer_and_score
 from compvqa.setting import make_executor, open_run
 from compvqa.upstream import parse_programs
-from lightning_modules.program_parser import ProgramParser
 from vqa_core.question import Needs
 
 
@@ -23,8 +22,7 @@ def evaluate_method(config: DictConfig) -> Path:
     method = build(config.method, data=data, executor=executor, checkpoint=checkpoint)
     parsed = parse_programs(config, data, executor, [data.split]) if Needs.PROGRAM in method.needs else None
     data.serve(method.needs, method.collate, programs=parsed, scenes=config.get("scenes"))
-    is_parser = isinstance(method, ProgramParser)
-    scorer = Scorer(data, answers=not is_parser, programs=is_parser or parsed is not None)
+    scorer = Scorer(data, method, parsed_upstream=parsed is not None)
     with open_run(config, "eval", method, data) as (run, loggers):
         answer_and_score(config, run, method, data, scorer, loggers)
     return run.folder

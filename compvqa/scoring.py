@@ -1,6 +1,5 @@
 """From a method's Records to the files of a run folder."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -16,21 +15,23 @@ from compvqa.runs import RECORDS, Run
 from compvqa.tracking import make_trainer
 from datamodules.gqa import GQADataModule
 from datamodules.gqa_files import write_predictions
+from lightning_modules.program_parser import ProgramParser
 from lightning_modules.stage import Stage
 from vqa_core.metrics.gqa import GQAMetrics
 from vqa_core.metrics.programs import ProgramMetrics
+from vqa_core.question import Needs
 from vqa_core.record import Record
-
-log = logging.getLogger(__name__)
 
 
 class Scorer:
     """The metrics that apply to a run: of its answers, of the programs that it parsed, or both."""
 
-    def __init__(self, data: GQADataModule, *, answers: bool, programs: bool) -> None:
-        self.questions, self.scores_answers = data.questions(data.split), answers
-        self.metrics: list[Metric] = [GQAMetrics(self.questions, data.choices())] if answers else []
-        self.metrics += [ProgramMetrics(self.questions)] if programs else []
+    def __init__(self, data: GQADataModule, stage: Stage, *, parsed_upstream: bool) -> None:
+        questions, is_parser = data.questions(data.split), isinstance(stage, ProgramParser)
+        self.scores_answers = not is_parser
+        self.metrics: list[Metric] = [] if is_parser else [GQAMetrics(questions, data.choices())]
+        if is_parser or (parsed_upstream and Needs.PROGRAM in stage.needs):
+            self.metrics.append(ProgramMetrics(questions))
 
     def __call__(self, records: Sequence[Record]) -> dict[str, Any]:
         scores: dict[str, Any] = {"accuracy": None, "questions": len(records)}

@@ -14,7 +14,6 @@ from compvqa.setting import make_executor, open_run
 from compvqa.tracking import make_trainer
 from compvqa.upstream import parse_programs
 from datamodules.gqa import TRAIN
-from lightning_modules.program_parser import ProgramParser
 from vqa_core.question import Needs
 
 log = logging.getLogger(__name__)
@@ -34,8 +33,7 @@ def train_model(config: DictConfig) -> Path:
     if shortfall:
         log.info("The training set is small, so its questions are also asked about other training images.")
         log.info("Added %d questions, answered by the symbolic executor.", data.add_practice(executor, shortfall))
-    is_parser = isinstance(model, ProgramParser)
-    scorer = Scorer(data, answers=not is_parser, programs=is_parser or (bool(parsed) and Needs.PROGRAM in model.needs))
+    scorer = Scorer(data, model, parsed_upstream=parsed is not None)
 
     with open_run(config, "train", model, data) as (run, loggers):
         checkpoint = run.folder / CHECKPOINT

@@ -127,9 +127,10 @@ class GQADataModule(LightningDataModule):
         samples = Samples(questions, with_answers=training)
         if Needs.PROGRAM in needs:
             samples.programs = programs or self.gold_programs(split)
+        if Needs.REGIONS in needs or (Needs.SCENE in needs and scenes == "regions"):
+            _require_images(questions, self.store, f"region features in {self.root}")
         if Needs.REGIONS in needs:
             samples.store = self.store
-            _require_images(questions, self.store, f"region features in {self.root}")
             if self.shuffle_features:
                 samples.feature_donors = self._derange(sorted({question.image_id for question in questions}))
         if Needs.SCENE in needs:
@@ -150,10 +151,9 @@ class GQADataModule(LightningDataModule):
 
     def _scenes(self, split: str, source: str) -> Mapping[str, Scene] | RegionScenes:
         require_choice("scenes", source, ("gold", "regions"))
-        questions = self.questions(split)
         if source == "regions":
-            _require_images(questions, self.store, f"region features in {self.root}")
             return RegionScenes(self.store, self.root)
+        questions = self.questions(split)
         path = self._file(f"{split}_sceneGraphs.json", "sceneGraphs.zip (which covers train and val only)")
         scenes = read_scenes(path, {question.image_id for question in questions})
         _require_images(questions, scenes, f"scene graph in {path}")
