@@ -7,9 +7,11 @@ from pytorch_lightning import seed_everything
 
 from compvqa.config import build
 from compvqa.runs import find_checkpoint
-from compvqa.scoring import Scorer, answer_and_score
+from compvqa.scene_parsing import SceneParsing, require_extractor
+from compvqa.scoring import answer_and_score
 from compvqa.setting import make_executor, open_run
-from compvqa.upstream import parse_programs
+from compvqa.upstream import Upstream
+from lightning_modules.scene_parser import SceneParser
 from vqa_core.question import Needs
 
 
@@ -20,9 +22,14 @@ def evaluate_method(config: DictConfig) -> Path:
     executor = make_executor(config)
     checkpoint = find_checkpoint(config, "checkpoint", config.stage, data.root) if "checkpoint" in config else None
     method = build(config.method, data=data, executor=executor, checkpoint=checkpoint)
-    parsed = parse_programs(config, data, executor, [data.split]) if Needs.PROGRAM in method.needs else None
-    data.serve(method.needs, method.collate, programs=parsed, scenes=config.get("scenes"))
-    scorer = Scorer(data, method, parsed_upstream=parsed is not None)
+    if isinstance(method, SceneParser):
+        data.collate, data.served = method.collate, {False: SceneParsing(config, data, method).images(data.split)}
+    else:
+        Upstream(config, data, executor).connect(method.needs, method.hparams.get("extractor", ""))
+        data.serve(method.needs, method.collate)
+        if Needs.REGIONS in method.needs:
+            require_extractor(str(checkpoint), method.hparams["extractor"], data.served[False].store)
     with open_run(config, "eval", method, data) as (run, loggers):
-        answer_and_score(config, run, method, data, scorer, loggers)
+        answer_and_score(config, run, method, data, loggers)
+        run.finish()
     return run.folder

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader
 
 from compvqa.runs import Run
-from datamodules.gqa import GQADataModule
+from datamodules.base import QuestionData
 from vqa_core.errors import InputError
 from vqa_core.photos import open_photo
 from vqa_core.record import Record
@@ -45,16 +45,16 @@ def _caveats(description: dict[str, Any], scores: dict[str, Any]) -> list[str]:
     facts = {
         "The data is the toy set, so these are not GQA figures.": description["toy"],
         "Only a sample of the split was evaluated.": description["partial"],
-        f"Only {typed} questions have a type; scores by type cover those.": 0 < typed < scores["questions"],
+        f"Only {typed} questions have a type; scores by type cover those.": 0 < typed < (scores["questions"] or 0),
         "Programs came from the data set, with their leaks removed.": description["gold_programs"],
         "Scene graphs came from the data set.": description["gold_scenes"],
-        "Region features were shuffled between images.": config["data"]["shuffle_features"],
+        "Region features were shuffled between images.": config["data"].get("shuffle_features"),
         "Selections were replaced by random regions.": config.get("method", {}).get("shuffle_selections"),
     }
     return [text for text, holds in facts.items() if holds]
 
 
-def write_report(run: Run, scores: dict[str, Any], records: Sequence[Record], data: GQADataModule) -> Path:
+def write_report(run: Run, scores: dict[str, Any], records: Sequence[Record], data: QuestionData) -> Path:
     shown = random.Random(0).sample(records, min(SHOWN_QUESTIONS, len(records)))
     by_id = {question.id: question for question in data.questions(data.split)}
     questions = [by_id[record.question_id] for record in shown]
@@ -66,7 +66,9 @@ def write_report(run: Run, scores: dict[str, Any], records: Sequence[Record], da
         scores=scores,
         examples=list(zip(questions, shown, strict=True)),
         total=len(records),
-        thumbnails={key: found for number, (key, path) in enumerate(photos) if (found := _thumbnail(number, path))},
+        thumbnails={
+            key: found for number, (key, (path, *_)) in enumerate(photos) if (found := _thumbnail(number, path))
+        },
     )
     path = run.folder / "report.html"
     path.write_text(page, encoding="utf-8")

@@ -12,11 +12,12 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from compvqa import __version__
-from vqa_core.errors import InputError
+from vqa_core.errors import InputError, did_you_mean
 from vqa_core.files import read_json
 
 FORMAT = 1
 CHECKPOINT, RECORDS, DESCRIPTION = "model.ckpt", "records.jsonl", "run.json"
+_KEYWORDS = {"programs": ("gold", "newest"), "scenes": ("gold", "regions", "newest"), "regions": ("file", "newest")}
 _LIBRARIES = ("torch", "pytorch-lightning", "transformers")
 log = logging.getLogger(__name__)
 
@@ -68,37 +69,48 @@ def _reusable(folder: Path, settings: Any) -> Path:
     earlier = read_json(folder / DESCRIPTION, dict[str, Any]) if (folder / DESCRIPTION).exists() else {}
     if earlier.get("finished"):
         raise InputError(f"{folder} holds a finished run. Choose another out=, or delete it.")
-    has_results = any((folder / name).exists() for name in (CHECKPOINT, RECORDS, "metrics.json", "predictions.json"))
+    has_results = any(any(folder.glob(name)) for name in ("*.ckpt", RECORDS, "metrics.json", "predictions.*"))
     if has_results and earlier.get("config") != settings:
         raise InputError(f"{folder} holds results from other options. Choose another out=, or delete it.")
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
-def find_checkpoint(config: DictConfig, option: str, stage: str, data_root: Path) -> Path:
+def is_unnamed(value: str | None) -> bool:
+    return value in (None, "newest")
+
+
+def find_checkpoint(config: DictConfig, option: str, stage: str, data_root: Path | None, **wanted: str) -> Path:
     """The checkpoint that an option names. Left unnamed, it is the newest of that stage on the same data."""
-    if config[option] is None:
-        config[option] = str(_newest_run(config, option, stage, data_root))
-        log.info("Using %s=%s, the newest %s run on this data.", option, config[option], stage)
+    if is_unnamed(config[option]):
+        wanted |= {"data_root": str(data_root.resolve())} if data_root else {}
+        if not (run := newest_run(config, stage=stage, **wanted)):
+            which = "on this data" if "data_root" in wanted else "with the regions that this model was trained on"
+            gold = f", or {option}=gold" if option in ("programs", "scenes") else ""
+            raise InputError(
+                f"{config.runs}/ has no finished {stage} run {which}. Name one with {option}=RUN{gold}, or make one:\n"
+                f"  {training_command(config, stage)}"
+            )
+        config[option] = str(run)
+        log.info("Using %s=%s, the newest %s run that fits.", option, run, stage)
     path = Path(config[option]).expanduser()
     checkpoint = path / CHECKPOINT if path.is_dir() else path
     if not checkpoint.is_file():
-        raise InputError(f"{option}={path} holds no checkpoint. Give a run folder made by train.py model={stage}.")
+        hint = did_you_mean(config[option], _KEYWORDS.get(option, ()))
+        raise InputError(f"{option}={path} holds no checkpoint.{hint} Give a run folder of train.py model={stage}.")
     return checkpoint
 
 
-def _newest_run(config: DictConfig, option: str, stage: str, data_root: Path) -> Path:
-    wanted = {"kind": "train", "stage": stage, "data_root": str(data_root.resolve())}
+def newest_run(config: DictConfig, **wanted: str) -> Path | None:
+    """The training run that finished last, of those whose description has these facts."""
     finished = []
     for path in Path(config.runs).expanduser().glob(f"*/{DESCRIPTION}"):
         description = read_json(path, dict[str, Any])
-        if description.get("finished") and wanted.items() <= description.items():
+        if description.get("finished") and (wanted | {"kind": "train"}).items() <= description.items():
             finished.append((description["finished"], path.parent))
-    if not finished:
-        data = "" if config.dataset == "toy" else f" data={config.dataset} data.root={config.data.root}"
-        gold = ", or programs=gold" if option == "programs" else ""
-        raise InputError(
-            f"{config.runs}/ has no finished {stage} run on this data. Name one with {option}=RUN{gold}, or make one:\n"
-            f"  python train.py model={stage}{data}"
-        )
-    return max(finished)[1]
+    return max(finished)[1] if finished else None
+
+
+def training_command(config: DictConfig, stage: str) -> str:
+    data = "" if config.dataset == "toy" else f" data={config.dataset} data.root={config.data.root}"
+    return f"python train.py model={stage}{data}"

@@ -8,37 +8,36 @@ import msgspec
 from omegaconf import DictConfig
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
-from torchmetrics import Metric
 
 from compvqa.report import write_report
 from compvqa.runs import RECORDS, Run
 from compvqa.tracking import make_trainer
-from datamodules.gqa import GQADataModule
-from datamodules.gqa_files import write_predictions
+from datamodules.base import QuestionData
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.stage import Stage
-from vqa_core.metrics.gqa import GQAMetrics
 from vqa_core.metrics.programs import ProgramMetrics
 from vqa_core.question import Needs
 from vqa_core.record import Record
+
+_WATCHED = ("accuracy", "function_accuracy", "predcls_recall@100", "sgdet_recall@50")
 
 
 class Scorer:
     """The metrics that apply to a run: of its answers, of the programs that it parsed, or both."""
 
-    def __init__(self, data: GQADataModule, stage: Stage, *, parsed_upstream: bool) -> None:
-        questions, is_parser = data.questions(data.split), isinstance(stage, ProgramParser)
-        self.scores_answers = not is_parser
-        self.metrics: list[Metric] = [] if is_parser else [GQAMetrics(questions, data.choices())]
-        if is_parser or (parsed_upstream and Needs.PROGRAM in stage.needs):
-            self.metrics.append(ProgramMetrics(questions))
+    def __init__(self, config: DictConfig, data: QuestionData, stage: Stage) -> None:
+        self.data, self.is_parser = data, isinstance(stage, ProgramParser)
+        has_parsed = self.is_parser or (Needs.PROGRAM in stage.needs and config.programs != "gold")
+        self.programs = ProgramMetrics(data.questions(data.split), sync_on_compute=False) if has_parsed else None
 
     def __call__(self, records: Sequence[Record]) -> dict[str, Any]:
         scores: dict[str, Any] = {"accuracy": None, "questions": len(records)}
-        for metric in self.metrics:
-            metric.reset()
-            metric.update(records)
-            scores |= metric.compute()
+        if not self.is_parser:
+            scores |= self.data.score(records)
+        if self.programs is not None:
+            self.programs.reset()
+            self.programs.update(records)
+            scores |= self.programs.compute()
         return scores | {"by_status": dict(Counter(record.status.value for record in records))}
 
 
@@ -57,7 +56,7 @@ class ValidationScores(Callback):
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         for name, value in headline(self.scorer(self.records)).items():
-            module.log(f"val/{name}", float(value), prog_bar=name in ("accuracy", "function_accuracy"))
+            module.log(f"val/{name}", float(value), prog_bar=name in _WATCHED)
         self.records = []
 
 
@@ -75,23 +74,20 @@ class RecordWriter(Callback):
             file.write(msgspec.json.Encoder().encode_lines(outputs))
 
 
-def answer_and_score(
-    config: DictConfig, run: Run, method: Stage, data: GQADataModule, scorer: Scorer, loggers: list[Logger]
-) -> None:
+def answer_and_score(config: DictConfig, run: Run, method: Stage, data: QuestionData, loggers: list[Logger]) -> None:
     """Runs a method on the evaluated split, and completes the run folder."""
-    writer = RecordWriter(run)
+    writer, scorer = RecordWriter(run), Scorer(config, data, method)
     make_trainer(config, [writer]).predict(method, datamodule=data, return_predictions=False)
     records = writer.records
     scores = scorer(records)
     run.write_json("metrics.json", scores)
-    if scorer.scores_answers:
-        write_predictions(run.folder / "predictions.json", {r.question_id: r.answer or "" for r in records})
+    if not scorer.is_parser:
+        data.write_predictions(run.folder, records)
     run.update(data_fingerprints=data.fingerprints, partial=len(records) < len(data.all_questions(data.split)))
     report = write_report(run, scores, records, data)
-    run.finish()
     for logger in loggers:
         logger.log_metrics(headline(scores))
     for name, value in headline(scores).items():
-        print(f"{name:>22}  {round(value, 2)}")
-    print(f"{'status':>22}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
+        print(f"{name:>32}  {round(value, 2)}")
+    print(f"{'status':>32}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
     print(f"Report: {report}")

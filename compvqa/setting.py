@@ -9,7 +9,7 @@ from pytorch_lightning.loggers import Logger
 
 from compvqa.runs import Run
 from compvqa.tracking import close_loggers, make_loggers
-from datamodules.gqa import GQADataModule
+from datamodules.base import QuestionData
 from lightning_modules.stage import Stage
 from vqa_core.executor import Executor
 from vqa_core.lexicon import Lexicon, built_in_entries, read_entries
@@ -23,7 +23,7 @@ def make_executor(config: DictConfig) -> Executor:
 
 
 @contextmanager
-def open_run(config: DictConfig, kind: str, stage: Stage, data: GQADataModule) -> Iterator[tuple[Run, list[Logger]]]:
+def open_run(config: DictConfig, kind: str, stage: Stage, data: QuestionData) -> Iterator[tuple[Run, list[Logger]]]:
     run = Run.start(
         config,
         kind,

@@ -26,6 +26,7 @@ _ADVICE_THAT_DOES_NOT_APPLY = (
     "exists and is not empty",
     "overridden `transfer_batch_to_device`",
     "LeafSpec",
+    "in eval mode at the start of training",
 )
 
 

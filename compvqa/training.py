@@ -1,53 +1,125 @@
 """`train.py`: fits a model, then evaluates it on the validation split."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from omegaconf import DictConfig
-from pytorch_lightning import seed_everything
+from pytorch_lightning import Callback, LightningModule, Trainer, seed_everything
 from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.loggers import Logger
+from torch.utils.data import DataLoader
 
 from compvqa.config import build
-from compvqa.runs import CHECKPOINT
+from compvqa.runs import CHECKPOINT, Run
+from compvqa.scene_parsing import GRAPHS_PER_BATCH, SceneParsing
 from compvqa.scoring import Scorer, ValidationScores, answer_and_score
 from compvqa.setting import make_executor, open_run
 from compvqa.tracking import make_trainer
-from compvqa.upstream import parse_programs
-from datamodules.gqa import TRAIN
+from compvqa.upstream import Upstream
+from datamodules.base import TRAIN
+from datamodules.gqa import GQADataModule
+from datamodules.gqa_images import GQAImages
+from datamodules.samples import ImageSamples
+from lightning_modules.detector import DetectorTraining
+from lightning_modules.scene_batches import PhotoCollator
+from lightning_modules.scene_parser import SceneParser
+from lightning_modules.stage import TrainedStage
+from vqa_core.errors import InputError
 from vqa_core.question import Needs
 
+DETECTOR_CHECKPOINT = "detector.ckpt"
+CALIBRATION_IMAGES = 512
 log = logging.getLogger(__name__)
 
 
 def train_model(config: DictConfig) -> Path:
     """Returns the run folder. Its model is the last epoch's: nothing is chosen on the validation split."""
     data = build(config.data)
+    if not isinstance(data, GQADataModule):
+        raise InputError("Training needs data=gqa or data=toy.")
+    if isinstance(data, GQAImages):
+        return _train_scene_parser(config, data)
     executor = make_executor(config)
+    upstream = Upstream(config, data, executor)
+    if "regions" in config:
+        upstream.connect(Needs.REGIONS)
     seed_everything(config.seed, workers=True, verbose=False)
     model = build(config.model, data=data, executor=executor)
     shortfall = max(config.get("min_questions", 0) - len(data.questions(TRAIN)), 0)
     training_needs = Needs.PROGRAM | Needs.SCENE if shortfall else model.training_needs
-    uses_programs = "programs" in config and Needs.PROGRAM in model.needs | training_needs
-    parsed = parse_programs(config, data, executor, [TRAIN, data.split]) if uses_programs else None
-    data.serve(model.needs, model.collate, training_needs=training_needs, programs=parsed, scenes=config.get("scenes"))
+    upstream.connect((model.needs | training_needs) & ~Needs.REGIONS)
+    data.serve(model.needs, model.collate, training_needs)
     if shortfall:
         log.info("The training set is small, so its questions are also asked about other training images.")
         log.info("Added %d questions, answered by the symbolic executor.", data.add_practice(executor, shortfall))
-    scorer = Scorer(data, model, parsed_upstream=parsed is not None)
-
     with open_run(config, "train", model, data) as (run, loggers):
-        checkpoint = run.folder / CHECKPOINT
-        saver = ModelCheckpoint(run.folder, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True)
-        trainer = make_trainer(
-            config,
-            [ValidationScores(scorer), saver],
-            logger=loggers,
-            enable_checkpointing=True,
-            max_epochs=config.epochs,
-        )
-        if checkpoint.exists():
-            log.info("Going on from %s.", checkpoint)
-        trainer.fit(model, datamodule=data, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
-        answer_and_score(config, run, model, data, scorer, loggers)
-        trainer.save_checkpoint(checkpoint, weights_only=True)  # a finished run needs no optimiser state
+        seed_everything(config.seed, workers=True, verbose=False)  # whether or not upstream results were cached
+        trainer = _fit_stage(config, run, loggers, model, data, config.epochs)
+        _finish(config, run, loggers, model, data, trainer)
     return run.folder
+
+
+def _train_scene_parser(config: DictConfig, data: GQAImages) -> Path:
+    """First the detector. Then the graph heads, on what the frozen detector found."""
+    seed_everything(config.seed, workers=True, verbose=False)
+    parser: SceneParser = build(config.model, data=data)
+    require_inputs = data.required_photos if parser.detector else data.file_regions
+    inputs: dict[str, Any] = {split: require_inputs(split) for split in (TRAIN, data.split)}
+    with open_run(config, "train", parser, data) as (run, loggers):
+        if parser.detector:
+            settings = config.detector_training
+            training = DetectorTraining(parser.detector, vocabulary=parser.vocabulary, lr=settings.lr)
+            photos = ImageSamples(data.image_ids(TRAIN), inputs[TRAIN], data.truths(TRAIN))
+            collate = PhotoCollator(parser.detector.side, parser.vocabulary)
+            loader = data.loader(photos, collate, settings.batch_size, shuffle=True)
+            checkpoint = run.folder / DETECTOR_CHECKPOINT
+            _fit(config, checkpoint, loggers, training, config.epochs or settings.epochs, [], (loader, None))
+            parser.detector.requires_grad_(False)
+        parsing = SceneParsing(config, data, parser)
+        run.update(extractor=parsing.extractor)
+        data.collate, data.served = parser.collate, {True: parsing.images(TRAIN), False: parsing.images(data.split)}
+        seed_everything(config.seed, workers=True, verbose=False)
+        trainer = _fit_stage(config, run, loggers, parser.train(), data, config.epochs or config.graph_epochs)
+        some = replace(data.served[True], ids=data.served[True].ids[:CALIBRATION_IMAGES])
+        with parsing.running(data.loader(some, parser.collate, GRAPHS_PER_BATCH), "Calibrating") as batches:
+            parser.calibrate(batches)
+        _finish(config, run, loggers, parser, data, trainer)
+        (run.folder / DETECTOR_CHECKPOINT).unlink(missing_ok=True)
+    return run.folder
+
+
+def _fit(
+    config: DictConfig,
+    checkpoint: Path,
+    loggers: list[Logger],
+    module: LightningModule,
+    epochs: int,
+    callbacks: list[Callback],
+    loaders: tuple[DataLoader, DataLoader | None],
+) -> Trainer:
+    """Saves the checkpoint after each epoch, and goes on from it if it is already there."""
+    saver = ModelCheckpoint(
+        checkpoint.parent, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
+    )
+    trainer = make_trainer(config, [*callbacks, saver], logger=loggers, enable_checkpointing=True, max_epochs=epochs)
+    if checkpoint.exists():
+        log.info("Going on from %s.", checkpoint)
+    trainer.fit(module, *loaders, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    return trainer
+
+
+def _fit_stage(
+    config: DictConfig, run: Run, loggers: list[Logger], model: TrainedStage, data: GQADataModule, epochs: int
+) -> Trainer:
+    scores, loaders = ValidationScores(Scorer(config, data, model)), (data.train_dataloader(), data.val_dataloader())
+    return _fit(config, run.folder / CHECKPOINT, loggers, model, epochs, [scores], loaders)
+
+
+def _finish(
+    config: DictConfig, run: Run, loggers: list[Logger], model: TrainedStage, data: GQADataModule, trainer: Trainer
+) -> None:
+    answer_and_score(config, run, model, data, loggers)
+    trainer.save_checkpoint(run.folder / CHECKPOINT, weights_only=True)  # a finished run needs no optimiser state
+    run.finish()

@@ -1,30 +1,84 @@
-"""Where a method's programs come from: the data set, or a trained parser."""
+"""Where a method's programs, scenes and regions come from: the data set, or the stages before it."""
+
+import logging
+from functools import cache, partial
+from pathlib import Path
 
 from omegaconf import DictConfig
-from torch.utils.data import DataLoader
 
-from compvqa.runs import find_checkpoint
+from compvqa.runs import find_checkpoint, is_unnamed, newest_run, training_command
+from compvqa.scene_parsing import SceneParsing
 from compvqa.tracking import make_trainer
+from datamodules.base import QuestionData
 from datamodules.gqa import GQADataModule
+from datamodules.region_files import has_labelled_regions, has_region_files
 from datamodules.samples import Samples
 from lightning_modules.program_parser import ProgramParser
+from lightning_modules.scene_parser import OWN_REGIONS, SceneParser
 from vqa_core.executor import Executor
 from vqa_core.program import Program
+from vqa_core.question import Needs
 
 BATCH_SIZE = 256
+log = logging.getLogger(__name__)
 
 
-def parse_programs(
-    config: DictConfig, data: GQADataModule, executor: Executor, splits: list[str]
-) -> dict[str, Program] | None:
-    """The programs of `programs=RUN` by question id, or None for `programs=gold`.
+class Upstream:
+    """Points the data at the sources that `programs`, `scenes` and `regions` name, and notes them in the config."""
 
-    The executor is taught what the parser's run learned from its training split.
-    """
-    if config.programs == "gold":
-        return None
-    parser = ProgramParser.load(find_checkpoint(config, "programs", "program_parser", data.root))
-    executor.teach(parser.lexicon, parser.prior)
-    samples = Samples([question for split in splits for question in data.questions(split)], with_answers=False)
-    batches = make_trainer(config, []).predict(parser, DataLoader(samples, BATCH_SIZE, collate_fn=list))
-    return {record.question_id: record.program for records in batches or () for record in records}
+    def __init__(self, config: DictConfig, data: QuestionData, executor: Executor) -> None:
+        self.config, self.data, self.executor = config, data, executor
+        self._parsing = cache(self._load_scene_parser)
+
+    def connect(self, needs: Needs, extractor: str = "") -> None:
+        """`extractor` is that of the regions on which the evaluated model was trained."""
+        if isinstance(self.data, GQADataModule):
+            if Needs.REGIONS in needs:
+                self._connect_regions(self.data, extractor)
+            if Needs.PROGRAM in needs and self.config.get("programs", "gold") != "gold":
+                self._connect_programs(self.data)
+            if Needs.SCENE in needs:
+                self._connect_scenes(self.data)
+
+    def _load_scene_parser(self, data: GQADataModule, checkpoint: Path) -> SceneParsing:
+        return SceneParsing(self.config, data, SceneParser.load(checkpoint))
+
+    def _connect_programs(self, data: GQADataModule) -> None:
+        """The executor is taught what the parser's run learned from its training split."""
+        parser = ProgramParser.load(find_checkpoint(self.config, "programs", "program_parser", data.root))
+        self.executor.teach(parser.lexicon, parser.prior)
+
+        def parse(split: str) -> dict[str, Program]:
+            loader = data.loader(Samples(data.questions(split), with_answers=False), list, BATCH_SIZE)
+            batches = make_trainer(self.config, []).predict(parser, loader)
+            return {record.question_id: record.program for records in batches or () for record in records}
+
+        data.programs_of = parse
+
+    def _connect_regions(self, data: GQADataModule, extractor: str) -> None:
+        config = self.config
+        names_a_parser = config.scenes not in (None, "gold", "regions")
+        if config.regions is None:
+            is_own = extractor.startswith(OWN_REGIONS) if extractor else not has_region_files(data.root)
+            config.regions = (
+                config.scenes if is_own and names_a_parser else "newest" if is_own and extractor else "file"
+            )
+        if config.regions != "file":
+            wanted = {"extractor": extractor} if extractor else {"data_root": str(data.root.resolve())}
+            checkpoint = find_checkpoint(config, "regions", "scene_parser", None, **wanted)
+            data.regions_of = self._parsing(data, checkpoint).regions
+            if is_unnamed(config.scenes):
+                config.scenes = config.regions
+
+    def _connect_scenes(self, data: GQADataModule) -> None:
+        config = self.config
+        has_parser = newest_run(config, stage="scene_parser", data_root=str(data.root.resolve()))
+        if config.scenes is None and not has_parser and has_labelled_regions(data.root):
+            config.scenes = "regions"
+            log.info("Using scenes=regions, since no scene parser has been trained on this data. To make one:")
+            log.info("  %s", training_command(config, "scene_parser"))
+        if config.scenes in ("gold", "regions"):
+            data.scenes_of = data.gold_scenes if config.scenes == "gold" else data.region_scenes
+        else:
+            checkpoint = find_checkpoint(config, "scenes", "scene_parser", data.root)
+            data.scenes_of = partial(self._parsing(data, checkpoint).scenes, checkpoint=checkpoint)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -18,6 +18,7 @@ from vqa_core.scene import Scene, SceneObject
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 Id = str | int
+UNKNOWN_SIZE = (1000, 1000)
 
 
 class _Step(Struct, gc=False):
@@ -116,8 +117,8 @@ def read_questions(path: Path) -> list[Question]:
     return questions
 
 
-def read_scenes(path: Path, image_ids: Collection[str]) -> dict[str, Scene]:
-    """The true scene graphs of some images. An edge to an object that is not there is skipped and counted."""
+def read_scenes(path: Path, image_ids: Collection[str] | None = None) -> dict[str, Scene]:
+    """The true scene graphs of some images, or all. An edge to an object that is not there is skipped and counted."""
     scenes, dangling = {}, 0
     for image_id, graph in _read_keyed(path, _Graph, image_ids).items():
         index = {key: position for position, key in enumerate(graph.objects)}
@@ -137,10 +138,33 @@ def read_scenes(path: Path, image_ids: Collection[str]) -> dict[str, Scene]:
                     node.relations.setdefault(target, {})[_word(relation.name)] = 1.0
             objects.append(node)
         weather = graph.weather.get("name") if isinstance(graph.weather, dict) else graph.weather
-        scenes[image_id] = Scene(objects, {_word(word): 1.0 for word in (graph.location, weather) if word})
+        attributes = {_word(word): 1.0 for word in (graph.location, weather) if word}
+        scenes[image_id] = Scene(objects, attributes, size=(graph.width, graph.height))
     if dangling:
         log.warning("%s: skipped %d relations to objects that are not in their graph.", path, dangling)
     return scenes
+
+
+def write_scenes(path: Path, scenes: Mapping[str, Scene]) -> None:
+    """GQA's scene-graph format, with the confidences in fields of their own."""
+    graphs = {}
+    for image_id, scene in scenes.items():
+        width, height = map(round, scene.size or UNKNOWN_SIZE)
+        objects = {}
+        for index, node in enumerate(scene.objects):
+            x1, y1, x2, y2 = (round(share * side) for share, side in zip(node.box, (width, height) * 2, strict=True))
+            objects[f"{image_id}-{index}"] = {
+                **{"name": node.name, "x": x1, "y": y1, "w": x2 - x1, "h": y2 - y1, "confidence": node.confidence},
+                "attributes": list(node.attributes),
+                "attributeConfidences": list(node.attributes.values()),
+                "relations": [
+                    {"name": name, "object": f"{image_id}-{target}", "confidence": confidence}
+                    for target, relations in node.relations.items()
+                    for name, confidence in relations.items()
+                ],
+            }
+        graphs[image_id] = {"width": width, "height": height, "objects": objects}
+    path.write_bytes(msgspec.json.encode(graphs))
 
 
 def read_choices(path: Path, question_ids: Collection[str]) -> dict[str, Choices]:
@@ -156,5 +180,5 @@ def read_predictions(path: Path) -> dict[str, str]:
     return {key: str(row.prediction) for key, row in zip(ids, rows, strict=True)}
 
 
-def write_predictions(path: Path, answers: dict[str, str]) -> None:
+def write_predictions(path: Path, answers: Mapping[str, str]) -> None:
     path.write_bytes(msgspec.json.encode([_Prediction(key, answer) for key, answer in answers.items()]))

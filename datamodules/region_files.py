@@ -45,6 +45,14 @@ def _near(root: Path, pattern: str) -> list[Path]:
     return sorted([*root.glob(pattern), *root.glob(f"*/{pattern}")])
 
 
+def has_region_files(root: Path) -> bool:
+    return bool(_near(root, "*obj36.tsv") or _near(root, OFFICIAL_INDEX))
+
+
+def has_labelled_regions(root: Path) -> bool:
+    return all(_near(root, pattern) for pattern in ("*obj36.tsv", *LABEL_LISTS))
+
+
 def find_region_files(root: Path) -> list[Path]:
     """LXMERT's TSV files when there are any, since its weights need them. Else the official index and its files."""
     if tables := _near(root, "*obj36.tsv"):
@@ -53,7 +61,7 @@ def find_region_files(root: Path) -> list[Path]:
         return [indexes[0], *sorted(indexes[0].parent.glob("gqa_objects_*.h5"))]
     raise InputError(
         f"{root} has no region features: no *obj36.tsv and no {OFFICIAL_INDEX}. "
-        "Unpack LXMERT's vg_gqa_obj36.zip there (see docs/data.md)."
+        "Unpack LXMERT's vg_gqa_obj36.zip there (see docs/data.md), or use a scene parser's own with regions=RUN."
     )
 
 

@@ -17,7 +17,7 @@ class RegionScenes:
         if not store.has_labels:
             raise InputError(
                 f"scenes=regions needs labelled regions, and the official HDF5 features in {root} have no labels. "
-                "Use scenes=gold, or LXMERT's *obj36.tsv."
+                "Use scenes=gold, a scene parser as scenes=RUN, or LXMERT's *obj36.tsv."
             )
         self.store = store
         lexicon = Lexicon(built_in_entries())

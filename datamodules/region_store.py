@@ -2,18 +2,17 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from datamodules.cache import build_once, fingerprint
 from datamodules.region_files import Detections, read_region_files
+from vqa_core.cache import build_once, fingerprint
 from vqa_core.errors import InputError
 from vqa_core.scene import Regions
 
@@ -22,31 +21,46 @@ _IMAGES_PER_WRITE = 64
 log = logging.getLogger(__name__)
 
 
-def write_store(path: Path, images: Iterable[Detections]) -> None:
-    """All images' regions end to end. Image i has rows `starts[i]` to `starts[i + 1]`."""
-    image_ids, starts = [], [0]
-    images = iter(images)
-    with h5py.File(path, "w") as file:
-        while block := list(islice(images, _IMAGES_PER_WRITE)):
-            width = file["features"].shape[1] if "features" in file else block[0].features.shape[1]
-            for image in block:
-                if image.features.shape[1] != width or not np.isfinite(image.features).all():
-                    raise InputError(
-                        f"Image {image.image_id} does not have {width} finite features a region, as those "
-                        "before it have. Keep one extractor's feature files in the data folder."
-                    )
-                image_ids.append(image.image_id)
-                starts.append(starts[-1] + len(image.boxes))
-            _append(file, "features", [image.features for image in block])
-            _append(
-                file, "boxes", [image.boxes / np.array([image.width, image.height] * 2, np.float32) for image in block]
+class StoreWriter:
+    """Puts all images' regions end to end. Image i has rows `starts[i]` to `starts[i + 1]`."""
+
+    def __init__(self, path: Path, extractor: str | None = None) -> None:
+        self.file = h5py.File(path, "w")
+        self.file.attrs.update({"format": FORMAT} | ({"extractor": extractor} if extractor else {}))
+        self.image_ids: list[str] = []
+        self.starts, self.width = [0], 0
+        self.waiting: list[Detections] = []
+
+    def add(self, image: Detections) -> None:
+        self.width = self.width or image.features.shape[1]
+        if image.features.shape[1] != self.width or not np.isfinite(image.features).all():
+            raise InputError(
+                f"Image {image.image_id} does not have {self.width} finite features a region, as those "
+                "before it have. Keep one extractor's feature files in the data folder."
             )
+        self.image_ids.append(image.image_id)
+        self.starts.append(self.starts[-1] + len(image.boxes))
+        self.waiting.append(image)
+        if len(self.waiting) == _IMAGES_PER_WRITE:
+            self._flush()
+
+    def _flush(self) -> None:
+        block, self.waiting = self.waiting, []
+        if block:
+            _append(self.file, "features", [image.features for image in block])
+            _append(self.file, "boxes", [i.boxes / np.array([i.width, i.height] * 2, np.float32) for i in block])
             if block[0].labels is not None:
-                _append(file, "labels", [image.labels for image in block])
-                _append(file, "scores", [image.scores for image in block])
-        file["image_ids"] = np.array(image_ids, dtype=h5py.string_dtype())
-        file["starts"] = starts
-        file.attrs["format"] = FORMAT
+                _append(self.file, "labels", [image.labels for image in block])
+                _append(self.file, "scores", [image.scores for image in block])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.file:
+            self._flush()
+            self.file["image_ids"] = np.array(self.image_ids, dtype=h5py.string_dtype())
+            self.file["starts"] = self.starts
 
 
 def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
@@ -55,10 +69,12 @@ def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
         width = rows.shape[1]
         file.create_dataset(name, (0, width), rows.dtype, maxshape=(None, width), chunks=(36, width))
     file[name].resize(len(file[name]) + len(rows), axis=0)
-    file[name][-len(rows) :] = rows
+    file[name][len(file[name]) - len(rows) :] = rows
 
 
 class RegionStore:
+    """`extractor` says what made the features, as far as the files tell. Weights fit one kind only."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with h5py.File(path, "r", locking=False) as file:
@@ -66,6 +82,8 @@ class RegionStore:
             self._starts = file["starts"][:]
             self.has_labels = "labels" in file
             self.feature_size = file["features"].shape[1] if "features" in file else 0
+            published = f"{'obj36 TSV' if self.has_labels else 'official HDF5'}, {self.feature_size} wide"
+            self.extractor: str = file.attrs.get("extractor", published)
         self._open_in: tuple[int, dict[str, h5py.Dataset]] | None = None
 
     @classmethod
@@ -73,14 +91,11 @@ class RegionStore:
         def convert(path: Path) -> None:
             size = sum(source.stat().st_size for source in sources) / 1e9
             log.info("Converting %.2f GB of region features, once, into %s", size, path.parents[1])
-            write_store(path, tqdm(read_region_files(sources), desc="Regions", unit=" images", disable=None))
+            with StoreWriter(path) as store:
+                for image in tqdm(read_region_files(sources), desc="Regions", unit=" images", disable=None):
+                    store.add(image)
 
         return cls(build_once(f"regions-v{FORMAT}-{fingerprint(sources)}.h5", convert))
-
-    @property
-    def extractor(self) -> str:
-        """What made the features, as far as the files tell. Weights trained on one kind fail on another."""
-        return f"{'obj36 TSV' if self.has_labels else 'official HDF5'}, {self.feature_size} wide"
 
     def __contains__(self, image_id: object) -> bool:
         return image_id in self._position

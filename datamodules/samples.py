@@ -1,4 +1,4 @@
-"""Questions joined with whatever inputs a method needs."""
+"""Questions, or images, joined with whatever inputs a method needs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +10,10 @@ from torch.utils.data import Dataset
 from datamodules.region_scenes import RegionScenes
 from datamodules.region_store import RegionStore
 from vqa_core.program import Program
-from vqa_core.question import Question, Sample
+from vqa_core.question import ImageSample, Question, Sample
 from vqa_core.scene import Scene
+
+Scenes = Mapping[str, Scene] | RegionScenes
 
 
 @dataclass
@@ -21,9 +23,9 @@ class Samples(Dataset[Sample]):
     questions: Sequence[Question]
     with_answers: bool
     programs: Mapping[str, Program] | None = None
-    scenes: Mapping[str, Scene] | RegionScenes | None = None
+    scenes: Scenes | None = None
     store: RegionStore | None = None
-    photos: Mapping[str, Path] | None = None
+    photos: Mapping[str, tuple[Path, ...]] | None = None
     feature_donors: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -42,5 +44,31 @@ class Samples(Dataset[Sample]):
             if donor := self.feature_donors.get(image_id):
                 regions.features = np.resize(self.store.read("features", donor), regions.features.shape)
         if self.photos is not None:
-            sample.photo = self.photos[image_id]
+            sample.photos = self.photos[image_id]
         return sample
+
+
+@dataclass
+class ImageSamples(Dataset[ImageSample]):
+    """Inputs that are None were not asked for. An image need not have a true graph."""
+
+    ids: Sequence[str]
+    photos: Mapping[str, tuple[Path, ...]] | None = None
+    truths: Mapping[str, Scene] | None = None
+    found: RegionStore | None = None
+    labelled: RegionScenes | None = None
+    annotated: RegionStore | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: int) -> ImageSample:
+        key = self.ids[index]
+        return ImageSample(
+            key,
+            photo=self.photos[key][0] if self.photos and key in self.photos else None,
+            truth=self.truths.get(key) if self.truths else None,
+            found=self.found.regions(key) if self.found else None,
+            labelled=self.labelled[key] if self.labelled else None,
+            annotated=self.annotated.regions(key) if self.annotated else None,
+        )

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import LxmertConfig
 
-from datamodules.gqa import TRAIN, GQADataModule
+from datamodules.base import TRAIN
+from datamodules.gqa import GQADataModule
 from lightning_modules.lxmert_batches import LxmertBatch, LxmertCollator
 from lightning_modules.stage import TrainedStage
 from models.lxmert.pretrained import StockLxmert
@@ -71,7 +72,7 @@ class LxmertExec(TrainedStage):
     ) -> Self:
         """`architecture` changes the defaults of `LxmertConfig`, or those of the pretrained model."""
         require_choice("recurrence", recurrence, RECURRENCES)
-        questions, store = data.questions(TRAIN), data.store
+        questions, store = data.questions(TRAIN), data.regions_of(TRAIN)
         if unanswered := [question.id for question in questions if question.answer is None]:
             raise InputError(f"{len(unanswered)} training questions have no answer ({some_of(unanswered)}).")
         if pretrained_answers and not pretrained:
@@ -104,7 +105,6 @@ class LxmertExec(TrainedStage):
     def for_evaluation(
         cls,
         checkpoint: Path,
-        data: GQADataModule,
         executor: Executor,
         shuffle_selections: bool,
         restrict_answers: bool | None,
@@ -112,11 +112,6 @@ class LxmertExec(TrainedStage):
         module = cls.load(checkpoint, executor=executor, shuffle_selections=shuffle_selections)
         if restrict_answers is not None:
             module.hparams["restrict_answers"] = restrict_answers
-        if (trained_on := module.hparams["extractor"]) != data.store.extractor:
-            raise InputError(
-                f"{checkpoint} was trained on other region features ({trained_on}) than {data.root} has "
-                f"({data.store.extractor}). Evaluate on features of the same kind, or train on these."
-            )
         return module
 
     def training_step(self, batch: LxmertBatch) -> Tensor:

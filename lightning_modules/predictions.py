@@ -3,8 +3,7 @@
 import logging
 from pathlib import Path
 
-from datamodules.gqa import GQADataModule
-from datamodules.gqa_files import read_predictions
+from datamodules.base import QuestionData
 from lightning_modules.stage import Stage
 from vqa_core.errors import InputError, some_of
 from vqa_core.question import Sample
@@ -14,9 +13,9 @@ log = logging.getLogger(__name__)
 
 
 class Predictions(Stage):
-    def __init__(self, data: GQADataModule, file: str) -> None:
+    def __init__(self, data: QuestionData, file: str) -> None:
         super().__init__()
-        self.answers = read_predictions(Path(file).expanduser())
+        self.answers = data.read_predictions(Path(file).expanduser())
         wanted = {question.id for question in data.questions(data.split)}
         if missing := wanted - self.answers.keys():
             raise InputError(

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from datamodules.gqa import TRAIN, GQADataModule
+from datamodules.base import TRAIN
+from datamodules.gqa import GQADataModule
 from lightning_modules.stage import TrainedStage
 from models.program_parser.copying import CopyingParser
 from models.program_parser.whole import WholeArgumentParser

@@ -6,21 +6,32 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 
 from vqa_core.errors import InputError
-from vqa_core.question import Needs, Sample
+from vqa_core.question import Needs
 from vqa_core.record import Record
 
 CHECKPOINT_FORMAT = 1
+WARM_UP = 0.1
+
+
+def rise_and_fall(optimizer: torch.optim.Optimizer, trainer: Trainer) -> OptimizerLRSchedulerConfig:
+    """A linear warm-up of the learning rate, and a linear decay to zero."""
+    total = trainer.estimated_stepping_batches
+    rising = max(total * WARM_UP, 1)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / rising, (total - step) / max(total - rising, 1))
+    )
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
 class Stage(LightningModule):
     """A method: `collate` makes a batch from samples with the inputs in `needs`, and `predict_step` answers it."""
 
     needs = Needs.TEXT_ONLY
-    collate: Callable[[list[Sample]], Any] = list
+    collate: Callable[[list[Any]], Any] = list
 
     def predict_step(self, batch: Any) -> list[Record]:
         raise NotImplementedError
@@ -35,13 +46,11 @@ class TrainedStage(Stage):
     """Its hyperparameters are plain data, `lr` and `weight_decay` among them, and rebuild it without the data set."""
 
     training_needs = Needs.TEXT_ONLY
-    warm_up = 0.1
 
     def validation_step(self, batch: Any) -> dict[str, Any]:
         return {"records": self.predict_step(batch)}
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        """AdamW, with a linear warm-up and a linear decay to zero."""
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         groups = [
             {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.hparams["weight_decay"]},
@@ -49,12 +58,7 @@ class TrainedStage(Stage):
         ]
         # Lightning refuses to clip gradients for a fused optimiser under mixed precision.
         optimizer = torch.optim.AdamW(groups, self.hparams["lr"], fused=self.trainer.precision == "32-true")
-        total = self.trainer.estimated_stepping_batches
-        rising = max(total * self.warm_up, 1)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / rising, (total - step) / max(total - rising, 1))
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return rise_and_fall(optimizer, self.trainer)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["compvqa"] = {"format": CHECKPOINT_FORMAT, "stage": type(self).__name__}

@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_core.scene import Box
-
-LEFT_OF, RIGHT_OF = "to the left of", "to the right of"
+Box = tuple[float, float, float, float]
+"""x1, y1, x2, y2 as shares of the image's width and height."""
+SIDEWAYS = LEFT_OF, RIGHT_OF = "to the left of", "to the right of"
+MIN_IOU = 0.5
+"""From this overlap on, two boxes are on the same object."""
 
 
 def left_of(boxes: NDArray[np.floating]) -> NDArray[np.bool_]:

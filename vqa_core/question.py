@@ -54,4 +54,20 @@ class Sample:
     program: Program = ()
     scene: Scene | None = None
     regions: Regions | None = None
+    photos: tuple[Path, ...] = ()
+
+
+@dataclass(slots=True)
+class ImageSample:
+    """The scene parser's input. Whatever a step does not need is None.
+
+    `found` are a detector's regions, and `labelled` their names when they come from a file. `annotated` has the
+    features at the boxes of `truth`.
+    """
+
+    id: str
     photo: Path | None = None
+    truth: Scene | None = None
+    found: Regions | None = None
+    labelled: Scene | None = None
+    annotated: Regions | None = None

@@ -4,8 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from vqa_core.geometry import Box
 from vqa_core.program import Program
-from vqa_core.scene import Box
+from vqa_core.scene import Scene
 
 
 class Status(StrEnum):
@@ -44,8 +45,26 @@ class Candidate(Struct, frozen=True):
     trace: tuple[TraceStep, ...]
 
 
+class GraphMatches(Struct, frozen=True):
+    """How an image's predicted graphs meet its true one.
+
+    `relations` names the true triplets. For each task, `ranks` has each one's place among the predictions, from 0,
+    or None. `names` lists the true objects, and `detections` the predicted ones: name, confidence, and whether it is
+    right. `attributes` counts those found, and the true ones.
+    """
+
+    relations: list[str]
+    ranks: dict[str, list[int | None]]
+    names: list[str]
+    detections: list[tuple[str, float, bool]]
+    attributes: tuple[int, int]
+
+
 class Record(Struct, frozen=True, omit_defaults=True):
-    """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`."""
+    """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
+
+    The scene parser has a Record for each image, under the image's id, with its `scene` and `matches`.
+    """
 
     question_id: str
     answer: str | None
@@ -54,3 +73,5 @@ class Record(Struct, frozen=True, omit_defaults=True):
     trace: tuple[TraceStep, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     chosen: int | None = None
+    scene: Scene | None = None
+    matches: GraphMatches | None = None

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_core.geometry import LEFT_OF, RIGHT_OF, iou, left_of
-from vqa_core.scene import Scene, SceneObject
+from vqa_core.geometry import MIN_IOU, iou
+from vqa_core.scene import Scene, SceneObject, add_left_and_right
 
 Label = tuple[str, float]
 """A detector's best class for a region, and its score."""
-
-MIN_IOU = 0.5
 
 
 def _confidence(score: float) -> float:
@@ -27,15 +25,19 @@ def scene_from_regions(boxes: NDArray[np.float32], names: Sequence[Label], attri
             boxes.tolist(), names, attributes, strict=True
         )
     ]
-    for left, right in np.argwhere(left_of(boxes)).tolist():
-        objects[left].relations[right] = {LEFT_OF: 1.0}
-        objects[right].relations[left] = {RIGHT_OF: 1.0}
-    return Scene(objects, completeness=0.0)
+    scene = Scene(objects, completeness=0.0)
+    add_left_and_right(scene)
+    return scene
+
+
+def best_overlaps(boxes: NDArray[np.floating], others: NDArray[np.floating]) -> NDArray[np.int64]:
+    """For each box, the index of the other that it overlaps most, or -1 when none overlaps it enough."""
+    if not len(others):
+        return np.full(len(boxes), -1)
+    overlaps = iou(boxes, others)
+    return np.where(overlaps.max(1) >= MIN_IOU, overlaps.argmax(1), -1)
 
 
 def match_regions(nodes: Sequence[SceneObject], boxes: NDArray[np.float32]) -> list[int]:
     """The regions that best overlap some nodes. A node that none overlaps enough has no region."""
-    if not nodes or not len(boxes):
-        return []
-    overlaps = iou(np.array([node.box for node in nodes]), boxes)
-    return sorted(set(overlaps.argmax(1)[overlaps.max(1) >= MIN_IOU].tolist()))
+    return sorted(set(best_overlaps(np.array([node.box for node in nodes]), boxes).tolist()) - {-1}) if nodes else []

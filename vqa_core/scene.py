@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-Box = tuple[float, float, float, float]
-"""x1, y1, x2, y2 as shares of the image's width and height."""
+from vqa_core.geometry import LEFT_OF, RIGHT_OF, Box, left_of
 
 
 @dataclass(slots=True)
@@ -26,12 +25,39 @@ class Scene:
     """A scene graph. In a true one, every confidence is 1.
 
     `attributes` belong to the whole image (`outdoors`, `cloudy`). `completeness` is the confidence
-    that a fact which the graph leaves out is false.
+    that a fact which the graph leaves out is false. `size` is the width and height in pixels, where it is known.
     """
 
     objects: list[SceneObject]
     attributes: dict[str, float] = field(default_factory=dict)
     completeness: float = 1.0
+    size: tuple[float, float] | None = None
+
+    def names(self) -> list[str]:
+        return [node.name for node in self.objects]
+
+    def boxes(self) -> NDArray[np.float64]:
+        return np.array([node.box for node in self.objects], float).reshape(-1, 4)
+
+    def likely(self, least: float) -> "Scene":
+        """The objects, attributes and relations that have at least this confidence."""
+
+        def kept(facts: dict[str, float]) -> dict[str, float]:
+            return {word: round(confidence, 3) for word, confidence in facts.items() if confidence >= least}
+
+        places = {old: new for new, old in enumerate(i for i, n in enumerate(self.objects) if n.confidence >= least)}
+        objects = []
+        for node in (self.objects[old] for old in places):
+            edges = {places[i]: found for i, facts in node.relations.items() if i in places and (found := kept(facts))}
+            objects.append(SceneObject(node.name, node.box, round(node.confidence, 3), kept(node.attributes), edges))
+        return Scene(objects, kept(self.attributes), self.completeness, self.size)
+
+
+def add_left_and_right(scene: Scene) -> None:
+    """Adds the edges that GQA's rule gives for the boxes."""
+    for left, right in np.argwhere(left_of(scene.boxes())).tolist():
+        scene.objects[left].relations.setdefault(right, {})[LEFT_OF] = 1.0
+        scene.objects[right].relations.setdefault(left, {})[RIGHT_OF] = 1.0
 
 
 @dataclass(slots=True)

@@ -8,6 +8,13 @@ dataset: toy
 llm_method_limit: 16  # an LLM needs seconds for each question, so by default it gets a sample
 
 size:
+  scene_parser:
+    backbone: {stages: [1, 2], frozen_stages: 1, width: 32}
+    rcnn: {side: 96, proposals: 32, feature_size: 128}
+    detector_training: {epochs: 2, batch_size: 8}
+    graph: {pairs: 32, dropout: 0.0}
+    graph_epochs: 4
+    batch_size: 32
   lxmert_exec:  # there are images enough to do without dropout
     epochs: 9
     feature_dropout: 0.0

@@ -3,7 +3,8 @@ stage: lxmert_exec
 batch_size: 128
 checkpoint: null
 programs: null
-scenes: regions
+scenes: null
+regions: null
 lexicon: null
 
 method:

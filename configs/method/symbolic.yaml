@@ -2,7 +2,7 @@
 stage: symbolic
 batch_size: 256
 programs: null
-scenes: regions
+scenes: null
 lexicon: null
 
 method:

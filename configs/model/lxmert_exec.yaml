@@ -5,6 +5,7 @@ batch_size: ${size.lxmert_exec.batch_size}
 recurrence: paper  # or `gated`, or `none` for plain LXMERT
 programs: gold
 scenes: regions
+regions: null
 lexicon: null
 # A smaller training set is topped up with practice questions, which the symbolic executor answers.
 min_questions: ${size.lxmert_exec.min_questions}

@@ -1,6 +1,20 @@
 # The papers' sizes, with pretrained weights.
 workers: 4
 
+scene_parser:
+  backbone:
+    name: timm/resnet101.tv_in1k
+    stages: [1, 2, 3, 4]
+    frozen_stages: 2
+    width: 256
+  detectron2_config: COCO-Detection/faster_rcnn_R_101_FPN_3x.yaml
+  rcnn: {side: 800, proposals: 256, feature_size: 1024}
+  detector_training: {epochs: 8, batch_size: 8, lr: 1.0e-2}
+  graph: {width: 512, layers: 2, pairs: 256, dropout: 0.1}
+  graph_epochs: 6
+  batch_size: 16
+  lr: 3.0e-4
+
 program_parser:
   epochs: 2
   lr: 7.0e-4

@@ -1,6 +1,20 @@
 # Trains and runs on two CPU cores.
 workers: 0
 
+scene_parser:
+  backbone:
+    name: timm/resnet18.a1_in1k
+    stages: [2, 3, 4]
+    frozen_stages: 5
+    width: 96
+  detectron2_config: null
+  rcnn: {side: 320, proposals: 128, feature_size: 512}
+  detector_training: {epochs: 24, batch_size: 2, lr: 2.0e-2}
+  graph: {width: 64, layers: 2, pairs: 192, dropout: 0.3}
+  graph_epochs: 20
+  batch_size: 4
+  lr: 3.0e-3
+
 program_parser:
   epochs: 14
   lr: 2.0e-3

@@ -28,6 +28,7 @@ class Thing:
     id: str
     name: str
     attributes: dict[str, str]
+    row: int
     column: int
     box: tuple[int, int, int, int]
 
@@ -43,7 +44,7 @@ def make_things(rng: random.Random, image_id: str) -> list[Thing]:
         x, y = (SIDE // 6 + SIDE // 3 * place + rng.randint(-4, 4) for place in (cell % 3, cell // 3))
         radius = _RADII[attributes["size"]]
         box = (x - radius, y - radius, x + radius, y + radius)
-        things.append(Thing(f"{image_id}{len(things)}", name, attributes, cell % 3, box))
+        things.append(Thing(f"{image_id}{len(things)}", name, attributes, cell // 3, cell % 3, box))
     return things
 
 
@@ -51,6 +52,12 @@ def edges(things: list[Thing]) -> list[tuple[Thing, str, Thing]]:
     """Subject, relation and object, by GQA's rule for left and right."""
     pairs = [(things[a], things[b]) for a, b in np.argwhere(left_of(np.array([t.box for t in things]) / SIDE))]
     return [(a, LEFT_OF, b) for a, b in pairs] + [(b, RIGHT_OF, a) for a, b in pairs]
+
+
+def stacks(things: list[Thing]) -> list[tuple[Thing, str, Thing]]:
+    """Edges that no rule gives, for the scene parser to learn."""
+    pairs = [(a, b) for a in things for b in things if (a.row + 1, a.column) == (b.row, b.column)]
+    return [(a, "above", b) for a, b in pairs] + [(b, "below", a) for a, b in pairs]
 
 
 def _silhouette(name: str, side: int) -> Image.Image:

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from datamodules.cache import build_once
 from datamodules.region_files import LABEL_LISTS
 from datamodules.toy.questions import Asker, Draft
-from datamodules.toy.world import NAMES, PAINTS, SIDE, Thing, draw, edges, make_things
+from datamodules.toy.world import NAMES, PAINTS, SIDE, Thing, draw, edges, make_things, stacks
+from vqa_core.cache import build_once
 from vqa_core.grammar import dependencies
 from vqa_core.program import read_step
 
-VERSION = 1
+VERSION = 2
 QUESTIONS_PER_IMAGE = 8
 PATCH = 12
 """A region's features are its pixels, scaled to this many a side."""
@@ -79,7 +79,7 @@ def _region_row(image_id: str, things: list[Thing], picture: Image.Image, rng: r
 
 
 def _graph(things: list[Thing]) -> dict[str, Any]:
-    related = edges(things)
+    related = edges(things) + stacks(things)
     objects = {}
     for thing in things:
         x1, y1, x2, y2 = thing.box

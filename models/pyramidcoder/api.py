@@ -97,7 +97,7 @@ class VisionAPI:
 
     def _note(self, action: str, result: str, boxes: list[Any]) -> None:
         width, height = self.photo.image.size
-        marks = tuple(Mark(result, (x1 / width, y1 / height, x2 / width, y2 / height)) for x1, y1, x2, y2 in boxes)
+        marks = tuple(Mark(result, (x1 / width, y1 / height, x2 / width, y2 / height), 1.0) for x1, y1, x2, y2 in boxes)
         self.trace.append(TraceStep(action, result, marks))
 
     def functions(self) -> dict[str, Callable[..., Any]]:

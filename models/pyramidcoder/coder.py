@@ -62,8 +62,7 @@ class PyramidCoder:
         programs = self.write_programs(samples, queries)
         records = []
         for sample, written in zip(samples, programs, strict=True):
-            assert sample.photo is not None
-            photo = Photo(open_photo(sample.photo), self.answerer, self.detector)
+            photo = Photo(open_photo(sample.photos[0]), self.answerer, self.detector)
             records.append(self.aggregate(sample, photo, [self.execute(photo, *pair) for pair in written]))
         return records
 

@@ -25,7 +25,8 @@ def root(toy, tmp_path):
 
 def served(root, needs=EVERYTHING, scenes="regions", **options):
     data = GQADataModule(root=root, **options)
-    data.serve(needs, list, scenes=scenes)
+    data.scenes_of = data.gold_scenes if scenes == "gold" else data.region_scenes
+    data.serve(needs, list)
     return [sample for batch in data.predict_dataloader() for sample in batch]
 
 
@@ -180,7 +181,8 @@ def test_inferred_dependencies_are_gqas_own(samples):
 
 def test_practice_asks_training_questions_about_other_training_images(toy):
     data, executor = GQADataModule(root=toy), Executor(Lexicon(built_in_entries()))
-    data.serve(Needs.TEXT_ONLY, list, training_needs=Needs.PROGRAM | Needs.SCENE, scenes="gold")
+    data.scenes_of = data.gold_scenes
+    data.serve(Needs.TEXT_ONLY, list, training_needs=Needs.PROGRAM | Needs.SCENE)
     assert data.add_practice(executor, 300) == 300
     real = {question.id: question.image_id for question in data.questions("train")}
     made = [s for batch in data.train_dataloader() for s in batch if s.image_id != real[s.id]]

@@ -26,14 +26,15 @@ def test_both_splits_have_all_twelve_families_and_share_no_picture(toy):
     for split in ("train", "val"):
         questions = data.questions(split)
         assert {step.family for question in questions for step in question.program} == set(OPERATIONS)
-        pictures.append({path.read_bytes() for path in data.photos(questions).values()})
+        pictures.append({path.read_bytes() for (path,) in data.photos(questions).values()})
     assert len(OPERATIONS) == 12
     assert [len(pictures[0]), len(pictures[1]), len(pictures[0] & pictures[1])] == [60, 25, 0]
 
 
 def test_the_executor_finds_every_answer_in_the_true_graphs(toy):
     data, executor = GQADataModule(root=toy, split="train"), Executor(Lexicon(built_in_entries()))
-    data.serve(Needs.PROGRAM | Needs.SCENE, list, scenes="gold")
+    data.scenes_of = data.gold_scenes
+    data.serve(Needs.PROGRAM | Needs.SCENE, list)
     answers = [executor.run(s.program, s.scene).answer for batch in data.val_dataloader() for s in batch]
     assert answers == [question.answer for question in data.questions("train")]
 

@@ -53,7 +53,7 @@ def answer(tmp_path):
 
     def run(coder):
         with coder.sandbox:
-            return coder([Sample("7", "photo", "Is it {red}?", photo=tmp_path / "photo.png")])[0]
+            return coder([Sample("7", "photo", "Is it {red}?", photos=(tmp_path / "photo.png",))])[0]
 
     return run
 

@@ -1,6 +1,7 @@
 """How much of the true programs a parser recovers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,8 +20,8 @@ class ProgramMetrics(Metric):
     right: Tensor
     total: Tensor
 
-    def __init__(self, questions: Sequence[Question]) -> None:
-        super().__init__()
+    def __init__(self, questions: Sequence[Question], **options: Any) -> None:
+        super().__init__(**options)
         self.programs = {question.id: question.program for question in questions}
         self.add_state("right", default=torch.zeros(len(_NAMES), dtype=torch.long), dist_reduce_fx="sum")
         self.add_state("total", default=torch.zeros(len(_NAMES), dtype=torch.long), dist_reduce_fx="sum")

@@ -16,7 +16,7 @@ def fingerprint(paths: Iterable[Path]) -> str:
     return sha256(repr(stats).encode()).hexdigest()[:16]
 
 
-def build_once(name: str, build: Callable[[Path], None]) -> Path:
+def build_once(name: str, build: Callable[[Path], object]) -> Path:
     """The cached file or folder `name`. One process builds it, and it appears only when it is whole."""
     folder = Path(os.environ.get("COMPVQA_CACHE") or user_cache_path("compvqa"))
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,123 @@
+"""A trained scene parser's regions and graphs for a split. Each is computed once, and kept in the cache."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning_fabric.utilities import move_data_to_device
+from omegaconf import DictConfig
+from tqdm.auto import tqdm
+
+from compvqa.tracking import make_trainer
+from datamodules import region_store, table
+from datamodules.gqa import GQADataModule
+from datamodules.gqa_images import GQAImages
+from datamodules.region_files import has_labelled_regions
+from datamodules.region_store import RegionStore, StoreWriter
+from datamodules.samples import ImageSamples
+from datamodules.table import Table, write_table
+from lightning_modules.detector import read_photos
+from lightning_modules.scene_batches import PhotoCollator
+from lightning_modules.scene_parser import SceneParser
+from vqa_core.cache import build_once, fingerprint
+from vqa_core.errors import InputError
+from vqa_core.scene import Scene
+
+PHOTOS_PER_BATCH, GRAPHS_PER_BATCH = 8, 32
+log = logging.getLogger(__name__)
+
+
+class SceneParsing:
+    def __init__(self, config: DictConfig, data: GQADataModule, parser: SceneParser) -> None:
+        self.config, self.data, self.parser = config, data, parser
+        self.extractor = parser.extractor()
+
+    @contextmanager
+    def running(self, batches: Iterable[Any], title: str) -> Iterator[Iterator[Any]]:
+        """The batches on the run's device, with the parser there too, at the run's precision."""
+        trainer = make_trainer(self.config, [])
+        device = trainer.strategy.root_device
+        self.parser.to(device).eval()
+        with torch.no_grad(), trainer.precision_plugin.forward_context():
+            yield (move_data_to_device(batch, device) for batch in tqdm(batches, title, disable=None))
+        self.parser.cpu()
+
+    def regions(self, split: str) -> RegionStore:
+        found = self.images(split).found
+        assert found is not None
+        return found
+
+    def images(self, split: str) -> ImageSamples:
+        """The graph heads' inputs. Only the scene parser's own data has the true graphs among them."""
+        data = self.data
+        samples = ImageSamples(data.image_ids(split), truths=data.truths(split) if isinstance(data, GQAImages) else {})
+        if self.parser.detector is None:
+            samples.found, samples.photos = data.file_regions(split), data.photos(data.questions(split))
+            require_extractor("The scene parser", self.extractor, samples.found)
+            samples.labelled = data.region_scenes(split) if has_labelled_regions(data.root) else None
+            return samples
+
+        samples.photos = data.required_photos(split)
+        photos = [samples.photos[key][0] for key in samples.ids]
+        name = f"regions-v{region_store.FORMAT}-{_digest(self.extractor, fingerprint(photos))}"
+        found = f"{name}.h5"
+        if samples.truths:
+            # One pass makes both stores. The first is then there for later runs that have no use for the second.
+            annotated = build_once(f"{name}-{fingerprint([data.graph_file(split)])}.h5", self._detect(samples, found))
+            samples.annotated = RegionStore(annotated)
+        samples.found = RegionStore(build_once(found, self._detect(ImageSamples(samples.ids, samples.photos))))
+        return samples
+
+    def _detect(self, samples: ImageSamples, found_name: str | None = None) -> Any:
+        """A builder of the detected regions' store, or with `found_name`, of the true boxes' beside it."""
+        detector = self.parser.detector
+        assert detector is not None
+
+        def build(path: Path) -> None:
+            log.info("Running the detector on %d photos, once, into %s", len(samples), path.parents[1])
+            found_path, annotated_path = path.with_name("found.h5"), path.with_name("annotated.h5")
+            loader = self.data.loader(samples, PhotoCollator(detector.side, self.parser.vocabulary), PHOTOS_PER_BATCH)
+            with (
+                self.running(loader, "Regions") as batches,
+                StoreWriter(found_path, self.extractor) as found,
+                StoreWriter(annotated_path, self.extractor) as annotated,
+            ):
+                for batch in batches:
+                    for regions, true_boxes in read_photos(detector, batch, self.parser.hparams["max_objects"]):
+                        found.add(regions)
+                        annotated.add(true_boxes)
+            if found_name:
+                build_once(found_name, found_path.rename)
+            (annotated_path if found_name else found_path).rename(path)
+
+        return build
+
+    def scenes(self, split: str, checkpoint: Path) -> Mapping[str, Scene]:
+        samples = self.images(split)
+        assert samples.found is not None
+
+        def build(folder: Path) -> None:
+            with self.running(self.data.loader(samples, self.parser.collate, GRAPHS_PER_BATCH), "Graphs") as batches:
+                scenes = (scene for batch in batches for scene in self.parser.parse(batch.found))
+                write_table(folder, zip(samples.ids, scenes, strict=True))
+
+        labels = samples.labelled.label_lists if samples.labelled else None
+        key = _digest(fingerprint([checkpoint, samples.found.path]), samples.ids, labels)
+        return Table(build_once(f"parsed-scenes-v{table.FORMAT}-{key}", build), Scene)
+
+
+def _digest(*parts: object) -> str:
+    return sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def require_extractor(reader: str, trained_on: str, store: RegionStore) -> None:
+    """Features of another extractor would load without complaint, and halve the accuracy."""
+    if trained_on != store.extractor:
+        raise InputError(
+            f"{reader} was trained on other region features ({trained_on}) than it would get ({store.extractor}). "
+            "Evaluate on features of the same kind (see regions= in docs/running.md), or train on these."
+        )

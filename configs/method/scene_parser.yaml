@@ -1,0 +1,12 @@
+# @package _global_
+stage: scene_parser
+batch_size: 32
+checkpoint: null
+
+method:
+  _target_: lightning_modules.scene_parser.SceneParser.for_evaluation
+  prior_alone: false  # the baseline: relations from the frequency prior
+  threshold: 0.5  # the least confidence of what is exported
+
+data:
+  _target_: datamodules.gqa_images.GQAImages

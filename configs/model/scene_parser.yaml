@@ -1,0 +1,40 @@
+# @package _global_
+stage: scene_parser
+epochs: null  # if set, for both stages
+detector_training:
+  epochs: ${size.scene_parser.detector_training.epochs}
+  batch_size: ${size.scene_parser.detector_training.batch_size}
+  lr: ${size.scene_parser.detector_training.lr}
+graph_epochs: ${size.scene_parser.graph_epochs}
+batch_size: ${size.scene_parser.batch_size}
+
+model:
+  _target_: lightning_modules.scene_parser.SceneParser.for_data
+  detector: torchvision  # or `detectron2`, or `regions` for the boxes and features of a region file
+  pretrained: true
+  backbone:
+    name: ${size.scene_parser.backbone.name}
+    stages: ${size.scene_parser.backbone.stages}
+    frozen_stages: ${size.scene_parser.backbone.frozen_stages}
+    width: ${size.scene_parser.backbone.width}
+  detectron2:
+    config: ${size.scene_parser.detectron2_config}  # of the model zoo, or a file; null keeps model.backbone
+    weights: null  # a file or an address; by default the zoo's for that config
+  rcnn:
+    side: ${size.scene_parser.rcnn.side}
+    proposals: ${size.scene_parser.rcnn.proposals}
+    feature_size: ${size.scene_parser.rcnn.feature_size}
+  max_objects: 36
+  vocabulary: {names: 500, attributes: 400, relations: 50}
+  graph:
+    width: ${size.scene_parser.graph.width}
+    layers: ${size.scene_parser.graph.layers}
+    pairs: ${size.scene_parser.graph.pairs}
+    dropout: ${size.scene_parser.graph.dropout}
+  prior: bias  # or `alone`, the baseline, or `none`
+  learn_left_right: false
+  lr: ${size.scene_parser.lr}
+  weight_decay: 0.05
+
+data:
+  _target_: datamodules.gqa_images.GQAImages

@@ -1,0 +1,61 @@
+"""The scene parser's first stage: training its detector, and reading photos with it."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+
+from datamodules.region_files import Detections
+from lightning_modules.scene_batches import PhotoBatch
+from lightning_modules.stage import rise_and_fall
+from models.scene_parser.detector import Detector
+from models.scene_parser.graph import attribute_loss
+from models.scene_parser.vocabulary import Vocabulary
+
+
+class DetectorTraining(LightningModule):
+    """An attribute head is trained along, and then dropped. Without it, the features would forget colours."""
+
+    def __init__(self, detector: Detector, *, vocabulary: Vocabulary, lr: float) -> None:
+        super().__init__()
+        self.detector, self.classes, self.lr = detector, len(vocabulary.names), lr
+        self.attribute_head = nn.Linear(detector.feature_size, max(len(vocabulary.attributes), 1))
+        nn.init.constant_(self.attribute_head.bias, -math.log(self.attribute_head.out_features))
+
+    def training_step(self, batch: PhotoBatch) -> Tensor:
+        """Half of the batches are mirrored. Boxes are cut to the image; empty ones and rare names are left out."""
+        pixels, boxes = batch.pixels, batch.boxes
+        if torch.rand(()) < 0.5:
+            pixels = pixels.flip(-1)
+            boxes = [torch.stack([1 - x2, y1, 1 - x1, y2], 1) for x1, y1, x2, y2 in (each.T for each in boxes)]
+        usable_boxes, classes = [], []
+        for found, labels in zip(boxes, batch.classes, strict=True):
+            found = found.clamp(0, 1) * self.detector.side
+            usable = (found[:, 2:] - found[:, :2] >= 1).all(1) & (labels < self.classes)
+            usable_boxes.append(found[usable])
+            classes.append(labels[usable])
+        maps = self.detector.see(pixels)
+        attributes = self.attribute_head(torch.cat(self.detector.describe_boxes(maps, boxes)))
+        losses = self.detector.losses(pixels, maps, usable_boxes, classes).values()
+        loss = sum(losses, attribute_loss(attributes, torch.cat(batch.attributes)))
+        self.log("detector/loss", loss, prog_bar=True, batch_size=len(boxes))
+        return loss
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        return rise_and_fall(torch.optim.SGD(trained, self.lr, momentum=0.9, weight_decay=1e-4), self.trainer)
+
+
+def read_photos(detector: Detector, batch: PhotoBatch, max_objects: int) -> Iterator[tuple[Detections, Detections]]:
+    """Each image's detected regions, and its true boxes with their features."""
+    maps = detector.see(batch.pixels)
+    found = detector.detect(batch.pixels, maps, max_objects)
+    features = detector.describe_boxes(maps, [torch.cat(pair) for pair in zip(found, batch.boxes, strict=True)])
+    for key, boxes, true_boxes, rows in zip(batch.ids, found, batch.boxes, features, strict=True):
+        yield (
+            Detections(key, 1, 1, boxes.cpu().numpy(), rows[: len(boxes)].cpu().numpy()),
+            Detections(key, 1, 1, true_boxes.cpu().numpy(), rows[len(boxes) :].cpu().numpy()),
+        )

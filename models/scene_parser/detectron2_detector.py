@@ -1,0 +1,118 @@
+"""Faster R-CNN from detectron2, as one of its model zoo's configs describes it."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from detectron2 import model_zoo
+from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.config import CfgNode, get_cfg
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import build_backbone, build_proposal_generator, build_roi_heads
+from detectron2.structures import Boxes, ImageList, Instances
+from detectron2.utils.events import EventStorage
+from torch import Tensor
+
+from models.scene_parser.backbone import Maps, PyramidBackbone
+from models.scene_parser.detector import Detector
+from models.scene_parser.torchvision_detector import ANCHOR_STRIDES
+from vqa_core.errors import InputError
+
+
+def read_config(name: str) -> str:
+    """A config of the model zoo, or a file of the same kind, as one YAML text that refers to no other."""
+    config = get_cfg()
+    try:
+        config.merge_from_file(name if Path(name).is_file() else model_zoo.get_config_file(name))
+    except (RuntimeError, KeyError, AssertionError, ValueError) as error:
+        raise InputError(f"model.detectron2.config={name} is not a YAML config of detectron2: {error}") from None
+    if config.MODEL.META_ARCHITECTURE != "GeneralizedRCNN" or config.MODEL.ROI_HEADS.NAME != "StandardROIHeads":
+        raise InputError(
+            f"model.detectron2.config={name} has no MLP box head. "
+            "Choose an FPN or DC5 one, such as COCO-Detection/faster_rcnn_R_101_FPN_3x.yaml."
+        )
+    return config.dump()
+
+
+class Detectron2Detector(Detector):
+    """Its parts have the names that they have in the zoo's weights. A given `backbone` replaces the config's."""
+
+    def __init__(
+        self,
+        *,
+        config: str,
+        backbone: PyramidBackbone | None,
+        classes: int,
+        side: int,
+        proposals: int,
+        feature_size: int,
+    ) -> None:
+        super().__init__()
+        self.side, self.feature_size = side, feature_size
+        settings = CfgNode.load_cfg(config)
+        model = self.settings = settings.MODEL
+        model.MASK_ON = model.KEYPOINT_ON = False
+        model.ROI_HEADS.update(NUM_CLASSES=classes, BATCH_SIZE_PER_IMAGE=proposals)
+        model.ROI_BOX_HEAD.update(NUM_FC=2, FC_DIM=feature_size, CLS_AGNOSTIC_BBOX_REG=True)
+        model.RPN.update(PRE_NMS_TOPK_TRAIN=4 * proposals, PRE_NMS_TOPK_TEST=4 * proposals)
+        model.RPN.update(POST_NMS_TOPK_TRAIN=2 * proposals, POST_NMS_TOPK_TEST=proposals)
+        self.is_rgb = settings.INPUT.FORMAT == "RGB"
+        self.backbone: Any = backbone or build_backbone(settings)
+        if backbone:
+            shapes = {k: ShapeSpec(backbone.out_channels, stride=stride) for k, stride in backbone.strides.items()}
+            model.RPN.IN_FEATURES, model.ROI_HEADS.IN_FEATURES = list(shapes), list(shapes)[:-1]
+            model.ANCHOR_GENERATOR.SIZES = [[shape.stride * k for k in ANCHOR_STRIDES] for shape in shapes.values()]
+        else:
+            shapes = self.backbone.output_shape()  # type: ignore[operator]
+        self.proposal_generator = build_proposal_generator(settings, shapes)
+        self.roi_heads = build_roi_heads(settings, shapes)
+
+    def load_weights(self, source: str) -> None:
+        """A file or an address. Layers of another size, such as the classifier, stay as they are."""
+        before = [parameter.clone() for parameter in self.backbone.parameters()]
+        try:
+            DetectionCheckpointer(self).load(source, checkpointables=[])
+        except (OSError, AssertionError, RuntimeError) as error:
+            raise InputError(
+                f"Cannot load detectron2's weights from {source}: {error}\n"
+                "Give a file as model.detectron2.weights, or start from nothing with model.pretrained=false."
+            ) from None
+        if all(map(torch.equal, before, self.backbone.parameters())):
+            raise InputError(f"{source} holds no weights for this backbone. Check model.detectron2.config.")
+
+    def _images(self, pixels: Tensor) -> ImageList:
+        return ImageList(pixels, [(self.side, self.side)] * len(pixels))
+
+    def see(self, pixels: Tensor) -> Maps:
+        if not isinstance(self.backbone, PyramidBackbone):
+            mean, std = (
+                torch.tensor(self.settings[key], device=pixels.device)[:, None, None]
+                for key in ("PIXEL_MEAN", "PIXEL_STD")
+            )
+            pixels = ((pixels if self.is_rgb else pixels.flip(1)) - mean) / std
+        return self.backbone(pixels)
+
+    def losses(self, pixels: Tensor, maps: Maps, boxes: list[Tensor], classes: list[Tensor]) -> dict[str, Tensor]:
+        targets = [
+            Instances((self.side, self.side), gt_boxes=Boxes(found), gt_classes=labels)
+            for found, labels in zip(boxes, classes, strict=True)
+        ]
+        images = self._images(pixels)
+        with EventStorage():
+            proposals, proposal_losses = self.proposal_generator(images, maps, targets)
+            return proposal_losses | self.roi_heads(images, maps, proposals, targets)[1]
+
+    def propose(self, pixels: Tensor, maps: Maps) -> list[Tensor]:
+        return [found.proposal_boxes.tensor for found in self.proposal_generator(self._images(pixels), maps)[0]]
+
+    def describe(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
+        heads = self.roi_heads
+        levels = [maps[level] for level in heads.box_in_features]
+        return heads.box_head(heads.box_pooler(levels, [Boxes(found) for found in boxes]))
+
+    def classify(self, features: Tensor) -> Tensor:
+        return self.roi_heads.box_predictor.cls_score(features)
+
+    def refine(self, features: Tensor, boxes: Tensor) -> Tensor:
+        predictor = self.roi_heads.box_predictor
+        return predictor.box2box_transform.apply_deltas(predictor.bbox_pred(features), boxes)

@@ -1,0 +1,77 @@
+"""What the metrics of all data sets' answers share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
+
+from vqa_core.question import Question
+from vqa_core.record import Record
+
+Answered = list[tuple[Question, str]]
+
+
+def per_cent(values: Iterable[float]) -> float | None:
+    """The mean in per cent, or None when there is nothing to average."""
+    values = list(values)
+    return 100 * sum(values) / len(values) if values else None
+
+
+def grouped(answered: Answered, by: Callable[[Question], Any]) -> dict[Any, Answered]:
+    """Questions whose key is None are left out."""
+    groups = defaultdict(list)
+    for pair in answered:
+        if (key := by(pair[0])) is not None:
+            groups[key].append(pair)
+    return dict(sorted(groups.items()))
+
+
+class AnswerMetrics(Metric):
+    """Each of `questions` counts once, however often it is given to `update`."""
+
+    full_state_update = False
+    rows: list[Tensor]
+    text: list[Tensor]
+
+    def __init__(self, questions: Sequence[Question], **options: Any) -> None:
+        super().__init__(**options)
+        self.questions = questions
+        self._index = {question.id: index for index, question in enumerate(questions)}
+        # States must be tensors to be gathered across processes, so answers travel as bytes.
+        self.add_state("rows", default=[], dist_reduce_fx="cat")
+        self.add_state("text", default=[], dist_reduce_fx="cat")
+
+    def update(self, records: Sequence[Record]) -> None:
+        answers = [(record.answer or "").encode() for record in records]
+        rows = [(self._index[record.question_id], len(text)) for record, text in zip(records, answers, strict=True)]
+        self.rows.append(torch.tensor(rows, device=self.device))
+        self.text.append(torch.tensor(list(b"".join(answers)), dtype=torch.uint8, device=self.device))
+
+    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+        """The metrics of these records alone."""
+        self.reset()
+        self.update(records)
+        return self.compute()
+
+    def answered(self) -> Answered:
+        text, start, answers = dim_zero_cat(self.text).cpu().numpy().tobytes(), 0, {}
+        for index, length in dim_zero_cat(self.rows).tolist():
+            answers[index] = text[start : start + length].decode()
+            start += length
+        return [(self.questions[index], answer) for index, answer in answers.items()]
+
+    @staticmethod
+    def credit(question: Question, answer: str) -> float:
+        """What one answer earns, from 0 to 1."""
+        return answer == question.answer
+
+    def accuracy(self, answered: Answered) -> float | None:
+        return per_cent(self.credit(*pair) for pair in answered)
+
+    def break_down(self, answered: Answered, by: Callable[[Question], Any]) -> dict[str, Any] | None:
+        """Each group's accuracy and size."""
+        return {str(key): [self.accuracy(group), len(group)] for key, group in grouped(answered, by).items()} or None
