@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+
+.PHONY: demo test lint detectron2 test-detectron2
 
 # Trains and evaluates everything on the toy set. Each command prints where its report is.
 demo: $(INSTALLED)
 	$(BIN)/python train.py model=program_parser epochs=6 limit=4000
-	$(BIN)/python train.py model=lxmert_exec
-	$(BIN)/python eval.py method=symbolic scenes=gold
+	$(BIN)/python train.py model=scene_parser
+	$(BIN)/python train.py model=lxmert_exec scenes=newest regions=newest epochs=4
+	$(BIN)/python eval.py method=symbolic
 	$(BIN)/python eval.py method=pyramidcoder
 	$(BIN)/python eval.py method=lxmert_exec
 
@@ -24,4 +27,17 @@ lint: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable ".[dev]"
+	$(BIN)/python -m pip install --no-deps sgbench==1.0.0  # a reference for the tests; it pins a NumPy that it does not need
+	touch $@
+
+# A second environment, from conda-forge, with detectron2 in it. Use it as .detectron2/bin/python.
+detectron2: .detectron2/installed
+
+test-detectron2: detectron2
+	.detectron2/bin/python -m pytest tests/compvqa/test_scene_parser.py -k "detectron2 or zoo"
+
+.detectron2/installed: environment.yml pyproject.toml
+	$(if $(CONDA),,$(error This needs micromamba, mamba or conda on the PATH))
+	$(CONDA) env create --yes --prefix $(CURDIR)/.detectron2 --file environment.yml
+	.detectron2/bin/python -m pip install --editable . pytest hypothesis
 	touch $@

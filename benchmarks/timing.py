@@ -9,11 +9,12 @@ import torch
 
 T = TypeVar("T")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+DTYPE = torch.bfloat16 if DEVICE.type == "cuda" and torch.cuda.is_bf16_supported(False) else torch.float32
 
 
 def product_precision() -> torch.autocast:
     """bf16 on a GPU that has it, and fp32 on a CPU."""
-    return torch.autocast(DEVICE.type, torch.bfloat16, DEVICE.type == "cuda" and torch.cuda.is_bf16_supported(False))
+    return torch.autocast(DEVICE.type, torch.bfloat16, torch.bfloat16 == DTYPE)
 
 
 def _seconds(work: Callable[[T], object], item: T) -> float:
@@ -24,9 +25,11 @@ def _seconds(work: Callable[[T], object], item: T) -> float:
     return time.perf_counter() - start
 
 
-def race(ours: Callable[[T], object], baseline: Callable[[T], object], items: Sequence[T]) -> dict[str, Any]:
-    """The first item warms both up, and is not timed."""
-    times = [(_seconds(ours, item), _seconds(baseline, item)) for item in items][1:]
+def race(
+    ours: Callable[[T], object], baseline: Callable[[T], object], items: Sequence[T], warm_up: bool = True
+) -> dict[str, Any]:
+    """With `warm_up`, the first item is not timed."""
+    times = [(_seconds(ours, item), _seconds(baseline, item)) for item in items][warm_up:]
     our_time, baseline_time = (sum(column) / len(times) for column in zip(*times, strict=True))
     on_cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
     return {

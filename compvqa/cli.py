@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -33,16 +34,23 @@ def evaluate() -> None:
 
 def _run(name: str, command: Callable[[DictConfig], Path]) -> None:
     arguments = [argument for argument in sys.argv[1:] if argument not in ("-h", "--help")]
+    with friendly_errors():
+        if len(arguments) < len(sys.argv[1:]):
+            print(describe_options(name, arguments))
+        else:
+            command(compose_config(name, arguments))
+
+
+@contextmanager
+def friendly_errors() -> Iterator[None]:
+    """Shows the packages' messages, and ends on an InputError without a traceback."""
     for package in _PACKAGES:
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
         logger.propagate = False
     try:
-        if len(arguments) < len(sys.argv[1:]):
-            print(describe_options(name, arguments))
-        else:
-            command(compose_config(name, arguments))
+        yield
     except InputError as error:
         # A data loader's worker sends its traceback along, before the message.
         sys.exit(f"Error: {str(error).rpartition('InputError: ')[2].strip()}")

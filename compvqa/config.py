@@ -112,14 +112,23 @@ def describe_options(command: str, arguments: Sequence[str]) -> str:
     return "\n".join([*lines, "", "Options, with their values for this command:", *options])
 
 
+def _accepts(target: Any, option: str) -> bool:
+    parameters = signature(target).parameters
+    return option in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+
+
 def build(node: Any, **context: Any) -> Any:
     """Calls a config node's `_target_` with its other keys, and with the parts of `context` that it names.
 
     Nodes inside it are built first. Unlike Hydra's `instantiate`, this lets an InputError through as it is.
     """
     settings = OmegaConf.to_container(node, resolve=True) if isinstance(node, DictConfig) else node
-    if not isinstance(settings, dict) or "_target_" not in settings:
+    if not isinstance(settings, dict):
         return settings
+    if "_target_" not in settings:
+        return {key: build(value, **context) for key, value in settings.items()}
     target = get_object(settings["_target_"])
     options = {str(key): build(value, **context) for key, value in settings.items() if key != "_target_"}
+    if unknown := [key for key in options if not _accepts(target, key)]:
+        raise InputError(f"'{unknown[0]}' is not an option here. See --help.")
     return target(**{name: context[name] for name in signature(target).parameters if name in context} | options)

@@ -76,16 +76,24 @@ def _reusable(folder: Path, settings: Any) -> Path:
     return folder
 
 
+def is_finished(config: DictConfig) -> bool:
+    """Whether `out` holds a finished run with these very options."""
+    path = Path(config.out).expanduser() / DESCRIPTION
+    earlier = read_json(path, dict[str, Any]) if path.exists() else {}
+    return bool(earlier.get("finished")) and earlier["config"] == OmegaConf.to_container(config, resolve=True)
+
+
 def is_unnamed(value: str | None) -> bool:
     return value in (None, "newest")
 
 
-def find_checkpoint(config: DictConfig, option: str, stage: str, data_root: Path | None, **wanted: str) -> Path:
-    """The checkpoint that an option names. Left unnamed, it is the newest of that stage on the same data."""
+def find_checkpoint(config: DictConfig, option: str, stage: str, data_root: Path, extractor: str = "") -> Path:
+    """The checkpoint that an option names. Left unnamed, it is the newest of that stage on the same data,
+    or the newest that makes the regions of `extractor`."""
     if is_unnamed(config[option]):
-        wanted |= {"data_root": str(data_root.resolve())} if data_root else {}
+        wanted = {"extractor": extractor} if extractor else {"data_root": str(data_root.resolve())}
         if not (run := newest_run(config, stage=stage, **wanted)):
-            which = "on this data" if "data_root" in wanted else "with the regions that this model was trained on"
+            which = "with the regions that this model was trained on" if extractor else "on this data"
             gold = f", or {option}=gold" if option in ("programs", "scenes") else ""
             raise InputError(
                 f"{config.runs}/ has no finished {stage} run {which}. Name one with {option}=RUN{gold}, or make one:\n"

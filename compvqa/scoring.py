@@ -15,6 +15,7 @@ from compvqa.tracking import make_trainer
 from datamodules.base import QuestionData
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.stage import Stage
+from vqa_core.metrics.code import score_code
 from vqa_core.metrics.programs import ProgramMetrics
 from vqa_core.question import Needs
 from vqa_core.record import Record
@@ -38,6 +39,8 @@ class Scorer:
             self.programs.reset()
             self.programs.update(records)
             scores |= self.programs.compute()
+        if any(record.usage for record in records):
+            scores |= score_code(records)
         return scores | {"by_status": dict(Counter(record.status.value for record in records))}
 
 

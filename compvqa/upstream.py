@@ -64,8 +64,7 @@ class Upstream:
                 config.scenes if is_own and names_a_parser else "newest" if is_own and extractor else "file"
             )
         if config.regions != "file":
-            wanted = {"extractor": extractor} if extractor else {"data_root": str(data.root.resolve())}
-            checkpoint = find_checkpoint(config, "regions", "scene_parser", None, **wanted)
+            checkpoint = find_checkpoint(config, "regions", "scene_parser", data.root, extractor)
             data.regions_of = self._parsing(data, checkpoint).regions
             if is_unnamed(config.scenes):
                 config.scenes = config.regions

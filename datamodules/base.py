@@ -75,6 +75,8 @@ class QuestionData(LightningDataModule):
     def all_questions(self, split: str) -> list[Question]:
         if split not in self._questions:
             self._questions[split] = self.read_questions(split)
+            if not self._questions[split]:
+                raise InputError(f"The {split} split in {self.root} holds no questions.")
         return self._questions[split]
 
     def questions(self, split: str) -> list[Question]:
@@ -105,8 +107,10 @@ class QuestionData(LightningDataModule):
         """Loads a method's inputs, and checks that every question has them."""
         if needs & ~Needs.PHOTO:
             raise InputError("This method needs GQA's programs, graphs or regions. Use data=gqa.")
-        photos = self.required_photos(split) if Needs.PHOTO in needs else None
-        return Samples(self.questions(split), with_answers=training, photos=photos)
+        if Needs.PHOTO not in needs:
+            return Samples(self.questions(split), with_answers=training)
+        by_image = sorted(self.questions(split), key=lambda question: question.image_id)  # each is then encoded once
+        return Samples(by_image, with_answers=training, photos=self.required_photos(split))
 
     def serve(self, needs: Needs, collate: Collate, training_needs: Needs | None = None) -> None:
         """Sets what the data loaders give."""

@@ -1,7 +1,6 @@
 """Readers of GQA's JSON files. Programs lose their leaks here, so no consumer ever sees them."""
 
 import logging
-from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -9,7 +8,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from vqa_core.errors import InputError, some_of
+from vqa_core.errors import InputError, unique_by_id
 from vqa_core.files import read_json
 from vqa_core.program import read_step
 from vqa_core.question import Choices, Question
@@ -174,10 +173,7 @@ def read_choices(path: Path, question_ids: Collection[str]) -> dict[str, Choices
 def read_predictions(path: Path) -> dict[str, str]:
     """A submission file, as question id to answer. Answers stay as written, since GQA matches exactly."""
     rows = read_json(path, list[_Prediction])
-    ids = [str(row.question_id).strip() for row in rows]
-    if repeated := [key for key, count in Counter(ids).items() if count > 1]:
-        raise InputError(f"{path} repeats {len(repeated)} question ids ({some_of(repeated)}). Keep one of each.")
-    return {key: str(row.prediction) for key, row in zip(ids, rows, strict=True)}
+    return unique_by_id(path, [(str(row.question_id).strip(), str(row.prediction)) for row in rows])
 
 
 def write_predictions(path: Path, answers: Mapping[str, str]) -> None:

@@ -9,7 +9,7 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
 from datamodules.region_files import Detections
-from lightning_modules.scene_batches import PhotoBatch
+from lightning_modules.scene_batches import PhotoBatch, mirrored
 from lightning_modules.stage import rise_and_fall
 from models.scene_parser.detector import Detector
 from models.scene_parser.graph import attribute_loss
@@ -29,8 +29,7 @@ class DetectorTraining(LightningModule):
         """Half of the batches are mirrored. Boxes are cut to the image; empty ones and rare names are left out."""
         pixels, boxes = batch.pixels, batch.boxes
         if torch.rand(()) < 0.5:
-            pixels = pixels.flip(-1)
-            boxes = [torch.stack([1 - x2, y1, 1 - x1, y2], 1) for x1, y1, x2, y2 in (each.T for each in boxes)]
+            pixels, boxes = pixels.flip(-1), [mirrored(each) for each in boxes]
         usable_boxes, classes = [], []
         for found, labels in zip(boxes, batch.classes, strict=True):
             found = found.clamp(0, 1) * self.detector.side

@@ -67,6 +67,11 @@ class Opaque:
         self.all = [ImageSample(sample.id, sample.photo, sample.truth) for sample in samples]
 
 
+def mirrored(boxes: Tensor) -> Tensor:
+    x1, y1, x2, y2 = boxes.unbind(-1)
+    return torch.stack([1 - x2, y1, 1 - x1, y2], -1)
+
+
 def _pad(arrays: Sequence[NDArray], fill: float = 0, axes: int = 1) -> Tensor:
     """Stacks arrays whose first `axes` axes differ in length. There is room for one node at least."""
     longest = max(1, *map(len, arrays))
@@ -88,7 +93,7 @@ class GraphCollator:
     def __call__(self, samples: list[ImageSample]) -> GraphBatch:
         found = [sample.found for sample in samples if sample.found]
         scores = [self._label_scores(len(r.boxes), s.labelled) for r, s in zip(found, samples, strict=True)]
-        batch = GraphBatch(Opaque(samples), self._nodes(found, scores, [np.full(len(s), NOT_GIVEN) for s in scores]))
+        batch = GraphBatch(Opaque(samples), self._nodes(found, scores))
         if not (truths := [sample.truth for sample in samples if sample.truth]):
             return batch
 
@@ -103,7 +108,7 @@ class GraphCollator:
             targets.append(self._targets(truth))
             found_targets.append(self._carried_over(*targets[-1], best_overlaps(regions.boxes, boxes)))
         return batch._replace(
-            annotated=self._nodes(annotated, annotated_scores, [classes for classes, _, _ in targets]),
+            annotated=self._nodes(annotated, annotated_scores, truths),
             found_targets=self._stack(found_targets),
             annotated_targets=self._stack(targets),
         )
@@ -117,10 +122,14 @@ class GraphCollator:
             scores[np.arange(count), self.vocabulary.classes_of(labelled.names())] = np.log(odds)
         return scores
 
-    def _nodes(self, regions: list[Regions], scores: list[NDArray], given: list[NDArray]) -> Nodes:
+    def _nodes(self, regions: list[Regions], scores: list[NDArray], truths: list[Scene] | None = None) -> Nodes:
         boxes, features = _pad([each.boxes for each in regions]), _pad([each.features for each in regions])
-        is_node = _pad([np.ones(len(each), bool) for each in given])
-        return Nodes(boxes.float(), features.float(), _pad(scores), is_node, _pad(given, NOT_GIVEN))
+        is_node = _pad([np.ones(len(each), bool) for each in scores])
+        given, categories = torch.full(is_node.shape, NOT_GIVEN), torch.zeros(*is_node.shape, 1)
+        if truths:
+            given = _pad([self.vocabulary.classes_of(truth.names()) for truth in truths], NOT_GIVEN)
+            categories = _pad([self.vocabulary.categories_of(truth.names()) for truth in truths])
+        return Nodes(boxes.float(), features.float(), _pad(scores), is_node, given, categories)
 
     def _targets(self, truth: Scene) -> tuple[NDArray, NDArray, NDArray]:
         words = self.vocabulary

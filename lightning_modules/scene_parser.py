@@ -10,7 +10,7 @@ from torch import Tensor
 
 from datamodules.base import TRAIN
 from datamodules.gqa_images import GQAImages
-from lightning_modules.scene_batches import GraphBatch, GraphCollator
+from lightning_modules.scene_batches import GraphBatch, GraphCollator, mirrored
 from lightning_modules.stage import TrainedStage
 from models.scene_parser.back_ends import DETECTORS, build_detector, detectron2_settings
 from models.scene_parser.decoding import decode
@@ -37,7 +37,7 @@ class SceneParser(TrainedStage):
     def __init__(
         self,
         *,
-        words: dict[str, list[str]],
+        words: dict[str, Any],
         detector: dict[str, Any] | None,
         file_extractor: str | None,
         max_objects: int,
@@ -52,11 +52,10 @@ class SceneParser(TrainedStage):
         self.save_hyperparameters(ignore=["start", "threshold"], logger=False)
         self.vocabulary, self.threshold = Vocabulary(**words), threshold
         self.collate = GraphCollator(self.vocabulary)
-        classes, attributes, relations = (len(words[kind]) for kind in ("names", "attributes", "relations"))
-        self.graph = GraphHeads(classes=classes, attributes=attributes, relations=relations, **graph)
+        self.graph = GraphHeads(vocabulary=self.vocabulary, **graph)
         self.detector: Detector | None = None
         if detector:
-            self.detector = build_detector(**detector, **start or {}, classes=classes)
+            self.detector = build_detector(**detector, **start or {}, classes=len(self.vocabulary.names))
         self.register_buffer("boosts", torch.ones(3))
 
     @classmethod
@@ -124,7 +123,9 @@ class SceneParser(TrainedStage):
     def loss(self, batch: GraphBatch) -> Tensor:
         """The heads learn on the detected regions, and on the true boxes with their classes given."""
         assert batch.annotated and batch.found_targets and batch.annotated_targets
-        views = (batch.found, batch.found_targets), (batch.annotated, batch.annotated_targets)
+        views = [(batch.found, batch.found_targets), (batch.annotated, batch.annotated_targets)]
+        if self.training and not self.hparams["learn_left_right"] and torch.rand(()) < 0.5:
+            views = [(nodes._replace(boxes=mirrored(nodes.boxes)), targets) for nodes, targets in views]
         losses = [loss for nodes, targets in views for loss in self.graph.losses(self._scored(nodes), targets).values()]
         return torch.stack(losses).sum()
 

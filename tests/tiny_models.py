@@ -31,7 +31,7 @@ def save_lxmert(folder, kind=transformers.LxmertForPreTraining):
     return save(folder, kind(lxmert_config()), bert_tokenizer())
 
 
-def save_llm(folder, family="llama"):
+def save_llm(folder, family="llama", **changes):
     alphabet = ["<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
     core = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
@@ -44,23 +44,34 @@ def save_llm(folder, family="llama"):
         initializer_range=0.3,
         bos_token_id=0,
         eos_token_id=0,
+        **{"max_position_embeddings": 8192} | changes,
     )
     torch.manual_seed(0)
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>")
+    tokenizer.chat_template = (
+        "{% for m in messages %}[{{ m.role }}]{{ m.content }}<end>{% endfor %}"
+        "{% if add_generation_prompt %}[assistant]{% endif %}"
+    )
     return save(folder, transformers.AutoModelForCausalLM.from_config(config), tokenizer)
 
 
-def save_blip(folder):
+def save_encoder(folder):
+    torch.manual_seed(0)
+    config = transformers.BertConfig(**LAYERS, vocab_size=len(WORD_PIECES), num_hidden_layers=1)
+    return save(folder, transformers.BertModel(config), bert_tokenizer())
+
+
+def save_blip(folder, kind=transformers.BlipForQuestionAnswering, text_layers=1):
     special = {"vocab_size": len(WORD_PIECES), "bos_token_id": 4, "sep_token_id": 3, "eos_token_id": 3}
     layers = LAYERS | {"num_hidden_layers": 1, "initializer_range": 0.5}
     config = transformers.BlipConfig(
-        text_config=layers | special, vision_config=layers | {"image_size": 32, "patch_size": 8}, initializer_range=0.5
+        text_config=layers | special | {"num_hidden_layers": text_layers},
+        vision_config=layers | {"image_size": 32, "patch_size": 8},
+        initializer_range=0.5,
     )
     torch.manual_seed(2)
     images = transformers.BlipImageProcessor(size={"height": 32, "width": 32})
-    return save(
-        folder, transformers.BlipForQuestionAnswering(config), transformers.BlipProcessor(images, bert_tokenizer())
-    )
+    return save(folder, kind(config), transformers.BlipProcessor(images, bert_tokenizer()))
 
 
 _DETECTOR = {

@@ -10,6 +10,10 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("COMPVQA_CACHE") or user_cache_path("compvqa"))
+
+
 def fingerprint(paths: Iterable[Path]) -> str:
     """Changes when one of the files is moved, resized or written to."""
     stats = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
@@ -18,7 +22,7 @@ def fingerprint(paths: Iterable[Path]) -> str:
 
 def build_once(name: str, build: Callable[[Path], object]) -> Path:
     """The cached file or folder `name`. One process builds it, and it appears only when it is whole."""
-    folder = Path(os.environ.get("COMPVQA_CACHE") or user_cache_path("compvqa"))
+    folder = cache_folder()
     folder.mkdir(parents=True, exist_ok=True)
     path, staging = folder / name, folder / f"{name}.partial"
     with FileLock(folder / f"{name}.lock"):

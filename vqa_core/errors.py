@@ -1,7 +1,12 @@
 """The one error that commands show without a traceback."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class InputError(Exception):
@@ -23,3 +28,11 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
 def some_of(ids: Collection[str], shown: int = 3) -> str:
     """The first few ids, for a message."""
     return ", ".join(sorted(ids)[:shown]) + (", ..." if len(ids) > shown else "")
+
+
+def unique_by_id(path: Path, rows: Sequence[tuple[str, T]]) -> dict[str, T]:
+    """A file's records by their ids, of which none may come twice."""
+    if len(records := dict(rows)) < len(rows):
+        repeated = [key for key, count in Counter(key for key, _ in rows).items() if count > 1]
+        raise InputError(f"{path} repeats {len(repeated)} ids ({some_of(repeated)}). Keep one of each.")
+    return records

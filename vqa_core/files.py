@@ -24,3 +24,13 @@ def read_json(path: Path, schema: Any) -> Any:
         raise InputError(f"{path} does not have the expected layout: {error}. See docs/data.md.") from None
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}. If it was cut off, fetch it again.") from None
+
+
+def read_json_lines(path: Path, schema: Any) -> list[Any]:
+    records, decoder = [], msgspec.json.Decoder(schema, strict=False)
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            records += [decoder.decode(line)] if line.strip() else []
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path}, line {number}: {error}. See docs/data.md.") from None
+    return records

@@ -1,8 +1,9 @@
 """Finding photos and opening them, whatever their mode."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps
@@ -41,3 +42,17 @@ def photo_size(path: Path) -> tuple[int, int]:
     with _opened(path) as photo:
         is_on_its_side = photo.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (photo.height, photo.width) if is_on_its_side else photo.size
+
+
+def side_by_side(paths: Sequence[Path], longest: int) -> tuple[Image.Image, list[tuple[int, int, int, int]]]:
+    """One picture of a question's photos, each at most `longest` pixels a side, and where each lies in it."""
+    photos = [open_photo(path) for path in paths]
+    for photo in photos:
+        photo.thumbnail((longest, longest))
+    height = min(photo.height for photo in photos)
+    widths = [max(round(photo.width * height / photo.height), 1) for photo in photos]
+    picture, places = Image.new("RGB", (sum(widths), height)), []
+    for photo, width, right in zip(photos, widths, accumulate(widths), strict=True):
+        places.append((right - width, 0, right, height))
+        picture.paste(photo.resize((width, height)), places[-1])
+    return picture, places

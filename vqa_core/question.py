@@ -11,7 +11,7 @@ from vqa_core.scene import Regions, Scene
 
 
 class Question(Struct, frozen=True, gc=False):
-    """Whatever the data set does not give is None."""
+    """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators."""
 
     id: str
     image_id: str
@@ -24,6 +24,7 @@ class Question(Struct, frozen=True, gc=False):
     detailed_type: str | None = None
     group: str | None = None
     entailed: tuple[str, ...] = ()
+    answers: tuple[str, ...] = ()
 
 
 class Choices(Struct, frozen=True, gc=False):

@@ -17,6 +17,7 @@ class Status(StrEnum):
     UNKNOWN_OPERATION = "unknown_operation"
     ILL_TYPED = "ill_typed"
     ALL_PROGRAMS_FAILED = "all_programs_failed"
+    UNREADABLE_PHOTO = "unreadable_photo"
 
 
 class Mark(Struct, frozen=True):
@@ -36,13 +37,25 @@ class TraceStep(Struct, frozen=True):
 
 
 class Candidate(Struct, frozen=True):
-    """A program that an LLM wrote for one phrasing of the question. It has an answer or an error."""
+    """A program that an LLM wrote for one phrasing of the question. It has an answer or an error.
+
+    `confidence` is that of the vision models in what they told it.
+    """
 
     query: str
     code: str
     answer: str | None
     error: str | None
     trace: tuple[TraceStep, ...]
+    confidence: float = 1.0
+
+
+class Usage(Struct):
+    """What a question cost. Replies that were already cached cost no tokens."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_replies: int = 0
 
 
 class GraphMatches(Struct, frozen=True):
@@ -73,5 +86,6 @@ class Record(Struct, frozen=True, omit_defaults=True):
     trace: tuple[TraceStep, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     chosen: int | None = None
+    usage: Usage | None = None
     scene: Scene | None = None
     matches: GraphMatches | None = None

@@ -12,7 +12,7 @@ size:
     backbone: {stages: [1, 2], frozen_stages: 1, width: 32}
     rcnn: {side: 96, proposals: 32, feature_size: 128}
     detector_training: {epochs: 2, batch_size: 8}
-    graph: {pairs: 32, dropout: 0.0}
+    graph: {width: 64, pairs: 32, dropout: 0.0, by_category: false}
     graph_epochs: 4
     batch_size: 32
   lxmert_exec:  # there are images enough to do without dropout

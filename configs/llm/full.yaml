@@ -1,3 +1,6 @@
-_target_: models.pyramidcoder.llm.LocalLLM
+_target_: models.pyramidcoder.local_llm.LocalLLM
 name: Qwen/Qwen2.5-Coder-7B
 download_size: 15 GB
+chat: false
+device: null
+max_rows: 144

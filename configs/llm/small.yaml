@@ -1,3 +1,6 @@
-_target_: models.pyramidcoder.llm.LocalLLM
+_target_: models.pyramidcoder.local_llm.LocalLLM
 name: HuggingFaceTB/SmolLM2-135M-Instruct
 download_size: 270 MB
+chat: false
+device: null
+max_rows: 144

@@ -31,6 +31,7 @@ model:
     layers: ${size.scene_parser.graph.layers}
     pairs: ${size.scene_parser.graph.pairs}
     dropout: ${size.scene_parser.graph.dropout}
+    by_category: ${size.scene_parser.graph.by_category}
   prior: bias  # or `alone`, the baseline, or `none`
   learn_left_right: false
   lr: ${size.scene_parser.lr}

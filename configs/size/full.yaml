@@ -10,7 +10,7 @@ scene_parser:
   detectron2_config: COCO-Detection/faster_rcnn_R_101_FPN_3x.yaml
   rcnn: {side: 800, proposals: 256, feature_size: 1024}
   detector_training: {epochs: 8, batch_size: 8, lr: 1.0e-2}
-  graph: {width: 512, layers: 2, pairs: 256, dropout: 0.1}
+  graph: {width: 512, layers: 2, pairs: 256, dropout: 0.1, by_category: false}
   graph_epochs: 6
   batch_size: 16
   lr: 3.0e-4
@@ -32,11 +32,13 @@ lxmert_exec:
 
 pyramidcoder:
   answerer:
-    _target_: models.pyramidcoder.perception.BlipAnswerer
+    _target_: models.pyramidcoder.perception.blip.BlipAnswerer
     name: Salesforce/blip-vqa-base
     download_size: 1.5 GB
+    device: null
   detector:
-    _target_: models.pyramidcoder.perception.GroundingDetector
+    _target_: models.pyramidcoder.perception.detectors.GroundingDetector
     name: IDEA-Research/grounding-dino-base
     download_size: 900 MB
+    device: null
     threshold: 0.3

@@ -10,8 +10,8 @@ scene_parser:
   detectron2_config: null
   rcnn: {side: 320, proposals: 128, feature_size: 512}
   detector_training: {epochs: 24, batch_size: 2, lr: 2.0e-2}
-  graph: {width: 64, layers: 2, pairs: 192, dropout: 0.3}
-  graph_epochs: 20
+  graph: {width: 128, layers: 2, pairs: 192, dropout: 0.5, by_category: true}
+  graph_epochs: 16
   batch_size: 4
   lr: 3.0e-3
 
@@ -41,11 +41,13 @@ lxmert_exec:
 
 pyramidcoder:
   answerer:
-    _target_: models.pyramidcoder.perception.BlipAnswerer
+    _target_: models.pyramidcoder.perception.blip.BlipAnswerer
     name: Salesforce/blip-vqa-base
     download_size: 1.5 GB
+    device: null
   detector:
-    _target_: models.pyramidcoder.perception.DetrDetector
+    _target_: models.pyramidcoder.perception.detectors.DetrDetector
     name: facebook/detr-resnet-50
     download_size: 170 MB
+    device: null
     threshold: 0.7

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from transformers import LxmertConfig, LxmertModel
 from transformers.models.lxmert.modeling_lxmert import LxmertVisualAnswerHead
 
-from models.lxmert.kernels import fastest_linear
+from models.kernels import fastest_linear
 from models.lxmert.layers import encode_alone, encode_together
 from models.lxmert.packing import PackedBatch
 

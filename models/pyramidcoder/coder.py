@@ -1,121 +1,183 @@
-"""Algorithm 1 of the paper, for a batch of questions at a time."""
+"""Algorithm 1 of the paper. Its ablations and baselines are other settings of the same steps."""
 
+import json
+import logging
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 from string import ascii_uppercase
 from typing import Any
 
-from models.pyramidcoder.api import Photo, VisionAPI, describe_api
-from models.pyramidcoder.llm import LocalLLM, Request
-from models.pyramidcoder.perception import Perceiver
-from models.pyramidcoder.prompt import Prompt
+from msgspec.structs import replace
+
+from models.pyramidcoder.api import View, VisionAPI, describe_api
+from models.pyramidcoder.examples import Examples, without
+from models.pyramidcoder.llm import LLM, Request
+from models.pyramidcoder.perception.base import Answerer, Finder, Photo
+from models.pyramidcoder.plans import Plan, run, together
+from models.pyramidcoder.prompt import Example, Prompt, template
+from models.pyramidcoder.replies import extract_program, first_line, to_answer
 from models.pyramidcoder.sandbox import ProgramError, Sandbox
-from vqa_core.errors import InputError
-from vqa_core.photos import open_photo
+from models.pyramidcoder.voting import weigh_answers
+from vqa_core.errors import InputError, require_choice
 from vqa_core.question import Sample
-from vqa_core.record import Candidate, Record, Status
+from vqa_core.record import Candidate, Record, Status, TraceStep, Usage
 
-MAX_ANSWER_LENGTH = 60
+AGGREGATORS = ("llm", "majority", "unrun", "confidence")
+log = logging.getLogger(__name__)
 
 
-def to_answer(value: Any) -> str:
-    """What a program's `answer` means as a short lower-case answer."""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if not isinstance(value, str | int | float):
-        raise ProgramError(f"the answer is {type(value).__name__}, not a word or a number")
-    if isinstance(value, int) and abs(value) >= 10**MAX_ANSWER_LENGTH:
-        raise ProgramError("the answer is too long")
-    text = f"{value:g}" if isinstance(value, float) else str(value)
-    answer = " ".join(text.lower().split()).rstrip(".")
-    if not 0 < len(answer) <= MAX_ANSWER_LENGTH:
-        raise ProgramError("the answer is too long" if answer else "the answer is empty")
-    return answer
+@dataclass
+class Case:
+    """A question in progress."""
+
+    sample: Sample
+    photo: Photo
+    examples: list[Example] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+
+
+def _open(sample: Sample) -> Photo | str:
+    """The photo, or why it cannot be read."""
+    try:
+        return Photo(sample.photos, sample.scene)
+    except InputError as error:
+        log.warning("%s Its questions count as failed.", error)
+        return str(error)
 
 
 @dataclass(kw_only=True)
 class PyramidCoder:
-    """`queries` is the paper's N, the question itself included, and `programs` its M, the first of them greedy."""
+    """`queries` is the paper's N, the question itself included, and `programs` its M, the first of them greedy.
 
-    llm: LocalLLM
-    answerer: Perceiver
-    detector: Perceiver
+    With no `programs`, the vision model is asked outright. With `plans`, the LLM first says in words how to go about
+    it, and picks the best of that many plans. `ask_directly` adds the bare question to the candidates.
+    """
+
+    llm: LLM
+    examples: Examples
+    answerer: Answerer
+    finder: Finder
     sandbox: Sandbox
     queries: int
     programs: int
+    plans: int
+    aggregator: str
+    ask_directly: bool
     temperature: float
     max_code_tokens: int
     seed: int
 
     def __post_init__(self) -> None:
-        if min(self.queries, self.programs) < 1 or self.queries * self.programs > len(ascii_uppercase):
+        require_choice("method.coder.aggregator", self.aggregator, AGGREGATORS)
+        counts = (self.queries - 1, self.programs, self.plans, self.queries * self.programs)
+        if not all(0 <= count < len(ascii_uppercase) for count in counts) or self.temperature < 0:
             raise InputError(
-                "method.coder.queries and method.coder.programs must be 1 or more, and 26 at most multiplied."
+                "Under method.coder, queries must be 1 or more, nothing may be negative, "
+                "and neither plans nor queries times programs may pass 25."
             )
-        self.prompts = {
-            name: Prompt(name, api=describe_api()) for name in ("rephrase", "code", "choose_answer", "choose_code")
-        }
 
     def __call__(self, samples: Sequence[Sample]) -> list[Record]:
-        queries = self.rephrase(samples)
-        programs = self.write_programs(samples, queries)
-        records = []
-        for sample, written in zip(samples, programs, strict=True):
-            photo = Photo(open_photo(sample.photos[0]), self.answerer, self.detector)
-            records.append(self.aggregate(sample, photo, [self.execute(photo, *pair) for pair in written]))
-        return records
+        return run(self.answer_all(samples))
 
-    def rephrase(self, samples: Sequence[Sample]) -> list[list[str]]:
-        prompt, count = self.prompts["rephrase"], self.queries - 1
-        requests = [
-            Request(prompt.request(sample.text), self.temperature, f"{self.seed} {sample.id} rephrase {i}")
-            for sample in samples
+    def answer_all(self, samples: Sequence[Sample]) -> Plan[list[Record]]:
+        photos = {key: _open(sample) for key, sample in {sample.image_id: sample for sample in samples}.items()}
+        return together(self.answer(sample, photos[sample.image_id]) for sample in samples)
+
+    def answer(self, sample: Sample, photo: Photo | str) -> Plan[Record]:
+        if isinstance(photo, str):
+            return Record(sample.id, None, Status.UNREADABLE_PHOTO, trace=(TraceStep("open the photo", photo),))
+        case, direct = Case(sample, photo), f"answer = query(img, {json.dumps(sample.text, ensure_ascii=False)})"
+        written = [(sample.text, direct)] if self.ask_directly else []
+        if self.programs:
+            case.examples = yield from self.examples.choose(sample.text)
+            queries = yield from self.rephrase(case)
+            programs = yield from together(self.write(case, query, i) for i, query in enumerate(queries))
+            written += [(query, code) for query, codes in zip(queries, programs, strict=True) for code in codes]
+        candidates = yield from self.execute_all(case, written)
+        if (chosen := (yield from self.aggregate(case, candidates))) is None:
+            final = yield from self.execute(case, sample.text, direct)
+            status = Status.ALL_PROGRAMS_FAILED if self.programs or final.error else Status.OK
+        else:
+            final, status = candidates[chosen], Status.OK
+        return Record(sample.id, final.answer, status, None, final.trace, tuple(candidates), chosen, case.usage)
+
+    def _draw(self, case: Case, prompt: Prompt, name: str, count: int, greedy: int, **limits: Any) -> Plan[list[str]]:
+        """`count` replies, of which the first `greedy` are not sampled."""
+        requests = (
+            Request(
+                prompt, temperature=self.temperature * (i >= greedy), seed=f"{self.seed} {case.sample.id} {name} {i}"
+            )
             for i in range(count)
-        ]
-        replies = iter(self.llm.complete(prompt.shared, requests, stop=["\n"], max_tokens=48) if requests else ())
-        return [[s.text, *(reply.strip() or s.text for reply in islice(replies, count))] for s in samples]
+        )
+        return together(self.llm.ask(request._replace(**limits), case.usage) for request in requests)
 
-    def write_programs(self, samples: Sequence[Sample], queries: list[list[str]]) -> list[list[tuple[str, str]]]:
-        """Each question's (query, code) pairs."""
-        prompt = self.prompts["code"]
-        requests = [
-            Request(prompt.request(query), self.temperature if j else 0.0, f"{self.seed} {sample.id} code {i} {j}")
-            for sample, phrasings in zip(samples, queries, strict=True)
-            for i, query in enumerate(phrasings)
-            for j in range(self.programs)
-        ]
-        stop = ["\n\n", "# Question"]
-        codes = iter(self.llm.complete(prompt.shared, requests, stop=stop, max_tokens=self.max_code_tokens))
-        return [[(q, next(codes).strip()) for q in phrasings for _ in range(self.programs)] for phrasings in queries]
+    def _prompt(self, name: str, case: Case, **fields: str) -> Prompt:
+        form = template(name)
+        return form.fill(without(case.sample.text, form.examples), question=case.sample.text, **fields)
 
-    def execute(self, photo: Photo, query: str, code: str) -> Candidate:
-        api = VisionAPI(photo)
+    def _pick(self, case: Case, kind: str, texts: Sequence[str]) -> Plan[int]:
+        """The index of the plan or program that the LLM thinks best."""
+        lettered = dict(zip(ascii_uppercase, dict.fromkeys(texts), strict=False))
+        listing = "\n".join(f"{kind.title()} {letter}:\n{text}" for letter, text in lettered.items())
+        request = Request(self._prompt(f"choose_{kind}", case, options=listing), options=tuple(lettered))
+        return texts.index(lettered[(yield from self.llm.ask(request, case.usage))])
+
+    def rephrase(self, case: Case) -> Plan[list[str]]:
+        replies = yield from self._draw(
+            case, self._prompt("rephrase", case), "rephrase", self.queries - 1, 0, max_tokens=64
+        )
+        return [case.sample.text, *(first_line(reply) or case.sample.text for reply in replies)]
+
+    def write(self, case: Case, query: str, number: int) -> Plan[list[str]]:
+        fields = {"api": describe_api(len(case.photo.places)), "question": query}
+        if self.plans:
+            prompt = template("plan").fill(case.examples, **fields)
+            replies = yield from self._draw(case, prompt, f"plan {number}", self.plans, 1, max_tokens=64)
+            plans = [first_line(reply) for reply in replies]
+            fields["plan"] = plans[(yield from self._pick(case, "plan", plans))]
+        prompt = template("planned_code" if self.plans else "code").fill(case.examples, **fields)
+        limits = {"max_tokens": self.max_code_tokens, "stop": ("\n\n", "# Question")}
+        replies = yield from self._draw(case, prompt, f"code {number}", self.programs, 1, **limits)
+        heading = f"# {fields['plan']}\n" if self.plans else ""
+        codes = [heading + extract_program(reply) for reply in replies]
+        return [codes[(yield from self._pick(case, "program", codes))]] if self.aggregator == "unrun" else codes
+
+    def execute_all(self, case: Case, written: list[tuple[str, str]]) -> Plan[list[Candidate]]:
+        """Identical programs run once."""
+        codes = list(dict.fromkeys(code for _, code in written))
+        results = dict(zip(codes, (yield from together(self.execute(case, "", code) for code in codes)), strict=True))
+        return [replace(results[code], query=query) for query, code in written]
+
+    def execute(self, case: Case, query: str, code: str) -> Plan[Candidate]:
+        api, photo, question = (
+            VisionAPI(case.photo, self.answerer, self.finder, case.usage),
+            case.photo,
+            case.sample.text,
+        )
+        inputs = {"img": View(region=photo.whole), "images": [View(region=place) for place in photo.places]}
         try:
-            answer = to_answer(self.sandbox.run(code, {"img": photo.whole}, api.functions()))
+            value = yield from self.sandbox.run(code, inputs | {"question": question}, api.functions())
+            if isinstance(value, dict) and "region" in value:  # a crop shows where the answer is
+                value = yield from api.functions()["query"](value, question)
+            return Candidate(query, code, to_answer(value), None, tuple(api.trace), round(api.confidence, 4))
         except ProgramError as error:
             return Candidate(query, code, None, str(error), tuple(api.trace))
-        return Candidate(query, code, answer, None, tuple(api.trace))
 
-    def aggregate(self, sample: Sample, photo: Photo, candidates: list[Candidate]) -> Record:
-        """Chooses an answer, then a program that gave it. With no answer, the vision model is asked outright."""
-        answers = [candidate.answer for candidate in candidates if candidate.answer]
-        if not answers:
-            api = VisionAPI(photo)
-            direct = api.query(photo.whole, sample.text) or None
-            return Record(sample.id, direct, Status.ALL_PROGRAMS_FAILED, None, tuple(api.trace), tuple(candidates))
-        answer = self._choose("choose_answer", list(dict.fromkeys(answers)), sample.text, answers=", ".join(answers))
-        giving = {c.code: index for index, c in reversed(list(enumerate(candidates))) if c.answer == answer}
-        lettered = dict(zip(ascii_uppercase, sorted(giving.values()), strict=False))
-        listing = "\n".join(f"Program {letter}:\n{candidates[index].code}" for letter, index in lettered.items())
-        chosen = lettered[self._choose("choose_code", list(lettered), sample.text, programs=listing)]
-        return Record(sample.id, answer, Status.OK, None, candidates[chosen].trace, tuple(candidates), chosen)
-
-    def _choose(self, prompt_name: str, options: list[str], question: str, **fields: str) -> str:
-        """The option that the LLM finds the likeliest reply, so it can never name one that was not offered."""
-        if len(options) == 1:
-            return options[0]
-        prompt = self.prompts[prompt_name]
-        request = prompt.request(question, **fields)
-        scores = self.llm.log_likelihoods(prompt.shared, [(request, f" {option}\n\nQuestion") for option in options])
-        return options[scores.index(max(scores))]
+    def aggregate(self, case: Case, candidates: list[Candidate]) -> Plan[int | None]:
+        """Chooses an answer, then a program that gave it. Failed programs do not vote."""
+        votes = Counter(candidate.answer for candidate in candidates if candidate.answer)
+        if not votes:
+            return None
+        answer = votes.most_common(1)[0][0]
+        if self.aggregator == "confidence":
+            return weigh_answers(case.sample.text, candidates)
+        if self.aggregator == "llm":
+            listing = ", ".join(option for option, count in votes.most_common() for _ in range(count))
+            options = tuple(option for option, _ in votes.most_common())
+            request = Request(self._prompt("choose_answer", case, options=listing), options=options)
+            answer = yield from self.llm.ask(request, case.usage)
+        giving = [index for index, candidate in enumerate(candidates) if candidate.answer == answer]
+        if self.aggregator != "llm":
+            return giving[0]
+        return giving[(yield from self._pick(case, "program", [candidates[index].code for index in giving]))]

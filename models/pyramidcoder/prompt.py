@@ -1,21 +1,57 @@
 """Few-shot prompts, read from the files in `prompts/`."""
 
 import tomllib
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from vqa_core.files import read_text
 
+Example = dict[str, str]
 
-class Prompt:
-    """`shared` is the instruction and the examples, which every request follows."""
 
-    def __init__(self, name: str, **fields: str) -> None:
-        content = tomllib.loads(read_text(Path(__file__).with_name("prompts") / f"{name}.toml"))
-        self.examples: list[dict[str, str]] = content["examples"]
-        self._request: str = content["request"]
-        gap = "" if self._request.endswith("\n") else " "
-        shots = [self.request(**example) + gap + example["reply"] for example in self.examples]
-        self.shared = "\n\n".join([content["instruction"].format(**fields), *shots, ""])
+class Prompt(NamedTuple):
+    """`examples` are pairs of a request and its reply."""
 
-    def request(self, question: str, **fields: str) -> str:
-        return self._request.format(question=" ".join(question.split()), **fields)
+    instruction: str
+    examples: tuple[tuple[str, str], ...]
+    request: str
+
+    def text(self) -> str:
+        """For a completion model."""
+        return "\n\n".join([self.instruction, *(_joined(*example) for example in self.examples), self.request])
+
+    def text_with(self, reply: str) -> str:
+        """With a reply, and the first word of the request that would come next."""
+        return f"{_joined(self.text(), reply)}\n\n{self.request.split()[0].rstrip(':')}"
+
+    def messages(self) -> list[dict[str, str]]:
+        """For a chat model. Not all of them take a system message, so the instruction opens the first turn."""
+        turns = [text.strip() for example in (*self.examples, (self.request,)) for text in example]
+        turns[0] = f"{self.instruction}\n\n{turns[0]}"
+        return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(turns)]
+
+
+def _joined(request: str, reply: str) -> str:
+    return request + reply if request.endswith("\n") else f"{request} {reply}"
+
+
+class Template(NamedTuple):
+    """`request` and `reply` are filled from an example's fields."""
+
+    instruction: str
+    request: str
+    reply: str
+    examples: list[Example]
+
+    def fill(self, examples: Sequence[Example] | None = None, **fields: str) -> Prompt:
+        shown = self.examples if examples is None else examples
+        pairs = tuple((self.request.format(**example), self.reply.format(**example)) for example in shown)
+        return Prompt(self.instruction.format(**fields), pairs, self.request.format(**fields))
+
+
+@cache
+def template(name: str) -> Template:
+    content = tomllib.loads(read_text(Path(__file__).with_name("prompts") / f"{name}.toml"))
+    return Template(**{"instruction": "", "request": "", "reply": "", "examples": []} | content)

@@ -9,6 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from models.scene_parser.agcn import Attention, Edges, GraphConvolution
 from models.scene_parser.frequency import FrequencyPrior
 from models.scene_parser.pairs import LAYOUT_SIZE, RelationProposals, best_pairs, layouts, mlp, take
+from models.scene_parser.vocabulary import Vocabulary
 
 PRIORS = ("bias", "alone", "none")
 NOT_GIVEN = -1
@@ -16,7 +17,7 @@ NOT_GIVEN = -1
 
 class Nodes(NamedTuple):
     """A padded batch: `boxes` [B, N, 4], `features` [B, N, D], the detector's `scores` [B, N, classes + 1],
-    `is_node` [B, N], and the classes that are `given` [B, N], as in PredCls.
+    `is_node` [B, N], and as in PredCls, the classes that are `given` [B, N] with their `categories` [B, N, categories].
 
     The last class is the background, or a name outside the vocabulary.
     """
@@ -26,6 +27,7 @@ class Nodes(NamedTuple):
     scores: Tensor
     is_node: Tensor
     given: Tensor
+    categories: Tensor
 
 
 class Targets(NamedTuple):
@@ -48,28 +50,37 @@ class Graphs(NamedTuple):
 
 
 class GraphHeads(nn.Module):
+    """With `by_category`, relations rest on the layout, the prior and the categories of the two names alone.
+
+    That is for small training sets, whose pairs the heads would otherwise learn by heart from their features.
+    """
+
+    categories: Tensor
+
     def __init__(
         self,
         *,
         feature_size: int,
-        classes: int,
-        attributes: int,
-        relations: int,
+        vocabulary: Vocabulary,
         width: int,
         layers: int,
         pairs: int,
         dropout: float,
         prior: str,
+        by_category: bool,
     ) -> None:
         super().__init__()
-        classes, relations = classes + 1, relations + 1
-        self.pairs, self.prior = pairs, prior
+        classes, relations = len(vocabulary.names) + 1, len(vocabulary.relations) + 1
+        attributes, kinds = len(vocabulary.attributes), len(vocabulary.categories)
+        self.register_buffer("categories", torch.from_numpy(vocabulary.categories_of([*vocabulary.names, ""])), False)
+        self.pairs, self.prior, self.by_category = pairs, prior, by_category
         self.frequency = FrequencyPrior(classes, relations)
         self.prior_weights = nn.Parameter(torch.full((2,), 0.5))
         self.drop = nn.Dropout(dropout)
         self.appearance = nn.Sequential(nn.LayerNorm(feature_size), self.drop, nn.Linear(feature_size, width))
         self.place, self.meaning = mlp(6, width, width), nn.Linear(classes, width, bias=False)
-        self.proposals = RelationProposals(classes=classes, width=width)
+        self.kind = nn.Linear(kinds, width)
+        self.proposals = RelationProposals(classes=kinds if by_category else classes + kinds, width=width)
         self.ends, self.layout = nn.Linear(width, 2 * width), mlp(LAYOUT_SIZE, width, width)
         self.attention = nn.ModuleList(Attention(width) for _ in range(layers))
         self.on_features = nn.ModuleList(GraphConvolution(width, width) for _ in range(layers))
@@ -85,6 +96,7 @@ class GraphHeads(nn.Module):
         is_given = (batch.given != NOT_GIVEN)[..., None]
         given = one_hot(batch.given.clamp(min=0), batch.scores.shape[-1]).float()
         chances = torch.where(is_given, given, batch.scores.float().softmax(-1))
+        categories = torch.where(is_given, batch.categories, chances @ self.categories)
         itself = torch.eye(chances.shape[1], dtype=torch.bool, device=chances.device)
         is_pair = batch.is_node[:, :, None] & batch.is_node[:, None] & ~itself
         layout = layouts(batch.boxes)
@@ -93,16 +105,19 @@ class GraphHeads(nn.Module):
         prior = self.frequency(likeliest, is_pair, targets.relations if targets else None)
         prior_odds = prior[..., :-1].logsumexp(-1).clamp(min=-30) - prior[..., -1]
         weights = self.prior_weights * (self.prior == "bias")
-        relatedness = self.proposals(chances, layout) + weights[0] * prior_odds
+        meanings = categories if self.by_category else torch.cat([chances, categories], -1)
+        relatedness = self.proposals(meanings, layout) + weights[0] * prior_odds
         ranking = prior_odds if self.prior == "alone" else relatedness
         if targets:
             ranking = ranking + 1e3 * (targets.relations < prior.shape[-1] - 1)
         edges = Edges(*best_pairs(ranking.detach(), is_pair, layout[..., 0], self.pairs), is_pair)
 
         sizes = batch.boxes[..., 2:] - batch.boxes[..., :2]
-        nodes = self.appearance(batch.features) + self.place(torch.cat([batch.boxes, 4 * sizes], -1))
-        nodes = (nodes + self.meaning(chances)).relu()
-        attributes = self.attribute_head(self.drop(nodes))
+        kinds = self.kind(categories)
+        looks = self.appearance(batch.features) + self.place(torch.cat([batch.boxes, 4 * sizes], -1))
+        looks = (looks + self.meaning(chances) + kinds).relu()
+        attributes = self.attribute_head(self.drop(looks))
+        nodes = kinds.relu() if self.by_category else looks
         subjects, objects = self.ends(self.drop(nodes)).chunk(2, -1)
         pairs = take(subjects, edges.subjects) + take(objects, edges.objects) + self.layout(at_pairs(layout, edges))
         pairs = pairs.relu()
@@ -111,7 +126,7 @@ class GraphHeads(nn.Module):
             to_nodes, to_pairs = convolve(nodes, pairs, edges, attention)
             nodes, pairs = (nodes + self.drop(to_nodes)).relu(), (pairs + self.drop(to_pairs)).relu()
 
-        classes = batch.scores + self.class_head(self.drop(nodes))
+        classes = batch.scores + self.class_head(self.drop(nodes + looks))
         relations = self.relation_head(self.drop(pairs)) + weights[1] * at_pairs(prior, edges)
         chances = torch.where(is_given, given, classes.softmax(-1))
         to_classes, to_relations = self.on_scores(chances, relations.softmax(-1), edges, attention)

@@ -1,6 +1,6 @@
 """The scene parser's words, and a true graph in their indices."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_core.geometry import SIDEWAYS
+from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.scene import Scene
 
 
@@ -16,10 +17,20 @@ def _commonest(counts: Counter[str], size: int) -> list[str]:
 
 
 class Vocabulary:
-    """The index after the last name stands for any other name, and that after the last relation for none."""
+    """The index after the last name stands for any other name, and that after the last relation for none.
 
-    def __init__(self, *, names: list[str], attributes: list[str], relations: list[str]) -> None:
-        self.names, self.attributes, self.relations = names, attributes, relations
+    `categories` list the names that they cover, also those outside the vocabulary. They let the heads carry over to
+    a rare name what they learned of its kind.
+    """
+
+    def __init__(
+        self, *, names: list[str], attributes: list[str], relations: list[str], categories: dict[str, list[str]]
+    ) -> None:
+        self.names, self.attributes, self.relations, self.categories = names, attributes, relations, categories
+        self._categories: dict[str, list[int]] = defaultdict(list)
+        for index, members in enumerate(categories.values()):
+            for name in members:
+                self._categories[name].append(index)
         self._names, self._attributes, self._relations = (
             {word: index for index, word in enumerate(words)} for words in (names, attributes, relations)
         )
@@ -35,13 +46,32 @@ class Vocabulary:
                 edges = (relation for found in node.relations.values() for relation in found)
                 seen["relations"].update(relation for relation in edges if sideways or relation not in SIDEWAYS)
         sizes = {"names": names, "attributes": attributes, "relations": relations}
-        return cls(**{kind: _commonest(seen[kind], size) for kind, size in sizes.items()})
+        words = {kind: _commonest(seen[kind], size) for kind, size in sizes.items()}
+        lexicon, categories = Lexicon(built_in_entries()), defaultdict(list)
+        for name in sorted({*words["names"], *lexicon.names, *map(lexicon.plural, lexicon.names)}):
+            for category in sorted(
+                {lexicon.lemma(name), *lexicon.categories(name)} & lexicon.entries["categories"].keys()
+            ):
+                categories[category].append(name)
+        return cls(**words, categories=dict(categories))
 
     def words(self) -> dict[str, Any]:
-        return {"names": self.names, "attributes": self.attributes, "relations": self.relations}
+        return {
+            "names": self.names,
+            "attributes": self.attributes,
+            "relations": self.relations,
+            "categories": self.categories,
+        }
 
     def classes_of(self, names: Sequence[str]) -> NDArray[np.int64]:
         return np.array([self._names.get(name, len(self.names)) for name in names], np.int64)
+
+    def categories_of(self, names: Sequence[str]) -> NDArray[np.float32]:
+        """[N, categories] of 0 and 1."""
+        marks = np.zeros((len(names), len(self.categories)), np.float32)
+        for row, name in zip(marks, names, strict=True):
+            row[self._categories.get(name, [])] = 1
+        return marks
 
     def attributes_of(self, scene: Scene) -> NDArray[np.float32]:
         """[N, attributes] of 0 and 1."""

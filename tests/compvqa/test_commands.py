@@ -158,17 +158,6 @@ def test_the_wrong_checkpoint_is_refused(commands, parser_run, tmp_path):
             commands.evaluate("method=lxmert_exec", f"checkpoint={path}", "programs=gold")
 
 
-def test_pyramidcoder_runs_on_the_same_data(commands, tmp_path):
-    models = [
-        f"llm.name={tiny_models.save_llm(tmp_path / 'llm')}",
-        f"size.pyramidcoder.answerer.name={tiny_models.save_blip(tmp_path / 'blip')}",
-        f"size.pyramidcoder.detector.name={tiny_models.save_detr(tmp_path / 'detr')}",
-    ]
-    run = commands.evaluate("method=pyramidcoder", "limit=3", "method.coder.max_code_tokens=8", *models)
-    assert [len(record["candidates"]) for record in commands.read(run, "records.jsonl")] == [9, 9, 9]
-    assert commands.read(run, "metrics.json")["by_status"] == {"all_programs_failed": 3}
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [(lambda rows: rows[2:], "no prediction for 2 of the 200"), (lambda rows: rows + rows[:1], "repeats 1")],

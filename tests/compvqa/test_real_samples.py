@@ -24,3 +24,14 @@ def test_the_executor_answers_97_per_cent_on_true_graphs(commands, samples):
         right, total = right + scores["accuracy"] * scores["questions"], total + scores["questions"]
     assert total == 500
     assert right / total >= 97
+
+
+@pytest.mark.parametrize("dataset", ["vqav2", "nlvr2"])
+def test_other_data_sets_scores_equal_their_official_scorers(commands, samples, dataset):
+    folder = samples / "scoring" / dataset
+    options = ["method=predictions", f"data={dataset}", f"data.root={folder}"]
+    run = commands.evaluate(*options, f"predictions={next(folder.glob('predictions.*'))}")
+    again = commands.evaluate(*options, f"predictions={next(run.glob('predictions.*'))}")
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        for scored in (run, again):
+            assert commands.read(scored, "metrics.json")[name] == pytest.approx(expected, abs=1e-4)

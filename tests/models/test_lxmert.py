@@ -8,7 +8,7 @@ import transformers
 from lightning_fabric.utilities import move_data_to_device
 
 from benchmarks.stock_lxmert import stock_forward
-from models.lxmert import kernels
+from models import kernels
 from models.lxmert.packing import pack
 from models.lxmert.pretrained import StockLxmert
 from models.lxmert.recurrent import RECURRENCES, RecurrentLxmert

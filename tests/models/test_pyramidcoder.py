@@ -1,123 +1,186 @@
 import pytest
-import torch
 from PIL import Image
-from transformers import AutoProcessor, BlipForQuestionAnswering
 
-from models.pyramidcoder.api import Photo, VisionAPI
-from models.pyramidcoder.coder import PyramidCoder, to_answer
-from models.pyramidcoder.perception import BlipAnswerer, DetrDetector, GroundingDetector
+from models.pyramidcoder.api import VisionAPI, describe_api
+from models.pyramidcoder.coder import PyramidCoder
+from models.pyramidcoder.examples import Examples, SentenceEncoder
+from models.pyramidcoder.llm import LLM, Reply
+from models.pyramidcoder.perception.base import Found, Photo, Reading
+from models.pyramidcoder.plans import call, run
+from models.pyramidcoder.prompt import template
 from models.pyramidcoder.sandbox import ProgramError, Sandbox
 from tests import tiny_models
 from vqa_core.question import Sample
-from vqa_core.record import Status
+from vqa_core.record import Status, Usage
+
+WHOLE = "answer = query(img, 'What?')"
+PART = "answer = query(crop(img, get_object_boxes(img, 'cup')[0]), 'What?')"
 
 
-class ScriptedLLM:
-    """Gives the programs in turn, and prefers the options that it is told to."""
+class ScriptedLLM(LLM):
+    """Gives the programs in turn, and prefers the options that it is told to. It caches nothing."""
 
     def __init__(self, programs, preferred=()):
-        self.programs, self.preferred, self.requests, self.offered = programs, preferred, [], []
+        self.programs, self.preferred, self.batches = iter(programs), preferred, []
 
-    def complete(self, shared, requests, **_):
-        self.requests.append(requests)
-        return [f" Phrasing {i}?" for i in range(len(requests))] if "other words" in shared else self.programs
+    def identity(self):
+        return "scripted"
 
-    def log_likelihoods(self, shared, pairs):
-        self.offered.append([ending.split()[0] for _, ending in pairs])
-        return [float(option in self.preferred) for option in self.offered[-1]]
+    def work(self, requests):
+        self.batches.append(requests)
+        return [(reply, True) for reply in self.reply(requests)]
+
+    def reply(self, requests):
+        for index, request in enumerate(requests):
+            if request.options:
+                yield Reply(max(request.options, key=lambda option: option in self.preferred), 1, 0)
+            else:
+                yield Reply(next(self.programs) if request.prompt.request.endswith("\n") else f" Text {index}?", 10, 2)
 
 
 class Eyes:
-    """Answers with the width of what it is shown, or finds one box in it."""
+    """Answers with the width of what it is shown, and finds one box in it."""
 
-    def __init__(self, finds_boxes):
-        self.finds_boxes, self.looks = finds_boxes, 0
+    def __init__(self):
+        self.batches = []
 
-    def see(self, picture):
-        self.looks += 1
-        return picture.width
+    def look(self, pictures):
+        self.batches.append(len(pictures))
+        return [picture.image().width for picture in pictures]
 
-    def ask(self, width, text):
-        return ([[20.2, 10.0, 60.0, 50.0]] if text != "ghost" else []) if self.finds_boxes else f" W{width}"
+    def answer(self, picture, question, usage):
+        width = yield from call(self.look, picture)
+        return Reading("yes" if "show" in question else "2" if "many" in question else f" W{width}", 10 / width)
 
-
-def make_coder(llm):
-    sandbox = Sandbox(max_seconds=0.3, max_megabytes=16, max_calls=10)
-    settings = {"queries": 3, "programs": 3, "temperature": 0.7, "max_code_tokens": 50, "seed": 0}
-    return PyramidCoder(llm=llm, answerer=Eyes(False), detector=Eyes(True), sandbox=sandbox, **settings)
+    def find(self, picture, phrase):
+        yield from call(self.look, picture)
+        return [Found([20.2, 10.0, 60.0, 50.0], 1.0)] if phrase != "ghost" else []
 
 
 @pytest.fixture
-def answer(tmp_path):
+def photo(tmp_path):
     Image.new("L", (200, 100)).save(tmp_path / "photo.png")
+    return tmp_path / "photo.png"
 
-    def run(coder):
-        with coder.sandbox:
-            return coder([Sample("7", "photo", "Is it {red}?", photos=(tmp_path / "photo.png",))])[0]
 
-    return run
+@pytest.fixture
+def answer(photo):
+    def ask(llm, eyes=None, text="What is {it}?", photos=(photo,), questions=1, **changes):
+        eyes, examples = eyes or Eyes(), Examples(pool="one_photo", count=12, selection="fixed", encoder=None)
+        settings = {"queries": 3, "programs": 3, "plans": 0, "aggregator": "llm", "ask_directly": False}
+        settings |= {"temperature": 0.7, "max_code_tokens": 50, "seed": 0} | changes
+        with Sandbox(max_seconds=0.3, max_megabytes=16, max_calls=10) as sandbox:
+            coder = PyramidCoder(llm=llm, examples=examples, answerer=eyes, finder=eyes, sandbox=sandbox, **settings)
+            return coder([Sample(str(number), "photo", text, photos=photos) for number in range(questions)])[0]
+
+    return ask
 
 
 def test_algorithm_1(answer):
-    whole, part = (
-        "answer = query(img, 'What?')",
-        "answer = query(crop(img, get_object_boxes(img, 'cup')[0]), 'What?')",
-    )
-    programs = [whole, "while True: pass", part, whole, whole, "answer = 'W40'", "answer = None", part, "answer = ("]
-    coder = make_coder(llm := ScriptedLLM(programs, preferred=("w40", "B")))
-    record = answer(coder)
-    queries = [candidate.query for candidate in record.candidates]
-    assert queries == ["Is it {red}?"] * 3 + ["Phrasing 0?"] * 3 + ["Phrasing 1?"] * 3
-    assert len({request.seed for request in llm.requests[1]}) == 9
-    assert [c.answer for c in record.candidates] == ["w200", None, "w40", "w200", "w200", "w40", None, "w40", None]
-    assert llm.offered == [["w200", "w40"], ["A", "B"]]
+    programs = [WHOLE, "while True: pass", PART, WHOLE, WHOLE, "answer = 'W40'", "answer = None", WHOLE, "answer = ("]
+    record = answer(llm := ScriptedLLM(programs, preferred=("w40", "B")))
+    assert [c.query for c in record.candidates] == ["What is {it}?"] * 3 + ["Text 0?"] * 3 + ["Text 1?"] * 3
+    assert len(set(llm.batches[1])) == 9
+    assert [c.answer for c in record.candidates] == ["w200", None, "w40", "w200", "w200", "w40", None, "w200", None]
+    assert [batch[0].options for batch in llm.batches[2:]] == [("w200", "w40"), ("A", "B")]
     assert (record.answer, record.status, record.chosen) == ("w40", Status.OK, 5)
     assert record.candidates[2].trace[0].marks[0].box == (0.1, 0.1, 0.3, 0.5)
-    assert (coder.answerer.looks, coder.detector.looks) == (2, 1)
+    assert record.usage == Usage(prompt_tokens=112, completion_tokens=22)
+
+
+def test_calls_are_batched_and_nothing_needless_is_done(answer):
+    llm, eyes = ScriptedLLM([PART] * 36), Eyes()
+    assert answer(llm, eyes, questions=4).answer == "w40"
+    assert [len(batch) for batch in llm.batches] == [8, 36]  # candidates that agree need no aggregation
+    assert eyes.batches == [4, 4]  # one run of each question's nine identical programs
+
+
+def test_failed_programs_do_not_vote(answer):
+    record = answer(llm := ScriptedLLM(["answer = 1 / 0"] * 6 + [WHOLE, PART, PART]), aggregator="majority")
+    assert (record.answer, record.chosen, len(llm.batches)) == ("w40", 7, 2)
 
 
 def test_when_every_program_fails_the_question_is_asked_outright(answer):
-    record = answer(make_coder(ScriptedLLM(["answer = 1 / 0"] * 9)))
+    record = answer(ScriptedLLM(["answer = 1 / 0"] * 9), text='What is "it"?\\')
     assert (record.answer, record.status, record.chosen) == ("w200", Status.ALL_PROGRAMS_FAILED, None)
 
 
-def test_the_prompts_own_programs_run():
-    coder = make_coder(ScriptedLLM([]))
-    photo, examples = (
-        Photo(Image.new("RGB", (200, 100)), coder.answerer, coder.detector),
-        coder.prompts["code"].examples,
-    )
-    with coder.sandbox:
-        assert [coder.execute(photo, "", example["reply"]).error for example in examples] == [None] * 12
+def test_direct_asks_no_llm(answer):
+    record = answer(llm := ScriptedLLM([]), programs=0)
+    assert (record.answer, record.status, llm.batches) == ("w200", Status.OK, [])
 
 
-@pytest.mark.parametrize(("value", "expected"), [(True, "yes"), (False, "no"), (3, "3"), (2.0, "2"), (" Red. ", "red")])
-def test_return_values_become_answers(value, expected):
-    assert to_answer(value) == expected
+def test_tree_of_thoughts_picks_a_plan_and_a_program_before_running_it(answer):
+    llm = ScriptedLLM([WHOLE, PART, "answer = 3"], preferred=("B",))
+    record = answer(llm, queries=1, plans=3, aggregator="unrun")
+    assert all(request.prompt.request.endswith("# Plan: Text 1?\n") for request in llm.batches[2])
+    assert [(c.code, c.answer) for c in record.candidates] == [(f"# Text 1?\n{PART}", "w40")]
 
 
-@pytest.mark.parametrize("value", [None, [], "", "long " * 20, {"region": (0, 0, 1, 1)}])
-def test_other_return_values_are_failures(value):
-    with pytest.raises(ProgramError):
-        to_answer(value)
+def test_a_returned_crop_is_asked_the_question(answer):
+    assert answer(ScriptedLLM(["answer = crop(img, [0, 0, 50, 50])"]), queries=1, programs=1).answer == "w50"
+
+
+def test_an_unreadable_photo_is_named_and_its_question_fails(answer, photo, caplog):
+    photo.write_bytes(b"not a picture")
+    record = answer(ScriptedLLM([]))
+    assert (record.answer, record.status) == (None, Status.UNREADABLE_PHOTO)
+    assert str(photo) in caplog.text
+
+
+@pytest.mark.parametrize(("pool", "photos"), [("one_photo", 1), ("two_photos", 2)])
+def test_every_example_runs(answer, photo, pool, photos):
+    codes = [example["code"] for example in template(pool).examples]
+    for start in range(0, len(codes), 25):
+        part = codes[start : start + 25]
+        record = answer(ScriptedLLM(part), photos=(photo,) * photos, queries=1, programs=len(part))
+        assert [(c.code, c.error) for c in record.candidates] == [(code, None) for code in part]
+
+
+@pytest.mark.parametrize("selection", ["fixed", "retrieved"])
+def test_no_question_is_its_own_example(selection, tmp_path):
+    encoder = SentenceEncoder(tiny_models.save_encoder(tmp_path))
+    examples = Examples(pool="one_photo", count=12, selection=selection, encoder=encoder)
+    own = examples.pool[0]
+    shown = run(examples.choose(own["question"].upper().rstrip("?")))
+    assert len(shown) == 12 and own not in shown
+    assert selection == "fixed" or run(examples.choose(own["question"].replace("canoe", "raft")))[-1] == own
+
+
+def test_no_prompt_has_the_question_as_an_example(answer):
+    text = "What color is the kettle on the stove?"
+    answer(llm := ScriptedLLM([WHOLE, PART, "answer = 'W40'"] * 3, ("w40",)), text=text)
+    assert len(llm.batches) == 4
+    assert not any(text in shown for batch in llm.batches for r in batch for shown, _ in r.prompt.examples)
 
 
 @pytest.fixture
-def api():
-    return VisionAPI(Photo(Image.new("RGB", (200, 100)), Eyes(False), Eyes(True)))
+def api(photo):
+    return VisionAPI(Photo([photo]), Eyes(), Eyes(), Usage())
 
 
 def test_crops_nest_and_are_never_empty(api):
-    right = api.crop(api.photo.whole, (20, 10, 60, 50), "right")
+    whole = {"region": api.photo.whole}
+    right = api.crop(whole, (20, 10, 60, 50), "right")
     assert right["region"] == (60, 0, 200, 100)
     assert api.crop(right, (20, 10, 60, 50))["region"] == (80, 10, 120, 50)
-    assert api.get_pos(right, "cup") == (40 / 140, 0.3)
-    assert api.crop(api.photo.whole, (0, 0, 50, 50), "left")["region"] == (0, 0, 16, 100)
-    assert api.crop(api.photo.whole, (900, 900, 950, 950))["region"] == (184, 84, 200, 100)
+    assert run(api.get_pos(right, "cup")) == (40 / 140, 0.3)
+    assert api.crop(whole, (0, 0, 50, 50), "left")["region"] == (0, 0, 16, 100)
+    assert api.crop(whole, (900, 900, 950, 950))["region"] == (184, 84, 200, 100)
+
+
+def test_two_photos_lie_side_by_side_and_a_crop_stays_in_its_own(photo, tmp_path):
+    Image.new("RGB", (2000, 4000)).save(tmp_path / "large.png", "JPEG")
+    api = VisionAPI(Photo([photo, tmp_path / "large.png"]), Eyes(), Eyes(), Usage())
+    images = [{"region": place} for place in api.photo.places]
+    assert api.photo.places == [(0, 0, 200, 100), (200, 0, 250, 100)]
+    assert api.crop(images[0], (150, 0, 240, 100))["region"] == (150, 0, 200, 100)
+    assert run(api.find_matching_image(images, "a cup")) == images[1]
+    assert "find_matching_image(images, text): Returns" in describe_api(2)
 
 
 def test_wrong_arguments_are_the_programs_fault(api):
-    image, functions = api.photo.whole, api.functions()
+    image, functions = {"region": api.photo.whole}, api.functions()
     calls = [
         ("query", ("What?",)),
         ("query", ("What?", image)),
@@ -126,42 +189,8 @@ def test_wrong_arguments_are_the_programs_fault(api):
         ("crop", (image, [0, 0, float("nan"), 5])),
         ("crop", (image, [0, 0, 5, 5], "inside")),
         ("get_pos", (image, "ghost")),
+        ("find_matching_image", ([], "a cup")),
     ]
     for name, arguments in calls:
         with pytest.raises(ProgramError, match=name):
-            functions[name](*arguments)
-
-
-def perceive(model, picture, text):
-    model.load(torch.device("cpu"))
-    with torch.inference_mode():
-        return model.ask(model.see(picture), text)
-
-
-def test_blip_answers_as_stock_generation_does(tmp_path):
-    folder, picture = (
-        tiny_models.save_blip(tmp_path),
-        Image.effect_mandelbrot((60, 40), (-2, -1, 1, 1), 20).convert("RGB"),
-    )
-    processor = AutoProcessor.from_pretrained(folder)
-    inputs = processor(images=picture, text="is it red?", return_tensors="pt")
-    tokens = BlipForQuestionAnswering.from_pretrained(folder).generate(**inputs, max_new_tokens=10)
-    assert (
-        perceive(BlipAnswerer(folder), picture, "is it red?")
-        == processor.decode(tokens[0], skip_special_tokens=True)
-        != ""
-    )
-
-
-def test_detr_matches_phrases_to_its_classes(tmp_path):
-    detector, picture = (DetrDetector(tiny_models.save_detr(tmp_path), threshold=0.0), Image.new("RGB", (300, 200)))
-    assert [len(perceive(detector, picture, phrase)) for phrase in ("tall women", "cup")] == [5, 0]
-
-
-def test_grounding_dino_gives_boxes_in_pixels(tmp_path):
-    folder, picture = tiny_models.save_grounding_dino(tmp_path), Image.new("RGB", (300, 200))
-    boxes = torch.tensor(perceive(GroundingDetector(folder, threshold=0.0), picture, "Cup"))
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    assert ((centres > 1) & (centres < torch.tensor([300, 200]))).all()
-    assert len(boxes) == 5
-    assert perceive(GroundingDetector(folder, threshold=1.0), picture, "Cup") == []
+            run(functions[name](*arguments))

@@ -1,12 +1,35 @@
 import pytest
 
+from models.pyramidcoder.plans import call, run, together
 from models.pyramidcoder.sandbox import ProgramError, Sandbox
+
+
+class OneAtATime(Sandbox):
+    def run(self, code, inputs, functions):
+        def as_plan(function):
+            return lambda *args, **kwargs: call(lambda batch: [function(*args, **kwargs)], None)
+
+        return run(super().run(code, inputs, {name: as_plan(function) for name, function in functions.items()}))
 
 
 @pytest.fixture(scope="module")
 def sandbox():
-    with Sandbox(max_seconds=0.3, max_megabytes=16, max_calls=3) as opened:
+    with OneAtATime(max_seconds=0.3, max_megabytes=16, max_calls=3) as opened:
         yield opened
+
+
+def test_programs_pause_at_their_calls_and_meet_in_one_batch():
+    batches = []
+
+    def double(values):
+        batches.append(values)
+        return [2 * value for value in values]
+
+    codes = ["answer = double(double(1))", "answer = 7", "kept = double(10)\nanswer = kept + double(100)"]
+    with Sandbox(max_seconds=1, max_megabytes=16, max_calls=2) as sandbox:
+        plans = [sandbox.run(code, {}, {"double": lambda value: call(double, value)}) for code in codes]
+        assert run(together(plans)) == [4, 7, 220]
+    assert batches == [[1, 10], [2, 100]]
 
 
 def test_a_program_reads_inputs_and_calls_functions(sandbox, capfd):
@@ -22,6 +45,9 @@ def test_a_program_reads_inputs_and_calls_functions(sandbox, capfd):
         ("def f(): return f()\nanswer = f()", "Recursion"),
         ("answer = 'x' * 4_000_000_000", "Memory"),
         ("rows = []\nwhile True: rows.append('x' * 100_000 + str(len(rows)))", "Memory"),
+        ("ping()\nwhile True: pass", "Timeout"),
+        ("ping()\nanswer = 'x' * 4_000_000_000", "Memory"),
+        ("big = 'x' * 5_000_000\nping()", "Memory"),
         ("import torch", "import"),
         ("while True:\n    try: ping()\n    except Exception: pass", "more than 3 API calls"),
         ("answer = launch()", "'launch' is not available"),

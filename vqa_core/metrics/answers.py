@@ -21,6 +21,17 @@ def per_cent(values: Iterable[float]) -> float | None:
     return 100 * sum(values) / len(values) if values else None
 
 
+def standard_error(values: Sequence[float], images: Sequence[str]) -> float | None:
+    """Of the values' mean, in points. Questions about one image rise and fall together, so they are one cluster."""
+    clusters: dict[str, float] = defaultdict(float)
+    mean = sum(values) / max(len(values), 1)
+    for value, image in zip(values, images, strict=True):
+        clusters[image] += value - mean
+    if (count := len(clusters)) < 2:
+        return None
+    return 100 * (count / (count - 1) * sum(total**2 for total in clusters.values())) ** 0.5 / len(values)
+
+
 def grouped(answered: Answered, by: Callable[[Question], Any]) -> dict[Any, Answered]:
     """Questions whose key is None are left out."""
     groups = defaultdict(list)
@@ -71,6 +82,15 @@ class AnswerMetrics(Metric):
 
     def accuracy(self, answered: Answered) -> float | None:
         return per_cent(self.credit(*pair) for pair in answered)
+
+    def overall(self, scored: Answered) -> dict[str, Any]:
+        """`questions` counts those that are scored; in a split without answers, all."""
+        credits = [self.credit(*pair) for pair in scored]
+        return {
+            "accuracy": per_cent(credits),
+            "accuracy_error": standard_error(credits, [question.image_id for question, _ in scored]),
+            "questions": len(scored) or len(self.answered()),
+        }
 
     def break_down(self, answered: Answered, by: Callable[[Question], Any]) -> dict[str, Any] | None:
         """Each group's accuracy and size."""

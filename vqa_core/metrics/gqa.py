@@ -47,8 +47,7 @@ class GQAMetrics(AnswerMetrics):
             if question.id in self.choices
         ]
         return {
-            "accuracy": self.accuracy(scored),
-            "questions": len(scored) if answered else len(self.answered()),
+            **self.overall(scored),
             "binary": self.accuracy([pair for pair in typed if pair[0].structural_type != "query"]),
             "open": self.accuracy([pair for pair in typed if pair[0].structural_type == "query"]),
             "validity": per_cent(answer in choices.valid for choices, answer in with_choices),

@@ -1,0 +1,13 @@
+# @package _global_
+dataset: nlvr2
+example_pool: two_photos
+example_count: 6
+
+data:
+  _target_: datamodules.nlvr2.NLVR2DataModule
+  root: ???
+  split: dev
+  limit: ${limit}
+  seed: ${seed}
+  batch_size: ${batch_size}
+  workers: 0

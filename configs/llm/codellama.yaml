@@ -1,0 +1,6 @@
+_target_: models.pyramidcoder.local_llm.LocalLLM
+name: codellama/CodeLlama-7b-Python-hf
+download_size: 13 GB
+chat: false
+device: null
+max_rows: 144

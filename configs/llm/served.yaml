@@ -1,0 +1,9 @@
+# Any OpenAI-compatible server: vLLM, SGLang, llama.cpp, `transformers serve`.
+_target_: models.pyramidcoder.served_llm.ServedLLM
+name: ???
+url: http://localhost:8000/v1
+key_variable: LLM_API_KEY  # the environment variable that holds the key, if the server wants one
+chat: true
+concurrency: 8
+retries: 6
+timeout: 120.0

@@ -1,0 +1,12 @@
+# @package _global_
+# One greedy program: the paper's input-output baseline.
+defaults:
+  - pyramidcoder
+  - _self_
+
+stage: codevqa
+
+method:
+  coder:
+    queries: 1
+    programs: 1

@@ -1,0 +1,11 @@
+# @package _global_
+# Table 4: a majority vote in place of the answer aggregator.
+defaults:
+  - pyramidcoder
+  - _self_
+
+stage: pyramidcoder_majority
+
+method:
+  coder:
+    aggregator: majority

@@ -1,0 +1,11 @@
+# @package _global_
+# Table 4: without the code generator's several programs.
+defaults:
+  - pyramidcoder
+  - _self_
+
+stage: pyramidcoder_one_program
+
+method:
+  coder:
+    programs: 1

@@ -1,0 +1,13 @@
+# @package _global_
+# All that goes beyond the paper.
+defaults:
+  - pyramidcoder
+  - _self_
+
+stage: pyramidcoder_plus
+
+method:
+  plus: true
+  coder:
+    ask_directly: true
+    aggregator: confidence

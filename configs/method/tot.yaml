@@ -1,0 +1,13 @@
+# @package _global_
+# Tree of thoughts: the best of three plans, then the best of three programs, chosen before any has run.
+defaults:
+  - pyramidcoder
+  - _self_
+
+stage: tot
+
+method:
+  coder:
+    queries: 1
+    plans: 3
+    aggregator: unrun

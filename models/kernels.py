@@ -1,0 +1,53 @@
+"""Faster fp32 matrix products on AMD CPUs.
+
+PyTorch sends `linear` to Intel's MKL, which runs at half speed there. It also ships oneDNN, which does not.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
+
+MIN_WIDTH, MIN_ROWS = 512, 32
+"""Below these sizes, converting tensors for oneDNN costs more than it saves."""
+IS_AMD = hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+class OneDnnLinear(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is linear and len(args[0]) >= MIN_ROWS:
+            return linear(args[0].contiguous().to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
+        return func(*args, **kwargs or {})
+
+
+def _gains_from_onednn(like: Tensor, width: int) -> bool:
+    is_fp32_cpu = like.is_cpu and like.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    has_onednn = torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+    return IS_AMD and is_fp32_cpu and has_onednn and width >= MIN_WIDTH
+
+
+def fastest_linear(like: Tensor, width: int) -> AbstractContextManager[Any]:
+    """A context for layers `width` wide, whose weights have the device and type of `like`."""
+    return OneDnnLinear() if _gains_from_onednn(like, width) else nullcontext()
+
+
+class PackedLinear(nn.Module):
+    """A frozen linear layer whose weights are laid out for oneDNN once, as `torch.compile` would do it."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64), layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), self.weight, self.bias, "none", [], "")
+
+
+def pack_linears(model: nn.Module) -> None:
+    """Replaces the wide linear layers of a model that will only ever run forwards."""
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if type(child) is nn.Linear and _gains_from_onednn(child.weight, child.in_features):
+                setattr(parent, name, PackedLinear(child))

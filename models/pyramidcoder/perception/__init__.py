@@ -1,0 +1,1 @@
+"""What stands behind the vision API: frozen vision models, or true scene graphs."""

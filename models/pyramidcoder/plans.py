@@ -1,0 +1,67 @@
+"""Code that is written for one question, and runs for many.
+
+A plan is a generator. Where it needs a model, it yields jobs and is paused until their results are sent back. So the
+jobs of all programs and questions meet in one batch for each model.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+Worker = Callable[[list[Any]], Sequence[Any]]
+
+
+class Job(NamedTuple):
+    worker: Worker
+    argument: Any
+
+
+Plan = Generator[list[Job], list[Any], T]
+
+
+def call(worker: Worker, argument: Any) -> Plan[Any]:
+    return (yield [Job(worker, argument)])[0]
+
+
+def done(result: T) -> Plan[T]:
+    """A plan that needs no model."""
+    yield from ()
+    return result
+
+
+def together(plans: Iterable[Plan[T]]) -> Plan[list[T]]:
+    """Runs plans side by side, and returns their results in order."""
+    running = list(plans)
+    results: list[Any] = [None] * len(running)
+    replies: dict[int, Any] = dict.fromkeys(range(len(running)))
+    while True:
+        waiting = {}
+        for index, reply in replies.items():
+            try:
+                waiting[index] = running[index].send(reply)
+            except StopIteration as end:
+                results[index] = end.value
+        if not waiting:
+            return results
+        done = iter((yield [job for jobs in waiting.values() for job in jobs]))
+        replies = {index: [next(done) for _ in jobs] for index, jobs in waiting.items()}
+
+
+def in_batches(jobs: list[Job]) -> list[Any]:
+    """One call to each worker."""
+    arguments = defaultdict(list)
+    for job in jobs:
+        arguments[job.worker].append(job.argument)
+    results = {worker: iter(worker(batch)) for worker, batch in arguments.items()}
+    return [next(results[job.worker]) for job in jobs]
+
+
+def run(plan: Plan[T], work: Callable[[list[Job]], list[Any]] = in_batches) -> T:
+    results: Any = None
+    while True:
+        try:
+            jobs = plan.send(results)
+        except StopIteration as end:
+            return end.value
+        results = work(jobs)

@@ -1,0 +1,129 @@
+"""What the wording of a question tells, by the lexicon alone."""
+
+import re
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from vqa_core.geometry import SIDEWAYS
+from vqa_core.lexicon import Lexicon, built_in_entries
+
+LEXICON = Lexicon(built_in_entries())
+YES_NO, SIDES = ("yes", "no"), ("left", "right")
+_LONGEST_PHRASE = 4
+_FILLERS = frozenset({"a", "an", "the", "to", "on", "in", "at", "of", "made", "is", "it", "any", "maybe"})
+_FRAME = re.compile(
+    r"what|which|whom?|where|why|how|many|is|are|do|does|there|you|see|any|either|or|both|and|not|same|different"
+    r"|colou?r|material|shape|made( of)?|makes|kind|type|name|side|part|top|bottom|left|right|look|doing|of|on"
+    r"|image|images|photo|picture|one|each|least|most|more|exactly|total|none|other|think|appear|seem|to|be"
+)
+_BLANKS = {"attribute": "Y", "relation": "near"}
+_EXISTENCE = re.compile(r"^(is|are) there\b|^(do|can) you see\b|\beither\b|\bany\b")
+_CLOSED = re.compile(r"^(is|are|was|were|do|does|did|has|have|can)\b")
+_ASKED_TYPES = {
+    "color": r"\bcolou?r\b",
+    "material": r"\bmaterial\b|\bmade (out )?of\W*$|\bmakes up\b",
+    "shape": r"\bshape\b",
+    "size": r"\bsize\b|^how (big|large)\b",
+    "activity": r"\bdoing\b",
+    "weather": r"\bweather\b",
+    "hposition": r"\b(which|what) (side|part)\b",
+}
+
+
+class Phrase(NamedTuple):
+    """`kind` is `name`, `attribute`, `relation`, or empty for any other word."""
+
+    text: str
+    kind: str
+
+
+@cache
+def _kinds() -> dict[str, str]:
+    relations, attributes = LEXICON.entries["relations"], LEXICON.entries["attributes"]
+    kinds = {word: "relation" for head, words in relations.items() for word in (head, *words)}
+    kinds |= {word: "attribute" for words in attributes.values() for word in words if word not in ("on", "made")}
+    return kinds | {form: "name" for name in LEXICON.names for form in (name, LEXICON.plural(name))}
+
+
+def phrases(question: str) -> list[Phrase]:
+    """The question, cut into the longest phrases that the lexicon knows."""
+    words, found = re.findall(r"\w[\w-]*", question.lower().replace("'s", " is")), []
+    while words:
+        for length in range(min(_LONGEST_PHRASE, len(words)), 0, -1):
+            text = " ".join(words[:length])
+            if kind := _kinds().get(text) or _kinds().get(LEXICON.spelling(text), ""):
+                break
+        found.append(Phrase(text, kind))
+        words = words[length:]
+    return found
+
+
+def outline(question: str) -> str:
+    """The question without what it is about. Questions that need the same program then read alike."""
+    words = [
+        text if _FRAME.fullmatch(text) or text in SIDEWAYS else _BLANKS.get(kind, "" if text in _FILLERS else "X")
+        for text, kind in phrases(question)
+    ]
+    return " ".join(word for word, _ in groupby(filter(None, words)))
+
+
+def is_closed(question: str) -> bool:
+    return bool(_CLOSED.match(question.lower())) and not named_options(question)
+
+
+def named_options(question: str) -> tuple[str, ...]:
+    """`wood` and `metal` in "Is it made of wood or metal?". Asking whether there is one or the other offers none."""
+    text = question.lower()
+    if " or " not in text or _EXISTENCE.search(text) or text.startswith("is it true that"):
+        return ()
+    for pair in (SIDES, ("top", "bottom"), ("behind", "front"), ("off", "on")):
+        if all(re.search(rf"\b{word}\b", text) for word in pair):
+            return pair
+    before, after = (
+        [phrase.text for phrase in phrases(part) if phrase.text not in _FILLERS] for part in text.split(" or ", 1)
+    )
+    return (before[-1], after[0]) if before and after else ()
+
+
+def asked_type(question: str) -> str | None:
+    """The type of attribute that an open question asks for."""
+    text = question.lower()
+    return next((kind for kind, cue in _ASKED_TYPES.items() if re.search(cue, text) and " same " not in text), None)
+
+
+def asked_category(question: str) -> str | None:
+    """`furniture` in "What kind of furniture is this?", and `person` for "who"."""
+    text = question.lower()
+    if re.search(r"^who\b|\bwhom\b", text):
+        return "person"
+    asked = re.search(r"\b(?:what|which) (?:(?:kind|type|sort|piece|item)s? of )?(.+)|\bname of the (.+)", text)
+    for rest in (asked.group(1), *re.findall(r"\bname of the (.+)", text)) if asked else ():
+        if rest and (found := phrases(rest)) and LEXICON.lemma(found[0].text) in LEXICON.entries["categories"]:
+            return LEXICON.lemma(found[0].text)
+    return None
+
+
+@cache
+def _members(category: str) -> tuple[str, ...]:
+    return tuple(sorted(name for name in LEXICON.names if category in LEXICON.categories(name)))
+
+
+def allowed_answers(question: str) -> tuple[str, ...]:
+    """The answers that make sense, where the wording limits them."""
+    if options := named_options(question):
+        return options
+    if is_closed(question):
+        return YES_NO
+    if (kind := asked_type(question)) in ("color", "material", "shape", "hposition"):
+        return SIDES if kind == "hposition" else tuple(LEXICON.listed("attributes", kind))
+    category = None if kind else asked_category(question)
+    return _members(category) if category else ()
+
+
+def as_allowed(answer: str, allowed: tuple[str, ...]) -> str | None:
+    """The answer in the question's or the lexicon's own spelling, or None if it is not among those allowed."""
+    for option in allowed:
+        if LEXICON.spelling(option) == LEXICON.spelling(answer):
+            return option
+    return LEXICON.spelling(answer) if not allowed or LEXICON.lemma(answer) in allowed else None

@@ -1,0 +1,181 @@
+"""The scene parser through the commands. Those on `parser_options` run on each back end that is installed."""
+
+import json
+import shutil
+from importlib.util import find_spec
+
+import pytest
+import torch
+from PIL import Image
+
+from compvqa import scene_parsing
+from datamodules.gqa_files import read_scenes
+from datamodules.toy import write_toy_set
+from lightning_modules.scene_parser import SceneParser
+from vqa_core.errors import InputError
+
+HAS_DETECTRON2 = find_spec("detectron2") is not None
+needs_detectron2 = pytest.mark.skipif(not HAS_DETECTRON2, reason="run by `make test-detectron2`")
+TINY = [
+    "model=scene_parser",
+    "model.pretrained=false",
+    "model.backbone.name=resnet10t",
+    "model.backbone.stages=[1,2]",
+    "model.backbone.frozen_stages=0",
+    "model.backbone.width=16",
+    "model.rcnn.side=64",
+    "model.rcnn.proposals=24",
+    "model.rcnn.feature_size=64",
+    "model.graph.width=32",
+    "model.graph.dropout=0.0",
+    "model.graph.by_category=false",
+    "detector_training.batch_size=4",
+    "batch_size=8",
+]
+
+
+@pytest.fixture(scope="module", params=["torchvision", pytest.param("detectron2", marks=needs_detectron2)])
+def back_end(request):
+    return f"model.detector={request.param}"
+
+
+@pytest.fixture(scope="module")
+def photos_only(tmp_path_factory):
+    """A toy set without a region file."""
+    root = tmp_path_factory.mktemp("photos")
+    write_toy_set(root, train_images=300, val_images=20, seed=3)
+    (root / "obj36.tsv").unlink()
+    return f"data.root={root}"
+
+
+@pytest.fixture(scope="module")
+def scene_run(commands, back_end, photos_only):
+    return commands.train(*TINY, back_end, photos_only, "detector_training.epochs=6", "graph_epochs=4")
+
+
+def test_it_learns_to_parse_unseen_pictures(commands, scene_run):
+    scores = commands.read(scene_run, "metrics.json")
+    assert scores["predcls_learned_recall@20"] > 95
+    assert scores["detection_map"] > 50
+    assert scores["sgdet_recall@50"] > 25
+    assert (scores["images"], scores["accuracy"]) == (20, None)
+    assert sorted(path.name for path in scene_run.glob("*.ckpt")) == ["model.ckpt"]
+
+
+def test_batch_size_changes_no_prediction(commands, scene_run, photos_only, monkeypatch, tmp_path):
+    monkeypatch.setattr(scene_parsing, "PHOTOS_PER_BATCH", 1)
+    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path))
+    run = commands.evaluate("method=scene_parser", f"checkpoint={scene_run}", photos_only, "batch_size=1")
+    ours, theirs = (read_scenes(folder / "val_sceneGraphs.json") for folder in (run, scene_run))
+    assert [s.objects for s in ours.values()] == [s.objects for s in theirs.values()]
+    assert any(node.relations for scene in ours.values() for node in scene.objects)
+    assert (
+        commands.read(run, "metrics.json")["sgdet_recall@50"]
+        == commands.read(scene_run, "metrics.json")["sgdet_recall@50"]
+    )
+
+
+def test_the_network_beats_the_prior_alone(commands, scene_run, photos_only):
+    run = commands.evaluate("method=scene_parser", f"checkpoint={scene_run}", photos_only, "method.prior_alone=true")
+    assert commands.read(run, "metrics.json")["predcls_learned_recall@20"] < 80
+
+
+def test_graphs_are_parsed_once_and_answer_questions(commands, scene_run, photos_only, monkeypatch):
+    first = commands.evaluate("method=symbolic", "programs=gold", photos_only)
+    description = commands.read(first, "run.json")
+    assert (description["config"]["scenes"], description["gold_scenes"]) == (str(scene_run), False)
+    assert commands.read(first, "metrics.json")["accuracy"] > 55
+    monkeypatch.delattr(SceneParser, "parse")
+    second = commands.evaluate("method=symbolic", "programs=gold", photos_only)
+    assert commands.read(second, "records.jsonl") == commands.read(first, "records.jsonl")
+
+
+def test_lxmert_reads_the_parsers_own_regions_and_no_others(commands, scene_run, photos_only, lxmert_run):
+    run = commands.train(
+        "model=lxmert_exec", "epochs=1", "min_questions=0", "limit=60", f"scenes={scene_run}", photos_only
+    )
+    evaluate = ["method=lxmert_exec", "programs=gold", "limit=60"]
+    again = commands.evaluate(*evaluate, f"checkpoint={run}", photos_only)
+    assert commands.read(again, "predictions.json") == commands.read(run, "predictions.json")
+    with pytest.raises(InputError, match=r"trained on other region features \(scene parser"):
+        commands.evaluate(*evaluate, f"checkpoint={run}", "regions=file", "scenes=gold")
+    with pytest.raises(InputError, match=r"trained on other region features \(obj36"):
+        commands.evaluate(*evaluate, f"checkpoint={lxmert_run}", f"regions={scene_run}")
+    mixed = commands.evaluate(*evaluate, f"checkpoint={lxmert_run}", f"scenes={scene_run}")
+    assert commands.read(mixed, "run.json")["config"]["regions"] == "file"
+
+
+@pytest.fixture
+def odd_root(toy, tmp_path):
+    """The first images of each split have no object, one, no relation, bad boxes, and odd photos."""
+    root = shutil.copytree(toy, tmp_path / "data")
+    for split in ("train", "val"):
+        path = root / f"{split}_sceneGraphs.json"
+        keys, graphs = zip(*list(json.loads(path.read_text()).items())[:8], strict=True)
+        for graph in graphs[:4]:
+            for node in graph["objects"].values():
+                node["relations"] = []
+        graphs[0]["objects"] = graphs[1]["objects"] = {}
+        graphs[2]["objects"] = dict([graphs[2]["objects"].popitem()])
+        boxes = ({"w": 0, "h": 0}, {"x": -40, "w": 500}, {"x": 300, "y": 300, "w": -5})
+        for node, box in zip(graphs[4]["objects"].values(), boxes, strict=False):
+            node.update(box)
+        path.write_text(json.dumps(dict(zip(keys, graphs, strict=True))))
+        for key, change in ((keys[5], lambda p: p.convert("L")), (keys[6], lambda p: p.resize((50, 50)))):
+            change(Image.open(root / "images" / f"{key}.jpg")).save(root / "images" / f"{key}.jpg")
+    return root
+
+
+@pytest.mark.parametrize("detector", ["torchvision", "regions", pytest.param("detectron2", marks=needs_detectron2)])
+def test_odd_images_give_finite_weights_and_valid_graphs(commands, odd_root, detector):
+    options = [f"model.detector={detector}", f"data.root={odd_root}", "batch_size=1", "detector_training.batch_size=1"]
+    run = commands.train(*TINY, *options, "epochs=1")
+    assert all(value.isfinite().all() for value in torch.load(run / "model.ckpt")["state_dict"].values())
+    assert len(read_scenes(run / "val_sceneGraphs.json")) == 8
+    assert all(value == value for value in commands.read(run, "metrics.json").values())
+
+
+def test_a_photo_of_another_shape_is_named(commands, odd_root):
+    Image.new("RGB", (192, 100)).save(odd_root / "images" / "2000003.jpg")
+    with pytest.raises(InputError, match=r"2000003\.jpg is 192 x 100 pixels, but its scene graph is for 192 x 192"):
+        commands.train(*TINY, f"data.root={odd_root}")
+
+
+def test_on_a_region_file_it_learns_left_and_right_and_needs_no_photos(commands, toy, tmp_path):
+    root = shutil.copytree(toy, tmp_path / "data", ignore=shutil.ignore_patterns("images"))
+    options = ["model.detector=regions", "model.learn_left_right=true", f"data.root={root}", "model.lr=1e-2"]
+    run = commands.train(*TINY, *options, "graph_epochs=12", "trainer.check_val_every_n_epoch=12")
+    assert commands.read(run, "metrics.json")["sgdet_recall@20"] > 90
+    (root / "val_sceneGraphs.json").unlink()
+    unlabelled = commands.evaluate("method=scene_parser", f"data.root={root}")
+    assert commands.read(unlabelled, "metrics.json")["sgdet_recall@20"] is None
+    assert len(read_scenes(unlabelled / "val_sceneGraphs.json")) == 25
+
+
+@pytest.mark.skipif(HAS_DETECTRON2, reason="needs an environment without detectron2")
+def test_without_detectron2_the_error_gives_the_install_command(commands):
+    with pytest.raises(InputError, match="make detectron2"):
+        commands.train(*TINY, "model.detector=detectron2")
+
+
+@needs_detectron2
+def test_a_zoo_config_starts_from_its_weights_and_sees_as_detectron2_does(commands, tmp_path):
+    from detectron2 import model_zoo
+    from detectron2.modeling import build_model
+
+    name = "COCO-Detection/faster_rcnn_R_50_FPN_1x.yaml"
+    config = model_zoo.get_config(name)
+    config.MODEL.DEVICE = "cpu"
+    stock = build_model(config).eval()
+    for key, value in stock.state_dict().items():
+        if key.endswith(("conv3.norm.weight", "stem.conv1.norm.weight")):
+            value.fill_(0.01)  # keeps random activations in range
+    torch.save({"model": stock.state_dict()}, tmp_path / "zoo.pth")
+    options = [f"model.detectron2.config={name}", f"model.detectron2.weights={tmp_path / 'zoo.pth'}", "limit=4"]
+    run = commands.train(
+        *TINY, "model.detector=detectron2", *options, "model.pretrained=true", "epochs=1", "detector_training.lr=0"
+    )
+    (tmp_path / "zoo.pth").unlink()
+    pixels = torch.randint(256, (1, 3, 64, 64), dtype=torch.uint8)
+    expected = stock.backbone(stock.preprocess_image([{"image": pixels[0].flip(0)}]).tensor)
+    torch.testing.assert_close(SceneParser.load(run / "model.ckpt").detector.eval().see(pixels), expected)

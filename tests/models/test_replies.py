@@ -1,0 +1,63 @@
+import pytest
+
+from models.pyramidcoder.plans import done, run
+from models.pyramidcoder.replies import extract_program, to_answer
+from models.pyramidcoder.sandbox import ProgramError, Sandbox
+
+BODY = 'color = query(img, "What color?")\nanswer = color'
+FUNCTION = 'def solve(image):\n    color = query(image, "What color?")\n\n    return color'
+
+
+@pytest.fixture(scope="module")
+def execute():
+    with Sandbox(max_seconds=1, max_megabytes=16, max_calls=3) as sandbox:
+        inputs, functions = {"img": 0, "question": "What color?"}, {"query": lambda *_: done("red")}
+        yield lambda reply: run(sandbox.run(extract_program(reply), inputs, functions))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        BODY,
+        FUNCTION,
+        '    color = query(img, "What color?")\n    return color',
+        f"Here is a program:\n\n{BODY}\n\nIt asks for the color.",
+        f"Sure!\n```python\n{BODY}\n```\nThat should work.",
+        f"Sure: ```python\n{BODY}```",
+        f"```\n{FUNCTION}\n```\nCall it so:\n```python\nanswer = solve(img)\n```",
+        f"```python\n{BODY}\n```\nOr else:\n```python\nanswer = 'blue'\n```",
+        f"```python\n{FUNCTION}\n```\nOutput:\n```\nred\n```",
+        f"Here it is.\n```python\n{BODY}",
+        f"{BODY}\n```\nI hope this helps.",
+        'print("The color:", query(img, "What color?"))',
+        'query(img, "What color?")',
+        'result = query(img, "What color?")',
+        "def solve(image, question, unused=1):\n    return query(image, question)",
+    ],
+)
+def test_every_form_of_reply_gives_its_program(execute, reply):
+    assert execute(reply) == "red"
+
+
+@pytest.mark.parametrize("reply", ["", "I cannot see images.", "red", f"{BODY}\nanswer = query(img, ", "(" * 5000])
+def test_a_reply_without_a_whole_program_fails(execute, reply):
+    with pytest.raises(ProgramError):
+        execute(reply)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        *[(True, "yes"), (False, "no"), ("True", "yes"), (3, "3"), (2.0, "2"), (" Red. ", "red")],
+        *[(["cup", "plate"], "cup"), ([3], "3"), ("Yes, there is a dog.", "yes"), ("The cup is red.", "red")],
+        *[("It is a fire truck", "fire truck"), ("no parking", "no parking")],
+    ],
+)
+def test_return_values_become_answers(value, expected):
+    assert to_answer(value) == expected
+
+
+@pytest.mark.parametrize("value", [None, [], "", "long " * 20, [1, 2, 3, 4], [[0, 0, 1, 1]], {"a": 1}, 10**100])
+def test_other_return_values_are_failures(value):
+    with pytest.raises(ProgramError):
+        to_answer(value)

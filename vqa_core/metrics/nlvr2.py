@@ -1,0 +1,18 @@
+"""NLVR2's official metrics."""
+
+from typing import Any
+
+from vqa_core.metrics.answers import AnswerMetrics, grouped, per_cent
+from vqa_core.question import Question
+
+
+class NLVR2Metrics(AnswerMetrics):
+    @staticmethod
+    def credit(question: Question, answer: str) -> float:
+        """A submission has only True and False, so any answer but "yes" stands as False."""
+        return (answer == "yes") == (question.answer == "yes")
+
+    def compute(self) -> dict[str, Any]:
+        scored = [pair for pair in self.answered() if pair[0].answer is not None]
+        sentences = grouped(scored, lambda question: question.group).values()
+        return self.overall(scored) | {"consistency": per_cent(self.accuracy(group) == 100 for group in sentences)}
