@@ -90,7 +90,7 @@ def relation_train(batches: int = 3, seed: int = 0, size: str = "full") -> dict[
     def with_detector(indices: range) -> list[ImageSample]:
         regions = [[Regions(each.boxes, each.features) for each in pair] for pair in detect(indices)]
         return [
-            ImageSample("", None, photos[i].truth, found, None, true)
+            ImageSample("", (), photos[i].truth, found, None, true)
             for i, (found, true) in zip(indices, regions, strict=True)
         ]
 

@@ -1,3 +1,3 @@
 """The application: commands, run folders, tracking and the report."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

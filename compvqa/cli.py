@@ -1,6 +1,7 @@
 """The commands. Heavy libraries are imported only once the options are known to be good."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,16 +42,22 @@ def _run(name: str, command: Callable[[DictConfig], Path]) -> None:
             command(compose_config(name, arguments))
 
 
+def _is_later_process() -> bool:
+    return any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID"))
+
+
 @contextmanager
 def friendly_errors() -> Iterator[None]:
     """Shows the packages' messages, and ends on an InputError without a traceback."""
     for package in _PACKAGES:
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler())
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logging.WARNING if _is_later_process() else logging.INFO)
         logger.propagate = False
     try:
         yield
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. To go on, run the same command with its run folder as out=.")
     except InputError as error:
         # A data loader's worker sends its traceback along, before the message.
         sys.exit(f"Error: {str(error).rpartition('InputError: ')[2].strip()}")

@@ -20,18 +20,9 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 """A wheel carries the configs inside the package; a checkout has them at the top."""
 
 _MAIN_GROUP = {"train": "model", "eval": "method"}
-_PATHS: tuple[str, ...] = (
-    "out",
-    "runs",
-    "data.root",
-    "checkpoint",
-    "programs",
-    "scenes",
-    "regions",
-    "predictions",
-    "lexicon",
-)
-_PATHS += ("model.pretrained_answers", "model.detectron2.config", "model.detectron2.weights")
+_PATHS = {"out", "runs", "checkpoint", "programs", "scenes", "regions", "predictions", "lexicon"}
+_PATHS |= {"data.root", "data.mirror", "llm.url", "llm.name"}
+_PATHS |= {"model.pretrained_answers", "model.detectron2.config", "model.detectron2.weights"}
 _AT_LEAST = {"limit": 1, "batch_size": 1, "epochs": 1, "seed": 0, "data.workers": 0, "graph_epochs": 1}
 
 
@@ -39,10 +30,10 @@ def _choices(group: str) -> list[str]:
     return sorted(path.stem for path in (CONFIGS / group).glob("*.yaml"))
 
 
-def _leaves(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
@@ -73,7 +64,7 @@ def compose_config(command: str, arguments: Sequence[str]) -> DictConfig:
         raise InputError(f"Name a {main}: {main}={'|'.join(_choices(main))}. See --help.")
 
     defaults = _compose(command, [f"{group}={choice}" for group, choice in groups.items()])
-    known = dict(_leaves(OmegaConf.to_container(defaults, resolve=False)))
+    known = dict(leaves(OmegaConf.to_container(defaults, resolve=False)))
     if "data.root" in given and defaults.dataset == "toy":
         raise InputError("data.root needs a data set that is read from a folder. Add data=gqa.")
     for key in given:
@@ -82,7 +73,7 @@ def compose_config(command: str, arguments: Sequence[str]) -> DictConfig:
             raise InputError(f"'{key}' is not an option of {main}={groups[main]} on this data.{hint}")
 
     config = _compose(command, arguments)
-    for key, value in _leaves(OmegaConf.to_container(config, resolve=False)):
+    for key, value in leaves(OmegaConf.to_container(config, resolve=False)):
         if value == "???":
             raise InputError(f"{key} is not set. Add {key}=... to the command.")
     for key in given.keys() & known.keys():
@@ -108,7 +99,7 @@ def describe_options(command: str, arguments: Sequence[str]) -> str:
     if not any(argument.startswith(f"{main}=") for argument in arguments):
         return "\n".join([*lines, "", f"Add {main}=NAME to --help to see its options. The manual is in docs/."])
     settings = OmegaConf.to_container(_compose(command, arguments), resolve=True)
-    options = [f"  {key}={value}" for key, value in _leaves(settings) if not re.search(r"^size\.|_target_|^stage", key)]
+    options = [f"  {key}={value}" for key, value in leaves(settings) if not re.search(r"^size\.|_target_|^stage", key)]
     return "\n".join([*lines, "", "Options, with their values for this command:", *options])
 
 

@@ -9,18 +9,23 @@ from compvqa.config import build
 from compvqa.runs import find_checkpoint
 from compvqa.scene_parsing import SceneParsing, require_extractor
 from compvqa.scoring import answer_and_score
-from compvqa.setting import make_executor, open_run
+from compvqa.setting import finish, make_executor, open_run
 from compvqa.upstream import Upstream
 from lightning_modules.scene_parser import SceneParser
+from vqa_core.errors import InputError
 from vqa_core.question import Needs
 
 
 def evaluate_method(config: DictConfig) -> Path:
     """Returns the run folder."""
     seed_everything(config.seed, workers=True, verbose=False)
+    if config.stage == "scene_parser" and config.dataset in ("vqav2", "nlvr2"):
+        raise InputError("method=scene_parser needs data=gqa, data=toy or data=custom.")
     data = build(config.data)
     executor = make_executor(config)
     checkpoint = find_checkpoint(config, "checkpoint", config.stage, data.root) if "checkpoint" in config else None
+    if checkpoint:
+        data.folder.noted("checkpoint", [checkpoint])
     method = build(config.method, data=data, executor=executor, checkpoint=checkpoint)
     if isinstance(method, SceneParser):
         data.collate, data.served = method.collate, {False: SceneParsing(config, data, method).images(data.split)}
@@ -31,5 +36,5 @@ def evaluate_method(config: DictConfig) -> Path:
             require_extractor(str(checkpoint), method.hparams["extractor"], data.served[False].store)
     with open_run(config, "eval", method, data) as (run, loggers):
         answer_and_score(config, run, method, data, loggers)
-        run.finish()
+        finish(run)
     return run.folder

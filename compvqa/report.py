@@ -56,9 +56,11 @@ def _caveats(description: dict[str, Any], scores: dict[str, Any]) -> list[str]:
 
 def write_report(run: Run, scores: dict[str, Any], records: Sequence[Record], data: QuestionData) -> Path:
     shown = random.Random(0).sample(records, min(SHOWN_QUESTIONS, len(records)))
-    by_id = {question.id: question for question in data.questions(data.split)}
+    by_id = data.questions(data.split).table
     questions = [by_id[record.question_id] for record in shown]
-    photos = sorted(data.photos(questions).items())
+    photos = sorted(
+        (key, paths) for key, paths in data.photos(data.split).items() if key in {q.image_id for q in questions}
+    )
     templates = Environment(loader=PackageLoader("compvqa", "templates"), autoescape=True, trim_blocks=True)
     page = templates.get_template("report.html").render(
         run=run.description,

@@ -1,18 +1,13 @@
 """A trained scene parser's regions and graphs for a split. Each is computed once, and kept in the cache."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from hashlib import sha256
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from lightning_fabric.utilities import move_data_to_device
 from omegaconf import DictConfig
-from tqdm.auto import tqdm
 
-from compvqa.tracking import make_trainer
+from compvqa.tracking import running
 from datamodules import region_store, table
 from datamodules.gqa import GQADataModule
 from datamodules.gqa_images import GQAImages
@@ -23,7 +18,7 @@ from datamodules.table import Table, write_table
 from lightning_modules.detector import read_photos
 from lightning_modules.scene_batches import PhotoCollator
 from lightning_modules.scene_parser import SceneParser
-from vqa_core.cache import build_once, fingerprint
+from vqa_core.cache import build_once, digest, fingerprint
 from vqa_core.errors import InputError
 from vqa_core.scene import Scene
 
@@ -36,16 +31,6 @@ class SceneParsing:
         self.config, self.data, self.parser = config, data, parser
         self.extractor = parser.extractor()
 
-    @contextmanager
-    def running(self, batches: Iterable[Any], title: str) -> Iterator[Iterator[Any]]:
-        """The batches on the run's device, with the parser there too, at the run's precision."""
-        trainer = make_trainer(self.config, [])
-        device = trainer.strategy.root_device
-        self.parser.to(device).eval()
-        with torch.no_grad(), trainer.precision_plugin.forward_context():
-            yield (move_data_to_device(batch, device) for batch in tqdm(batches, title, disable=None))
-        self.parser.cpu()
-
     def regions(self, split: str) -> RegionStore:
         found = self.images(split).found
         assert found is not None
@@ -56,20 +41,23 @@ class SceneParsing:
         data = self.data
         samples = ImageSamples(data.image_ids(split), truths=data.truths(split) if isinstance(data, GQAImages) else {})
         if self.parser.detector is None:
-            samples.found, samples.photos = data.file_regions(split), data.photos(data.questions(split))
+            samples.found, samples.photos = data.file_regions(split), data.photos(split)
             require_extractor("The scene parser", self.extractor, samples.found)
-            samples.labelled = data.region_scenes(split) if has_labelled_regions(data.root) else None
+            samples.labelled = data.region_scenes(split) if has_labelled_regions(data.folder) else None
             return samples
 
         samples.photos = data.required_photos(split)
-        photos = [samples.photos[key][0] for key in samples.ids]
-        name = f"regions-v{region_store.FORMAT}-{_digest(self.extractor, fingerprint(photos))}"
+        photos = [path for key in samples.ids for path in samples.photos[key]]
+        name = f"regions-v{region_store.FORMAT}-{digest(self.extractor, samples.ids, fingerprint(photos))}"
         found = f"{name}.h5"
         if samples.truths:
             # One pass makes both stores. The first is then there for later runs that have no use for the second.
             annotated = build_once(f"{name}-{fingerprint([data.graph_file(split)])}.h5", self._detect(samples, found))
             samples.annotated = RegionStore(annotated)
         samples.found = RegionStore(build_once(found, self._detect(ImageSamples(samples.ids, samples.photos))))
+        for cause in samples.found.unreadable.values():
+            log.warning("%s Its questions count as failed, and are not trained on.", cause)
+        data.unreadable |= samples.found.unreadable
         return samples
 
     def _detect(self, samples: ImageSamples, found_name: str | None = None) -> Any:
@@ -82,11 +70,12 @@ class SceneParsing:
             found_path, annotated_path = path.with_name("found.h5"), path.with_name("annotated.h5")
             loader = self.data.loader(samples, PhotoCollator(detector.side, self.parser.vocabulary), PHOTOS_PER_BATCH)
             with (
-                self.running(loader, "Regions") as batches,
+                running(self.config, self.parser, loader, "Regions") as batches,
                 StoreWriter(found_path, self.extractor) as found,
                 StoreWriter(annotated_path, self.extractor) as annotated,
             ):
                 for batch in batches:
+                    found.unreadable |= batch.unreadable
                     for regions, true_boxes in read_photos(detector, batch, self.parser.hparams["max_objects"]):
                         found.add(regions)
                         annotated.add(true_boxes)
@@ -101,17 +90,15 @@ class SceneParsing:
         assert samples.found is not None
 
         def build(folder: Path) -> None:
-            with self.running(self.data.loader(samples, self.parser.collate, GRAPHS_PER_BATCH), "Graphs") as batches:
+            with running(
+                self.config, self.parser, self.data.loader(samples, self.parser.collate, GRAPHS_PER_BATCH), "Graphs"
+            ) as batches:
                 scenes = (scene for batch in batches for scene in self.parser.parse(batch.found))
                 write_table(folder, zip(samples.ids, scenes, strict=True))
 
         labels = samples.labelled.label_lists if samples.labelled else None
-        key = _digest(fingerprint([checkpoint, samples.found.path]), samples.ids, labels)
+        key = digest(fingerprint([checkpoint, samples.found.path]), samples.ids, labels)
         return Table(build_once(f"parsed-scenes-v{table.FORMAT}-{key}", build), Scene)
-
-
-def _digest(*parts: object) -> str:
-    return sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def require_extractor(reader: str, trained_on: str, store: RegionStore) -> None:

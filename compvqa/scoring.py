@@ -1,26 +1,33 @@
 """From a method's Records to the files of a run folder."""
 
+import logging
+import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 from omegaconf import DictConfig
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
 
+from compvqa import processes
+from compvqa.records import Records, open_for_appending
 from compvqa.report import write_report
-from compvqa.runs import RECORDS, Run
+from compvqa.runs import Run
 from compvqa.tracking import make_trainer
 from datamodules.base import QuestionData
+from datamodules.samples import Batches
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.stage import Stage
 from vqa_core.metrics.code import score_code
 from vqa_core.metrics.programs import ProgramMetrics
 from vqa_core.question import Needs
-from vqa_core.record import Record
+from vqa_core.record import Record, Status, TraceStep
 
 _WATCHED = ("accuracy", "function_accuracy", "predcls_recall@100", "sgdet_recall@50")
+log = logging.getLogger(__name__)
 
 
 class Scorer:
@@ -34,7 +41,7 @@ class Scorer:
     def __call__(self, records: Sequence[Record]) -> dict[str, Any]:
         scores: dict[str, Any] = {"accuracy": None, "questions": len(records)}
         if not self.is_parser:
-            scores |= self.data.score(records)
+            scores |= self.data.metrics.score(records)
         if self.programs is not None:
             self.programs.reset()
             self.programs.update(records)
@@ -42,6 +49,12 @@ class Scorer:
         if any(record.usage for record in records):
             scores |= score_code(records)
         return scores | {"by_status": dict(Counter(record.status.value for record in records))}
+
+    def slim(self, record: Record) -> Record:
+        """What is scored of a Record. The traces of a large split would not fit in memory."""
+        candidates = tuple(replace(candidate, trace=()) for candidate in record.candidates)
+        program = None if self.programs is None else record.program
+        return replace(record, trace=(), program=program, candidates=candidates)
 
 
 def headline(scores: dict[str, Any]) -> dict[str, float]:
@@ -55,10 +68,12 @@ class ValidationScores(Callback):
         self.records: list[Record] = []
 
     def on_validation_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
-        self.records += outputs["records"]
+        self.records += map(self.scorer.slim, outputs["records"])
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        for name, value in headline(self.scorer(self.records)).items():
+        """DDP pads its shards with repeats, which must not count."""
+        records = {record.question_id: record for shard in processes.from_each(self.records) for record in shard}
+        for name, value in headline(self.scorer(list(records.values()))).items():
             module.log(f"val/{name}", float(value), prog_bar=name in _WATCHED)
         self.records = []
 
@@ -66,28 +81,61 @@ class ValidationScores(Callback):
 class RecordWriter(Callback):
     """Appends each batch's Records to the run folder as soon as they exist."""
 
-    def __init__(self, run: Run) -> None:
-        self.path = run.folder / RECORDS
-        self.path.write_bytes(b"")
-        self.records: list[Record] = []
+    def __init__(self, file: BinaryIO, data: QuestionData) -> None:
+        self.file, self.data = file, data
+
+    def _checked(self, record: Record) -> Record:
+        """A photo that could not be read was parsed as a blank one, and what came of that is no answer."""
+        image_id = self.data.questions(self.data.split).table[record.question_id].image_id
+        if (cause := self.data.unreadable.get(image_id)) is None:
+            return record
+        trace = (TraceStep("open the photo", cause),)
+        return replace(record, answer=None, status=Status.UNREADABLE_PHOTO, trace=trace, scene=None)
 
     def on_predict_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
-        self.records += outputs
-        with self.path.open("ab") as file:
-            file.write(msgspec.json.Encoder().encode_lines(outputs))
+        self.file.write(
+            msgspec.json.Encoder().encode_lines(map(self._checked, outputs) if self.data.unreadable else outputs)
+        )
+        self.file.flush()
+        if trainer.received_sigterm:  # Lightning catches it, and acts on it only in training
+            sys.exit("Stopped. Run the same command with this run folder as out= to go on.")
+
+
+def _answer(config: DictConfig, run: Run, method: Stage, data: QuestionData) -> None:
+    """The batches are those of one unbroken process, so neither devices nor restarts change an answer."""
+    ids, batches = data.served[False].question_ids(), []
+    if processes.rank() == 0:
+        with Records(run.folder) as done:
+            batches = [
+                range(len(ids))[start : start + data.batch_size] for start in range(0, len(ids), data.batch_size)
+            ]
+            batches = [batch for batch in batches if not all(ids[index] in done for index in batch)]
+            if done:
+                log.info("Going on: %d of %d are already answered.", len(done), len(ids))
+    batches = processes.from_each(batches)[0]
+    with open_for_appending(run.folder, processes.rank()) as file:
+        if batches:
+            share = Batches(data.served[False], batches[processes.rank() :: processes.world_size()])
+            trainer = make_trainer(config, [RecordWriter(file, data)], use_distributed_sampler=False)
+            trainer.predict(method, data.loader(share, data.collate, None), return_predictions=False)
+    processes.from_each("written")
 
 
 def answer_and_score(config: DictConfig, run: Run, method: Stage, data: QuestionData, loggers: list[Logger]) -> None:
-    """Runs a method on the evaluated split, and completes the run folder."""
-    writer, scorer = RecordWriter(run), Scorer(config, data, method)
-    make_trainer(config, [writer]).predict(method, datamodule=data, return_predictions=False)
-    records = writer.records
-    scores = scorer(records)
-    run.write_json("metrics.json", scores)
-    if not scorer.is_parser:
-        data.write_predictions(run.folder, records)
-    run.update(data_fingerprints=data.fingerprints, partial=len(records) < len(data.all_questions(data.split)))
-    report = write_report(run, scores, records, data)
+    """Runs a method on the evaluated split, and fills the run folder."""
+    _answer(config, run, method, data)
+    if processes.rank() > 0:
+        return
+    scorer, ids = Scorer(config, data, method), data.questions(data.split).ids()
+    with Records(run.folder) as records:
+        records.put_in_order(ids)
+        slim = [scorer.slim(records[key]) for key in ids]
+        scores = scorer(slim) | method.extra_scores
+        run.write_json("metrics.json", scores)
+        if not scorer.is_parser:
+            data.write_predictions(run.folder, slim)
+        run.update(partial=len(ids) < len(data.all_questions(data.split)))
+        report = write_report(run, scores, [records[key] for key in ids], data)
     for logger in loggers:
         logger.log_metrics(headline(scores))
     for name, value in headline(scores).items():

@@ -1,12 +1,13 @@
 """What training and evaluation both set up."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from omegaconf import DictConfig
 from pytorch_lightning.loggers import Logger
 
+from compvqa import processes
 from compvqa.runs import Run
 from compvqa.tracking import close_loggers, make_loggers
 from datamodules.base import QuestionData
@@ -24,18 +25,33 @@ def make_executor(config: DictConfig) -> Executor:
 
 @contextmanager
 def open_run(config: DictConfig, kind: str, stage: Stage, data: QuestionData) -> Iterator[tuple[Run, list[Logger]]]:
-    run = Run.start(
-        config,
-        kind,
-        data_root=str(data.root.resolve()),
-        toy=config.dataset == "toy",
-        gold_programs=Needs.PROGRAM in stage.needs and config.programs == "gold",
-        gold_scenes=Needs.SCENE in stage.needs and config.scenes == "gold",
-    )
-    loggers = make_loggers(config, run.folder)
-    try:
-        for logger in loggers:
-            logger.log_hyperparams(run.description["config"])
-        yield run, loggers
-    finally:
-        close_loggers(loggers)
+    """The first process makes the folder and has the loggers. Only then do the others start, so an error in the
+    options or the data is told once."""
+    _ = data.metrics  # opens the last of the data's files
+    with ExitStack() as stack:
+        run, loggers = None, []
+        if processes.is_first(config):
+            run = Run.start(
+                config,
+                kind,
+                data_root=str(data.root.resolve()),
+                data_fingerprints=dict(data.folder.fingerprints),
+                toy=config.dataset == "toy",
+                gold_programs=Needs.PROGRAM in stage.needs and config.programs == "gold",
+                gold_scenes=Needs.SCENE in stage.needs and config.scenes == "gold",
+                lock=stack,
+            )
+            loggers = make_loggers(config, run.folder, run.description["id"])
+            stack.callback(close_loggers, loggers)
+            for logger in loggers:
+                logger.log_hyperparams(run.description["config"])
+        processes.launch(config)
+        shared = processes.from_each(run)[0]
+        assert shared is not None
+        yield run or shared, loggers
+
+
+def finish(run: Run) -> None:
+    if processes.rank() == 0:
+        run.finish()
+    processes.from_each("finished")

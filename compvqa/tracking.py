@@ -4,30 +4,52 @@ import logging
 import os
 import sys
 import warnings
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from netrc import NetrcParseError, netrc
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
 import torch
 import wandb
+from lightning_fabric.utilities import move_data_to_device
 from omegaconf import DictConfig
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import TQDMProgressBar
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
+from pytorch_lightning.plugins import TorchCheckpointIO
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+from tqdm.auto import tqdm
 
 from compvqa.config import build
 from vqa_core.errors import InputError
 
+PATIENCE = timedelta(hours=12)
+"""How long a process waits for the others, one of which may be preparing data."""
 _ADVICE_THAT_DOES_NOT_APPLY = (
     "does not have many workers",
     "smaller than the logging interval",
     "exists and is not empty",
     "overridden `transfer_batch_to_device`",
     "LeafSpec",
+    "sync_dist=True",
+    "Total length of `DataLoader` across ranks is zero",
+    "find_unused_parameters=True was specified",
+    "within local rank has zero length",
     "in eval mode at the start of training",
 )
+
+
+class WholeCheckpoints(TorchCheckpointIO):
+    """A job that is killed while it saves leaves the checkpoint before."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        torch.save(checkpoint, staging := Path(f"{path}.partial"))
+        staging.replace(path)
 
 
 class ProgressBar(TQDMProgressBar):
@@ -44,14 +66,23 @@ def has_wandb_credentials() -> bool:
     return False
 
 
-def wandb_logger(folder: Path, project: str, entity: str | None) -> WandbLogger:
+def wandb_logger(folder: Path, run_id: str, project: str, entity: str | None) -> WandbLogger:
     """Offline without credentials, so it never prompts. With them, `WANDB_MODE` decides as usual."""
     offline = not has_wandb_credentials() and os.environ.get("WANDB_MODE") != "disabled"
     if offline:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     settings = wandb.Settings(silent=offline, console="off")
     mode: Any = "offline" if offline else None
-    run = wandb.init(project=project, entity=entity, name=folder.name, dir=folder, mode=mode, settings=settings)
+    run = wandb.init(
+        project=project,
+        entity=entity,
+        name=folder.name,
+        dir=folder,
+        id=run_id,
+        resume=None if offline else "allow",
+        mode=mode,
+        settings=settings,
+    )
     return WandbLogger(experiment=run)
 
 
@@ -59,8 +90,8 @@ def csv_logger(folder: Path) -> CSVLogger:
     return CSVLogger(folder, name="logs")
 
 
-def make_loggers(config: DictConfig, folder: Path) -> list[Logger]:
-    return [build(node, folder=folder) for node in config.logger.values()]
+def make_loggers(config: DictConfig, folder: Path, run_id: str) -> list[Logger]:
+    return [build(node, folder=folder, run_id=run_id) for node in config.logger.values()]
 
 
 def close_loggers(loggers: list[Logger]) -> None:
@@ -80,10 +111,26 @@ def make_trainer(config: DictConfig, callbacks: list[Callback], **options: Any) 
         settings["precision"] = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
     if settings.get("enable_progress_bar", True):
         callbacks = [*callbacks, ProgressBar(refresh_rate=1 if sys.stdout.isatty() else 100)]
+    # A job that SLURM starts again goes on from the run folder, not from a checkpoint of Lightning's own.
+    plugins: Any = [WholeCheckpoints(), *([SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else [])]
     try:
-        trainer = Trainer(callbacks=callbacks, **settings)
+        trainer = Trainer(callbacks=callbacks, plugins=plugins, **settings)
+        if trainer.num_devices * trainer.num_nodes > 1:
+            # Which of a model's parts take a step depends on the batch, and its buffers never change.
+            settings["strategy"] = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False, timeout=PATIENCE)
+            trainer = Trainer(callbacks=callbacks, plugins=plugins, **settings)
     except Exception as error:  # Lightning raises several kinds for a bad setting
         raise InputError(f"The trainer options do not work here: {error}") from None
-    if trainer.world_size > 1:
-        raise InputError("Runs use one device for now. Set trainer.devices=1.")
     return trainer
+
+
+@contextmanager
+def running(config: DictConfig, module: torch.nn.Module, batches: Iterable[Any], title: str) -> Iterator[Iterator[Any]]:
+    """For an upstream stage, in this process alone: the batches on its device, with the module there too."""
+    trainer = make_trainer(config, [])
+    device = trainer.strategy.root_device
+    module.to(device).eval()
+    with torch.no_grad(), trainer.precision_plugin.forward_context():
+        moved = (batch if isinstance(batch, list) else move_data_to_device(batch, device) for batch in batches)
+        yield iter(tqdm(moved, title, total=length_hint(batches), disable=None))
+    module.cpu()

@@ -5,18 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from omegaconf import DictConfig
 from pytorch_lightning import Callback, LightningModule, Trainer, seed_everything
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import Logger
 from torch.utils.data import DataLoader
 
+from compvqa import processes
 from compvqa.config import build
 from compvqa.runs import CHECKPOINT, Run
 from compvqa.scene_parsing import GRAPHS_PER_BATCH, SceneParsing
 from compvqa.scoring import Scorer, ValidationScores, answer_and_score
-from compvqa.setting import make_executor, open_run
-from compvqa.tracking import make_trainer
+from compvqa.setting import finish, make_executor, open_run
+from compvqa.tracking import make_trainer, running
 from compvqa.upstream import Upstream
 from datamodules.base import TRAIN
 from datamodules.gqa import GQADataModule
@@ -36,9 +38,9 @@ log = logging.getLogger(__name__)
 
 def train_model(config: DictConfig) -> Path:
     """Returns the run folder. Its model is the last epoch's: nothing is chosen on the validation split."""
-    data = build(config.data)
-    if not isinstance(data, GQADataModule):
+    if config.dataset not in ("gqa", "toy"):
         raise InputError("Training needs data=gqa or data=toy.")
+    data = build(config.data)
     if isinstance(data, GQAImages):
         return _train_scene_parser(config, data)
     executor = make_executor(config)
@@ -78,16 +80,30 @@ def _train_scene_parser(config: DictConfig, data: GQAImages) -> Path:
             _fit(config, checkpoint, loggers, training, config.epochs or settings.epochs, [], (loader, None))
             parser.detector.requires_grad_(False)
         parsing = SceneParsing(config, data, parser)
-        run.update(extractor=parsing.extractor)
+        run.description["extractor"] = parsing.extractor
         data.collate, data.served = parser.collate, {True: parsing.images(TRAIN), False: parsing.images(data.split)}
         seed_everything(config.seed, workers=True, verbose=False)
         trainer = _fit_stage(config, run, loggers, parser.train(), data, config.epochs or config.graph_epochs)
         some = replace(data.served[True], ids=data.served[True].ids[:CALIBRATION_IMAGES])
-        with parsing.running(data.loader(some, parser.collate, GRAPHS_PER_BATCH), "Calibrating") as batches:
+        with running(config, parser, data.loader(some, parser.collate, GRAPHS_PER_BATCH), "Calibrating") as batches:
             parser.calibrate(batches)
         _finish(config, run, loggers, parser, data, trainer)
         (run.folder / DETECTOR_CHECKPOINT).unlink(missing_ok=True)
     return run.folder
+
+
+class RandomState(Callback):
+    """Travels in the checkpoint, so that a training that goes on draws what an unbroken one would."""
+
+    def state_dict(self) -> dict[str, Any]:
+        on_gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
+        return {"states": processes.from_each((torch.get_rng_state(), on_gpu))}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        on_cpu, on_gpu = state_dict["states"][processes.rank()]
+        torch.set_rng_state(on_cpu.cpu())
+        if on_gpu is not None:
+            torch.cuda.set_rng_state(on_gpu.cpu())
 
 
 def _fit(
@@ -103,10 +119,12 @@ def _fit(
     saver = ModelCheckpoint(
         checkpoint.parent, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
     )
-    trainer = make_trainer(config, [*callbacks, saver], logger=loggers, enable_checkpointing=True, max_epochs=epochs)
-    if checkpoint.exists():
+    trainer = make_trainer(
+        config, [*callbacks, RandomState(), saver], logger=loggers, enable_checkpointing=True, max_epochs=epochs
+    )
+    if is_resumed := processes.from_each(checkpoint.exists())[0]:
         log.info("Going on from %s.", checkpoint)
-    trainer.fit(module, *loaders, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    trainer.fit(module, *loaders, ckpt_path=checkpoint if is_resumed else None, weights_only=True)
     return trainer
 
 
@@ -121,5 +139,5 @@ def _finish(
     config: DictConfig, run: Run, loggers: list[Logger], model: TrainedStage, data: GQADataModule, trainer: Trainer
 ) -> None:
     answer_and_score(config, run, model, data, loggers)
+    finish(run)
     trainer.save_checkpoint(run.folder / CHECKPOINT, weights_only=True)  # a finished run needs no optimiser state
-    run.finish()

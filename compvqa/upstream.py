@@ -8,13 +8,15 @@ from omegaconf import DictConfig
 
 from compvqa.runs import find_checkpoint, is_unnamed, newest_run, training_command
 from compvqa.scene_parsing import SceneParsing
-from compvqa.tracking import make_trainer
+from compvqa.tracking import running
 from datamodules.base import QuestionData
 from datamodules.gqa import GQADataModule
-from datamodules.region_files import has_labelled_regions, has_region_files
+from datamodules.region_files import find_region_files, has_labelled_regions
 from datamodules.samples import Samples
+from datamodules.table import FORMAT, Table, write_table
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.scene_parser import OWN_REGIONS, SceneParser
+from vqa_core.cache import build_once, digest, fingerprint
 from vqa_core.executor import Executor
 from vqa_core.program import Program
 from vqa_core.question import Needs
@@ -40,18 +42,31 @@ class Upstream:
             if Needs.SCENE in needs:
                 self._connect_scenes(self.data)
 
+    def _checkpoint(self, option: str, stage: str, extractor: str = "") -> Path:
+        return self.data.folder.noted(option, [find_checkpoint(self.config, option, stage, self.data.root, extractor)])[
+            0
+        ]
+
     def _load_scene_parser(self, data: GQADataModule, checkpoint: Path) -> SceneParsing:
         return SceneParsing(self.config, data, SceneParser.load(checkpoint))
 
     def _connect_programs(self, data: GQADataModule) -> None:
         """The executor is taught what the parser's run learned from its training split."""
-        parser = ProgramParser.load(find_checkpoint(self.config, "programs", "program_parser", data.root))
+        checkpoint = self._checkpoint("programs", "program_parser")
+        parser = ProgramParser.load(checkpoint)
         self.executor.teach(parser.lexicon, parser.prior)
 
-        def parse(split: str) -> dict[str, Program]:
-            loader = data.loader(Samples(data.questions(split), with_answers=False), list, BATCH_SIZE)
-            batches = make_trainer(self.config, []).predict(parser, loader)
-            return {record.question_id: record.program for records in batches or () for record in records}
+        def parse(split: str) -> Table[Program]:
+            questions = data.questions(split)
+
+            def build(folder: Path) -> None:
+                loader = data.loader(Samples(questions, with_answers=False), list, BATCH_SIZE)
+                with running(self.config, parser, loader, "Programs") as batches:
+                    write_table(folder, ((r.question_id, r.program) for b in batches for r in parser.predict_step(b)))
+
+            sample = (data.limit, data.seed) if questions.rows is not None else None
+            key = digest(fingerprint([checkpoint]), questions.table.folder.name, sample)
+            return Table(build_once(f"parsed-programs-v{FORMAT}-{key}", build), Program)
 
         data.programs_of = parse
 
@@ -59,12 +74,12 @@ class Upstream:
         config = self.config
         names_a_parser = config.scenes not in (None, "gold", "regions")
         if config.regions is None:
-            is_own = extractor.startswith(OWN_REGIONS) if extractor else not has_region_files(data.root)
+            is_own = extractor.startswith(OWN_REGIONS) if extractor else not find_region_files(data.folder)
             config.regions = (
                 config.scenes if is_own and names_a_parser else "newest" if is_own and extractor else "file"
             )
         if config.regions != "file":
-            checkpoint = find_checkpoint(config, "regions", "scene_parser", data.root, extractor)
+            checkpoint = self._checkpoint("regions", "scene_parser", extractor)
             data.regions_of = self._parsing(data, checkpoint).regions
             if is_unnamed(config.scenes):
                 config.scenes = config.regions
@@ -72,12 +87,12 @@ class Upstream:
     def _connect_scenes(self, data: GQADataModule) -> None:
         config = self.config
         has_parser = newest_run(config, stage="scene_parser", data_root=str(data.root.resolve()))
-        if config.scenes is None and not has_parser and has_labelled_regions(data.root):
+        if config.scenes is None and not has_parser and (has_labelled_regions(data.folder) or data.folder.download):
             config.scenes = "regions"
             log.info("Using scenes=regions, since no scene parser has been trained on this data. To make one:")
             log.info("  %s", training_command(config, "scene_parser"))
         if config.scenes in ("gold", "regions"):
             data.scenes_of = data.gold_scenes if config.scenes == "gold" else data.region_scenes
         else:
-            checkpoint = find_checkpoint(config, "scenes", "scene_parser", data.root)
+            checkpoint = self._checkpoint("scenes", "scene_parser")
             data.scenes_of = partial(self._parsing(data, checkpoint).scenes, checkpoint=checkpoint)

@@ -1,19 +1,21 @@
 """What the datamodules of all data sets share."""
 
-import random
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset
 
+from datamodules.folder import DataFolder
+from datamodules.prepared import Questions
 from datamodules.samples import Samples
-from vqa_core.cache import fingerprint
-from vqa_core.errors import InputError, did_you_mean, some_of
-from vqa_core.question import Needs, Question
+from vqa_core.errors import InputError, some_of
+from vqa_core.question import Needs
 from vqa_core.record import Record
 
 TRAIN = "train"
@@ -24,6 +26,9 @@ Collate = Callable[[list[Any]], Any]
 class QuestionData(LightningDataModule):
     """Reads a folder laid out as a data set's archives unpack. A file is opened only when something needs it."""
 
+    photo_source = ""
+    """Where the photos come from."""
+
     def __init__(
         self,
         *,
@@ -33,74 +38,71 @@ class QuestionData(LightningDataModule):
         seed: int = 0,
         batch_size: int = 32,
         workers: int = 0,
+        download: bool = False,
+        mirror: str | None = None,
     ) -> None:
         super().__init__()
-        self.root = Path(root).expanduser()
-        if not self.root.is_dir():
-            raise InputError(f"data.root={root} is not a folder. Give the one that holds the data set's files.")
+        self.folder = DataFolder(root, download, mirror)
+        self.root = self.folder.root
         self.split, self.limit, self.seed, self.batch_size = split, limit, seed, batch_size
         self.workers = min(workers, suggested_max_num_workers(1))
-        self.fingerprints: dict[str, str] = {}
         self.collate: Collate = list
         self.served: dict[bool, Any] = {}
         """The samples for training (True) and for evaluation (False)."""
-        self._questions: dict[str, list[Question]] = {}
+        self.unreadable: dict[str, str] = {}
+        """Why an upstream stage could not read an image's photo."""
+        self._all: dict[str, Questions] = {}
+        self._sampled: dict[str, Questions] = {}
 
-    def read_questions(self, split: str) -> list[Question]:
+    def read_questions(self, split: str) -> Questions:
         raise NotImplementedError
 
-    def photos(self, questions: Sequence[Question]) -> Photos:
-        """The photos of some questions by image id, as far as the folder has them."""
+    def photos(self, split: str) -> Photos:
+        """The photos of a split's questions by image id, as far as the folder has them."""
         raise NotImplementedError
 
-    def score(self, records: Sequence[Record]) -> dict[str, Any]:
-        """The data set's official metrics."""
+    @cached_property
+    def metrics(self) -> Any:
+        """Its `score` gives the data set's official metrics for some Records."""
         raise NotImplementedError
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         """A submission file, as question id to answer."""
         raise NotImplementedError
 
-    def write_predictions(self, folder: Path, records: Sequence[Record]) -> None:
+    def write_predictions(self, folder: Path, records: Iterable[Record]) -> None:
         raise NotImplementedError
 
-    def file(self, name: str, archive: str) -> Path:
-        path = self.root / name
-        if not path.is_file():
-            hint = did_you_mean(name, [found.name for found in self.root.glob("*" + name[-14:])])
-            raise InputError(f"{path} is missing.{hint} Check data.root and data.split, or unpack {archive} there.")
-        self.fingerprints[name] = fingerprint([path])
-        return path
+    def all_questions(self, split: str) -> Questions:
+        if split not in self._all:
+            self._all[split] = self.read_questions(split)
+        return self._all[split]
 
-    def all_questions(self, split: str) -> list[Question]:
-        if split not in self._questions:
-            self._questions[split] = self.read_questions(split)
-            if not self._questions[split]:
-                raise InputError(f"The {split} split in {self.root} holds no questions.")
-        return self._questions[split]
-
-    def questions(self, split: str) -> list[Question]:
+    def questions(self, split: str) -> Questions:
         """The split's questions in the file's order, or a seeded sample of `limit` of them."""
-        questions = self.all_questions(split)
-        if self.limit is None or self.limit >= len(questions):
-            return questions
-        chosen = set(random.Random(self.seed).sample(sorted(question.id for question in questions), self.limit))
-        return [question for question in questions if question.id in chosen]
+        if split not in self._sampled:
+            every = self.all_questions(split)
+            self._sampled[split] = (
+                every.sample(self.limit or 0, self.seed) if 0 < (self.limit or 0) < len(every) else every
+            )
+        return self._sampled[split]
 
     def image_ids(self, split: str) -> list[str]:
-        return sorted({question.image_id for question in self.questions(split)})
+        return sorted(self.questions(split).summary.image_ids)
 
     def required_photos(self, split: str) -> Photos:
-        photos = self.photos(self.questions(split))
-        self.require_images(split, photos, f"photo in {self.root}")
+        photos = self.photos(split)
+        if len(photos) < len(self.image_ids(split)) and self.folder.obtain(self.photo_source):
+            photos = self.photos(split)
+        self.require_images(split, photos, f"photo in {self.root}", self.photo_source)
         return photos
 
-    def require_images(self, split: str, available: Container[str], what: str) -> None:
+    def require_images(self, split: str, available: Container[str], what: str, source: str = "") -> None:
         if missing := {key for key in self.image_ids(split) if key not in available}:
             lacking = [question.id for question in self.questions(split) if question.image_id in missing]
             raise InputError(
                 f"{len(lacking)} questions have no {what}: the first is question {lacking[0]}, and the images are "
-                f"{some_of(missing)}. Add them, or remove those questions."
+                f"{some_of(missing)}. Add them, or remove those questions. {self.folder.advice(source)}"
             )
 
     def samples(self, split: str, needs: Needs, training: bool = False) -> Samples:
@@ -109,8 +111,9 @@ class QuestionData(LightningDataModule):
             raise InputError("This method needs GQA's programs, graphs or regions. Use data=gqa.")
         if Needs.PHOTO not in needs:
             return Samples(self.questions(split), with_answers=training)
-        by_image = sorted(self.questions(split), key=lambda question: question.image_id)  # each is then encoded once
-        return Samples(by_image, with_answers=training, photos=self.required_photos(split))
+        questions = self.questions(split)
+        by_image = np.argsort([question.image_id for question in questions], kind="stable")  # each is encoded once
+        return Samples(questions.at(by_image), with_answers=training, photos=self.required_photos(split))
 
     def serve(self, needs: Needs, collate: Collate, training_needs: Needs | None = None) -> None:
         """Sets what the data loaders give."""
@@ -118,16 +121,10 @@ class QuestionData(LightningDataModule):
         if training_needs is not None:
             self.served[True] = self.samples(TRAIN, needs | training_needs, training=True)
 
-    def loader(self, samples: Dataset[Any], collate: Collate, batch_size: int, shuffle: bool = False) -> DataLoader:
-        return DataLoader(
-            samples,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            collate_fn=collate,
-            num_workers=self.workers,
-            persistent_workers=self.workers > 0,
-            pin_memory=torch.cuda.is_available(),
-        )
+    def loader(self, samples: Dataset[Any], collate: Collate, size: int | None, shuffle: bool = False) -> DataLoader:
+        """Without a batch `size`, each of the samples is a batch."""
+        on_gpu = torch.cuda.is_available()
+        return DataLoader(samples, size, shuffle, collate_fn=collate, num_workers=self.workers, pin_memory=on_gpu)
 
     def train_dataloader(self) -> DataLoader:
         return self.loader(self.served[True], self.collate, self.batch_size, shuffle=True)
@@ -139,5 +136,5 @@ class QuestionData(LightningDataModule):
         return self.val_dataloader()
 
 
-def answers_by_id(records: Sequence[Record]) -> Mapping[str, str]:
+def answers_by_id(records: Iterable[Record]) -> Mapping[str, str]:
     return {record.question_id: record.answer or "" for record in records}

@@ -1,15 +1,18 @@
 """Readers of GQA's JSON files. Programs lose their leaks here, so no consumer ever sees them."""
 
+import json
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
+from itertools import starmap
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from vqa_core.errors import InputError, unique_by_id
-from vqa_core.files import read_json
+from vqa_core.files import decode_json, read_json, read_text
+from vqa_core.limits import OBJECTS, require_within
 from vqa_core.program import read_step
 from vqa_core.question import Choices, Question
 from vqa_core.scene import Scene, SceneObject
@@ -22,7 +25,7 @@ UNKNOWN_SIZE = (1000, 1000)
 
 class _Step(Struct, gc=False):
     operation: str
-    argument: str = ""
+    argument: str | None = None
 
 
 class _Types(Struct, gc=False):
@@ -40,7 +43,7 @@ class _Question(Struct, rename="camel", gc=False):
     image_id: Id
     answer: str | int | None = None
     semantic: list[_Step] | None = None
-    is_balanced: bool = True
+    is_balanced: bool | None = None
     types: _Types | None = None
     groups: _Groups | None = None
     entailed: list[Id] | None = None
@@ -57,14 +60,14 @@ class _Object(Struct, gc=False):
     y: float
     w: float
     h: float
-    attributes: list[str] = []
-    relations: list[_Relation] = []
+    attributes: list[str] | None = None
+    relations: list[_Relation] | None = None
 
 
 class _Graph(Struct, gc=False):
     width: Annotated[float, Meta(gt=0)]
     height: Annotated[float, Meta(gt=0)]
-    objects: dict[str, _Object] = {}
+    objects: dict[str, _Object] | None = None
     location: str | None = None
     weather: str | dict[str, str] | None = None  # a few graphs have {"name": "foggy", "type": "cloudy"}
 
@@ -74,74 +77,72 @@ class _Prediction(Struct, rename="camel", gc=False):
     prediction: str | int
 
 
-def _read_keyed(path: Path, schema: type[T], keys: Collection[str] | None = None) -> dict[str, T]:
-    """The records of a file that is keyed by id. With `keys`, the others are never decoded."""
-    decoder = msgspec.json.Decoder(schema, strict=False)
-    records = {}
-    for key, raw in read_json(path, dict[str, msgspec.Raw]).items():
-        if keys is None or key in keys:
-            try:
-                records[key] = decoder.decode(raw)
-            except msgspec.ValidationError as error:
-                raise InputError(f"{path}, record {key}: {error}. See docs/data.md.") from None
-    return records
+def _read_keyed(path: Path, schema: type[T], marker: str) -> Iterator[tuple[str, T]]:
+    """The records of a file that is keyed by id, one at a time. Each has the field `marker` once."""
+    text = read_text(path)
+    records, decoder = decode_json(path, text, dict[str, msgspec.Raw]), msgspec.json.Decoder(schema, strict=False)
+    if text.count(f'"{marker}":') > len(records):  # a decoder keeps the last of a repeated id, without a word
+        unique_by_id(path, json.loads(text, object_pairs_hook=lambda pairs: [(key, None) for key, _ in pairs]))
+    for key, raw in records.items():
+        try:
+            yield key.strip(), decoder.decode(raw)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path}, record {key}: {error}. See docs/data.md.") from None
 
 
-def _word(text: str | int) -> str:
+def tidy(text: str | int) -> str:
     return " ".join(str(text).lower().split())
 
 
-def read_questions(path: Path) -> list[Question]:
-    questions = []
-    for key, raw in _read_keyed(path, _Question).items():
-        types = raw.types or _Types()
-        program = tuple(read_step(step.operation, step.argument) for step in raw.semantic or ())
-        questions.append(
-            Question(
-                id=key,
-                image_id=str(raw.image_id).strip(),
-                text=" ".join(raw.question.split()),
-                answer=None if raw.answer is None else _word(raw.answer),
-                program=program or None,
-                is_balanced=raw.is_balanced,
-                structural_type=types.structural,
-                semantic_type=types.semantic,
-                detailed_type=types.detailed,
-                group=raw.groups.name if raw.groups else None,
-                entailed=tuple(map(str, raw.entailed or ())),
-            )
-        )
-    if not questions:
-        raise InputError(f"{path} holds no questions.")
-    return questions
+def _question(key: str, raw: _Question) -> Question:
+    types = raw.types or _Types()
+    return Question(
+        id=key,
+        image_id=str(raw.image_id).strip(),
+        text=" ".join(raw.question.split()),
+        answer=None if raw.answer is None else tidy(raw.answer) or None,
+        program=tuple(read_step(step.operation, step.argument or "") for step in raw.semantic or ()) or None,
+        is_balanced=raw.is_balanced is not False,
+        structural_type=types.structural,
+        semantic_type=types.semantic,
+        detailed_type=types.detailed,
+        group=raw.groups.name if raw.groups else None,
+        entailed=tuple(map(str, raw.entailed or ())),
+    )
 
 
-def read_scenes(path: Path, image_ids: Collection[str] | None = None) -> dict[str, Scene]:
-    """The true scene graphs of some images, or all. An edge to an object that is not there is skipped and counted."""
-    scenes, dangling = {}, 0
-    for image_id, graph in _read_keyed(path, _Graph, image_ids).items():
-        index = {key: position for position, key in enumerate(graph.objects)}
-        objects = []
-        for raw in graph.objects.values():
-            box = (
-                raw.x / graph.width,
-                raw.y / graph.height,
-                (raw.x + raw.w) / graph.width,
-                (raw.y + raw.h) / graph.height,
-            )
-            node = SceneObject(_word(raw.name), box, attributes={_word(value): 1.0 for value in raw.attributes})
-            for relation in raw.relations:
+def question_from(path: Path, key: str, fields: dict[str, Any]) -> Question:
+    try:
+        return _question(key, msgspec.convert(fields, _Question, strict=False))
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}, record {key}: {error}. See docs/data.md.") from None
+
+
+def read_questions(path: Path) -> Iterator[Question]:
+    return starmap(_question, _read_keyed(path, _Question, "imageId"))
+
+
+def read_scenes(path: Path) -> Iterator[tuple[str, Scene]]:
+    """True scene graphs by image id. An edge to an object that is not there is skipped and counted."""
+    dangling = 0
+    for image_id, graph in _read_keyed(path, _Graph, "width"):
+        index = {key: position for position, key in enumerate(graph.objects or {})}
+        require_within(len(index), OBJECTS, "objects", f"{path}, graph {image_id},")
+        objects, width, height = [], graph.width, graph.height
+        for raw in (graph.objects or {}).values():
+            box = raw.x / width, raw.y / height, (raw.x + raw.w) / width, (raw.y + raw.h) / height
+            node = SceneObject(tidy(raw.name), box, attributes={tidy(value): 1.0 for value in raw.attributes or ()})
+            for relation in raw.relations or ():
                 if (target := index.get(str(relation.object))) is None:
                     dangling += 1
                 else:
-                    node.relations.setdefault(target, {})[_word(relation.name)] = 1.0
+                    node.relations.setdefault(target, {})[tidy(relation.name)] = 1.0
             objects.append(node)
         weather = graph.weather.get("name") if isinstance(graph.weather, dict) else graph.weather
-        attributes = {_word(word): 1.0 for word in (graph.location, weather) if word}
-        scenes[image_id] = Scene(objects, attributes, size=(graph.width, graph.height))
+        attributes = {tidy(word): 1.0 for word in (graph.location, weather) if word}
+        yield image_id, Scene(objects, attributes, size=(width, height))
     if dangling:
         log.warning("%s: skipped %d relations to objects that are not in their graph.", path, dangling)
-    return scenes
 
 
 def write_scenes(path: Path, scenes: Mapping[str, Scene]) -> None:
@@ -166,8 +167,8 @@ def write_scenes(path: Path, scenes: Mapping[str, Scene]) -> None:
     path.write_bytes(msgspec.json.encode(graphs))
 
 
-def read_choices(path: Path, question_ids: Collection[str]) -> dict[str, Choices]:
-    return _read_keyed(path, Choices, question_ids)
+def read_choices(path: Path) -> Iterator[tuple[str, Choices]]:
+    return _read_keyed(path, Choices, "valid")
 
 
 def read_predictions(path: Path) -> dict[str, str]:

@@ -33,7 +33,7 @@ def practice_questions(real: Samples, executor: Executor, rng: random.Random) ->
     assert real.programs is not None and real.scenes is not None
     image_ids = sorted({question.image_id for question in real.questions})
     answers = {question.answer for question in real.questions}
-    for question in rng.sample(real.questions, len(real)):
+    for question in rng.sample(list(real.questions), len(real)):
         program, images_by_answer = real.programs[question.id], defaultdict(list)
         for image_id in rng.sample(image_ids, min(IMAGES_TRIED, len(image_ids))):
             run = executor.run(program, real.scenes[image_id])

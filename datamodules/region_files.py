@@ -11,12 +11,15 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from datamodules.folder import DataFolder
 from vqa_core.errors import InputError
 from vqa_core.files import read_json, read_text
+from vqa_core.limits import OBJECTS, require_within
 
 TSV_COLUMNS = 10
 OFFICIAL_INDEX = "gqa_objects_info.json"
 LABEL_LISTS = ("objects_vocab.txt", "attributes_vocab.txt")
+_LABEL_SOURCE = "https://raw.githubusercontent.com/peteanderson80/bottom-up-attention/master/data/genome/1600-400-20"
 
 
 @dataclass(slots=True)
@@ -40,51 +43,30 @@ class _OfficialEntry(Struct, rename="camel"):
     height: Annotated[float, Meta(gt=0)]
 
 
-def _near(root: Path, pattern: str) -> list[Path]:
-    """The archives unpack into a folder of their own."""
-    return sorted([*root.glob(pattern), *root.glob(f"*/{pattern}")])
-
-
-def has_region_files(root: Path) -> bool:
-    return bool(_near(root, "*obj36.tsv") or _near(root, OFFICIAL_INDEX))
-
-
-def has_labelled_regions(root: Path) -> bool:
-    return all(_near(root, pattern) for pattern in ("*obj36.tsv", *LABEL_LISTS))
-
-
-def find_region_files(root: Path) -> list[Path]:
+def find_region_files(folder: DataFolder) -> list[Path]:
     """LXMERT's TSV files when there are any, since its weights need them. Else the official index and its files."""
-    if tables := _near(root, "*obj36.tsv"):
-        return tables
-    if indexes := _near(root, OFFICIAL_INDEX):
-        return [indexes[0], *sorted(indexes[0].parent.glob("gqa_objects_*.h5"))]
-    raise InputError(
-        f"{root} has no region features: no *obj36.tsv and no {OFFICIAL_INDEX}. "
-        "Unpack LXMERT's vg_gqa_obj36.zip there (see docs/data.md), or use a scene parser's own with regions=RUN."
-    )
+    if tables := folder.find("*obj36.tsv"):
+        return sorted(tables)
+    indexes = folder.find(OFFICIAL_INDEX)
+    return [indexes[0], *sorted(indexes[0].parent.glob("gqa_objects_*.h5"))] if indexes else []
+
+
+def has_labelled_regions(folder: DataFolder) -> bool:
+    return all(folder.find(pattern) for pattern in ("*obj36.tsv", *LABEL_LISTS))
 
 
 def read_region_files(paths: Sequence[Path]) -> Iterator[Detections]:
-    if paths[0].name == OFFICIAL_INDEX:
-        yield from _read_official(paths[0])
-    else:
-        for path in paths:
-            yield from _read_tsv(path)
+    is_official = paths[0].name.lower() == OFFICIAL_INDEX
+    for path in paths[:1] if is_official else paths:
+        for image in _read_official(path) if is_official else _read_tsv(path):
+            require_within(len(image.boxes), OBJECTS, "regions", f"{path}, image {image.image_id},")
+            yield image
 
 
-def read_label_lists(root: Path) -> list[list[str]]:
+def read_label_lists(folder: DataFolder) -> list[list[str]]:
     """The detector's object names and attributes. Of a line's synonyms, the first is used."""
-    lists = []
-    for name in LABEL_LISTS:
-        if not (found := _near(root, name)):
-            raise InputError(
-                f"scenes=regions needs the detector's label list {root / name}. "
-                "Put it there (see docs/data.md), or use scenes=gold."
-            )
-        lines = read_text(found[0]).lower().splitlines()
-        lists.append([line.partition(",")[0].strip() for line in lines if line.strip()])
-    return lists
+    texts = (read_text(folder.file(name, f"{_LABEL_SOURCE}/{name}")).lower() for name in LABEL_LISTS)
+    return [[line.partition(",")[0].strip() for line in text.splitlines() if line.strip()] for text in texts]
 
 
 def _read_tsv(path: Path) -> Iterator[Detections]:

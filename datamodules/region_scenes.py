@@ -1,7 +1,6 @@
 """Scene graphs made on demand from the labels in a region store (`scenes=regions`)."""
 
-from pathlib import Path
-
+from datamodules.folder import DataFolder
 from datamodules.region_files import LABEL_LISTS, read_label_lists
 from datamodules.region_store import RegionStore
 from vqa_core.errors import InputError
@@ -9,26 +8,28 @@ from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.region_scenes import scene_from_regions
 from vqa_core.scene import Scene
 
-KEPT_SCENES = 4096
+KEPT_OBJECTS = 20_000
 
 
 class RegionScenes:
-    def __init__(self, store: RegionStore, root: Path) -> None:
+    def __init__(self, store: RegionStore, folder: DataFolder) -> None:
         if not store.has_labels:
             raise InputError(
-                f"scenes=regions needs labelled regions, and the official HDF5 features in {root} have no labels. "
+                f"scenes=regions needs labelled regions, and the HDF5 features in {folder.root} have no labels. "
                 "Use scenes=gold, a scene parser as scenes=RUN, or LXMERT's *obj36.tsv."
             )
         self.store = store
         lexicon = Lexicon(built_in_entries())
-        self.label_lists = [[lexicon.spelling(label) for label in labels] for labels in read_label_lists(root)]
+        self.label_lists = [[lexicon.spelling(label) for label in labels] for labels in read_label_lists(folder)]
         self._recent: dict[str, Scene] = {}
+        self._objects = 0
 
     def __getitem__(self, image_id: str) -> Scene:
         if image_id not in self._recent:
-            if len(self._recent) == KEPT_SCENES:
-                self._recent.clear()
+            if self._objects > KEPT_OBJECTS:
+                self._recent, self._objects = {}, 0
             self._recent[image_id] = self._build(image_id)
+            self._objects += len(self._recent[image_id].objects)
         return self._recent[image_id]
 
     def _build(self, image_id: str) -> Scene:

@@ -1,5 +1,6 @@
 """One HDF5 file of region features, converted once from either published format and read an image at a time."""
 
+import json
 import logging
 import os
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ class StoreWriter:
         self.image_ids: list[str] = []
         self.starts, self.width = [0], 0
         self.waiting: list[Detections] = []
+        self.unreadable: dict[str, str] = {}
+        """The images whose regions are those of a blank photo, and why."""
 
     def add(self, image: Detections) -> None:
         self.width = self.width or image.features.shape[1]
@@ -61,6 +64,8 @@ class StoreWriter:
             self._flush()
             self.file["image_ids"] = np.array(self.image_ids, dtype=h5py.string_dtype())
             self.file["starts"] = self.starts
+            if self.unreadable:
+                self.file["unreadable"] = json.dumps(self.unreadable)
 
 
 def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
@@ -83,6 +88,7 @@ class RegionStore:
             self.has_labels = "labels" in file
             self.feature_size = file["features"].shape[1] if "features" in file else 0
             published = f"{'obj36 TSV' if self.has_labels else 'official HDF5'}, {self.feature_size} wide"
+            self.unreadable: dict[str, str] = json.loads(file["unreadable"][()]) if "unreadable" in file else {}
             self.extractor: str = file.attrs.get("extractor", published)
         self._open_in: tuple[int, dict[str, h5py.Dataset]] | None = None
 

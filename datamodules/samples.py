@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset
 
+from datamodules.prepared import Questions
 from datamodules.region_scenes import RegionScenes
 from datamodules.region_store import RegionStore
 from vqa_core.program import Program
@@ -30,6 +32,9 @@ class Samples(Dataset[Sample]):
 
     def __len__(self) -> int:
         return len(self.questions)
+
+    def question_ids(self) -> list[str]:
+        return self.questions.ids() if isinstance(self.questions, Questions) else [q.id for q in self.questions]
 
     def __getitem__(self, index: int) -> Sample:
         question = self.questions[index]
@@ -62,13 +67,30 @@ class ImageSamples(Dataset[ImageSample]):
     def __len__(self) -> int:
         return len(self.ids)
 
+    def question_ids(self) -> list[str]:
+        return list(self.ids)
+
     def __getitem__(self, index: int) -> ImageSample:
         key = self.ids[index]
         return ImageSample(
             key,
-            photo=self.photos[key][0] if self.photos and key in self.photos else None,
+            photos=self.photos.get(key, ()) if self.photos else (),
             truth=self.truths.get(key) if self.truths else None,
             found=self.found.regions(key) if self.found else None,
             labelled=self.labelled[key] if self.labelled else None,
             annotated=self.annotated.regions(key) if self.annotated else None,
         )
+
+
+@dataclass
+class Batches(Dataset[list[Any]]):
+    """Given batches of some samples."""
+
+    samples: Dataset[Any]
+    batches: Sequence[range]
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> list[Any]:
+        return [self.samples[place] for place in self.batches[index]]

@@ -27,11 +27,11 @@ def write_table(folder: Path, rows: Iterable[tuple[str, Any]]) -> None:
 
 
 class Table(Mapping[str, T]):
-    def __init__(self, folder: Path, schema: type[T]) -> None:
+    def __init__(self, folder: Path, schema: Any) -> None:
         self.folder, self.schema = folder, schema
         self._decode = msgspec.msgpack.Decoder(schema).decode
         self._rows = np.memmap(folder / "rows.bin", mode="r").data
-        self._ends, self._ids, self._order = (
+        self._ends, self._ids, self.rows_by_id = (
             np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ("ends", "ids", "order")
         )
 
@@ -43,7 +43,7 @@ class Table(Mapping[str, T]):
         return len(self._ids)
 
     def __iter__(self) -> Iterator[str]:
-        return (key.decode() for key in self._ids)
+        return iter(self.ids())
 
     def __contains__(self, key: object) -> bool:
         return self.row_of(str(key)) is not None
@@ -53,11 +53,20 @@ class Table(Mapping[str, T]):
             raise KeyError(key)
         return self.at(row)
 
+    def ids(self, rows: Any = None) -> list[str]:
+        return [key.decode() for key in (self._ids if rows is None else self._ids[rows]).tolist()]
+
+    def repeated(self) -> set[str]:
+        ordered = self._ids[self.rows_by_id]
+        return {key.decode() for key in ordered[1:][ordered[1:] == ordered[:-1]]}
+
     def row_of(self, key: str) -> int | None:
         wanted = key.encode()
         # A longer key would make NumPy widen, and so copy, all the ids.
-        place = self._ids.searchsorted(np.array(wanted, self._ids.dtype), sorter=self._order)
-        return int(self._order[place]) if place < len(self) and self._ids[self._order[place]] == wanted else None
+        place = self._ids.searchsorted(np.array(wanted, self._ids.dtype), sorter=self.rows_by_id)
+        return (
+            int(self.rows_by_id[place]) if place < len(self) and self._ids[self.rows_by_id[place]] == wanted else None
+        )
 
     def at(self, row: int) -> T:
         return self._decode(self._rows[self._ends[row] : self._ends[row + 1]])

@@ -1,6 +1,7 @@
 """VQAv2, from its official files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from datamodules.base import Photos, QuestionData, answers_by_id
+from datamodules.prepared import Questions
 from vqa_core.errors import InputError, some_of, unique_by_id
 from vqa_core.files import read_json
 from vqa_core.metrics.vqav2 import VQAv2Metrics
@@ -51,40 +53,48 @@ def _coco_name(split: str) -> str:
     return split if split[-1:].isdigit() else split + ("2015" if split.startswith("test") else "2014")
 
 
+def _read(question_file: Path, answer_file: Path | None = None) -> Iterator[Question]:
+    asked, notes = read_json(question_file, _Questions).questions, {}
+    if answer_file:
+        notes = unique_by_id(
+            answer_file, [(str(a.question_id), a) for a in read_json(answer_file, _Annotations).annotations]
+        )
+        if missing := {str(raw.question_id) for raw in asked} - notes.keys():
+            raise InputError(f"{answer_file} has no answers for {len(missing)} questions ({some_of(missing)}).")
+    for raw in asked:
+        labels: dict[str, Any] = {}
+        if note := notes.get(str(raw.question_id)):
+            answers = tuple(str(given.answer) for given in note.answers)
+            best = (
+                max(answers, key=answers.count) if note.multiple_choice_answer is None else note.multiple_choice_answer
+            )
+            labels = {"answer": str(best), "answers": answers, "structural_type": note.answer_type}
+        yield Question(str(raw.question_id), str(raw.image_id), " ".join(raw.question.split()), **labels)
+
+
 class VQAv2DataModule(QuestionData):
-    def read_questions(self, split: str) -> list[Question]:
+    photo_source = "COCO's archive of that split"
+
+    def read_questions(self, split: str) -> Questions:
         name, archive = _coco_name(split), split.partition("-")[0].title()
-        path = self.file(f"v2_OpenEnded_mscoco_{name}_questions.json", f"v2_Questions_{archive}_mscoco.zip")
-        asked = unique_by_id(path, [(str(q.question_id), q) for q in read_json(path, _Questions).questions])
-        notes = {}
+        paths = [self.folder.file(f"v2_OpenEnded_mscoco_{name}_questions.json", f"v2_Questions_{archive}_mscoco.zip")]
         if not name.startswith("test"):
-            path = self.file(f"v2_mscoco_{name}_annotations.json", f"v2_Annotations_{archive}_mscoco.zip")
-            notes = unique_by_id(path, [(str(a.question_id), a) for a in read_json(path, _Annotations).annotations])
-            if missing := asked.keys() - notes.keys():
-                raise InputError(f"{path} has no answers for {len(missing)} questions ({some_of(missing)}).")
-        questions = []
-        for key, raw in asked.items():
-            labels: dict[str, Any] = {}
-            if note := notes.get(key):
-                answers = tuple(str(given.answer) for given in note.answers)
-                commonest = max(answers, key=answers.count) if note.multiple_choice_answer is None else None
-                best = commonest or str(note.multiple_choice_answer)
-                labels = {"answer": best, "answers": answers, "structural_type": note.answer_type}
-            questions.append(Question(key, str(raw.image_id), " ".join(raw.question.split()), **labels))
-        return questions
+            paths.append(self.folder.file(f"v2_mscoco_{name}_annotations.json", f"v2_Annotations_{archive}_mscoco.zip"))
+        return Questions.prepared("vqav2", paths, lambda: _read(*paths))
 
-    def photos(self, questions: Sequence[Question]) -> Photos:
-        name = _coco_name(self.split).replace("-dev", "")
-        files = find_photos(self.root / name)
-        stems = {question.image_id: f"COCO_{name}_{question.image_id:0>12}" for question in questions}
-        return {key: (self.root / name / files[stem],) for key, stem in stems.items() if stem in files}
+    def photos(self, split: str) -> Photos:
+        name = _coco_name(split).replace("-dev", "")
+        files = {stem: top / file for top in self.folder.find(name) for stem, file in find_photos(top).items()}
+        stems = {key: f"COCO_{name}_{key:0>12}" for key in self.image_ids(split)}
+        return {key: (files[stem],) for key, stem in stems.items() if stem in files}
 
-    def score(self, records: Sequence[Record]) -> dict[str, Any]:
-        return VQAv2Metrics(self.questions(self.split), sync_on_compute=False).score(records)
+    @cached_property
+    def metrics(self) -> VQAv2Metrics:
+        return VQAv2Metrics(self.questions(self.split), sync_on_compute=False)
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         return unique_by_id(path, [(str(p.question_id), str(p.answer)) for p in read_json(path, list[_Prediction])])
 
-    def write_predictions(self, folder: Path, records: Sequence[Record]) -> None:
+    def write_predictions(self, folder: Path, records: Iterable[Record]) -> None:
         rows = [_Prediction(int(key), answer) for key, answer in answers_by_id(records).items()]
         (folder / "predictions.json").write_bytes(msgspec.json.encode(rows))

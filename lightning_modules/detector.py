@@ -31,9 +31,9 @@ class DetectorTraining(LightningModule):
         if torch.rand(()) < 0.5:
             pixels, boxes = pixels.flip(-1), [mirrored(each) for each in boxes]
         usable_boxes, classes = [], []
-        for found, labels in zip(boxes, batch.classes, strict=True):
+        for key, found, labels in zip(batch.ids, boxes, batch.classes, strict=True):
             found = found.clamp(0, 1) * self.detector.side
-            usable = (found[:, 2:] - found[:, :2] >= 1).all(1) & (labels < self.classes)
+            usable = (found[:, 2:] - found[:, :2] >= 1).all(1) & (labels < self.classes) & (key not in batch.unreadable)
             usable_boxes.append(found[usable])
             classes.append(labels[usable])
         maps = self.detector.see(pixels)

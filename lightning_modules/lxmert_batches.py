@@ -81,7 +81,9 @@ class LxmertCollator:
         if self.shuffle_selections:
             rng = random.Random(sample.id)
             selections = [rng.sample(range(len(boxes)), len(found)) for found in selections]
-        result = Record(sample.id, run.answer, run.status, sample.program, run.trace), selections, run.options
-        if sample.answer is not None and len(self._executions) < KEPT_EXECUTIONS:  # for the later epochs
+        if sample.answer is None:
+            return Record(sample.id, run.answer, run.status, sample.program, run.trace), selections, run.options
+        result = Record(sample.id, None, run.status), selections, ()
+        if len(self._executions) < KEPT_EXECUTIONS:  # for the later epochs
             self._executions[sample.id, sample.image_id] = result
         return result

@@ -73,7 +73,8 @@ class LxmertExec(TrainedStage):
         """`architecture` changes the defaults of `LxmertConfig`, or those of the pretrained model."""
         require_choice("recurrence", recurrence, RECURRENCES)
         questions, store = data.questions(TRAIN), data.regions_of(TRAIN)
-        if unanswered := [question.id for question in questions if question.answer is None]:
+        if questions.summary.without_answer:
+            unanswered = [question.id for question in questions if question.answer is None]
             raise InputError(f"{len(unanswered)} training questions have no answer ({some_of(unanswered)}).")
         if pretrained_answers and not pretrained:
             raise InputError("model.pretrained_answers needs a pretrained model. Set model.pretrained, or size=full.")
@@ -87,7 +88,7 @@ class LxmertExec(TrainedStage):
             config=config | architecture,
             recurrence=recurrence,
             word_pieces=word_pieces,
-            answers=sorted({question.answer or "" for question in questions}),
+            answers=sorted(questions.summary.answers),
             extractor=store.extractor,
             executor=executor,
             **options,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from datamodules.base import QuestionData
 from lightning_modules.stage import Stage
-from vqa_core.errors import InputError, some_of
+from vqa_core.errors import InputError, some_of, unique_by_id
 from vqa_core.question import Sample
 from vqa_core.record import Record, Status
 
@@ -15,15 +15,23 @@ log = logging.getLogger(__name__)
 class Predictions(Stage):
     def __init__(self, data: QuestionData, file: str) -> None:
         super().__init__()
-        self.answers = data.read_predictions(Path(file).expanduser())
-        wanted = {question.id for question in data.questions(data.split)}
-        if missing := wanted - self.answers.keys():
+        path, known = Path(file).expanduser(), data.all_questions(data.split).ids()
+        # A spreadsheet, or JSON with numbers for ids, drops their leading zeros.
+        restored = {key.lstrip("0"): key for key in known} | {key: key for key in known}
+        given = data.read_predictions(path)
+        data.folder.noted("predictions", [path])
+        self.answers = unique_by_id(path, [(restored.get(key, key), answer) for key, answer in given.items()])
+        unknown = self.answers.keys() - known
+        strays = f"{len(unknown)} ids that are not in this split ({some_of(unknown)})"
+        wanted = data.questions(data.split).ids()
+        if missing := set(wanted) - self.answers.keys():
             raise InputError(
-                f"{file} has no prediction for {len(missing)} of the {len(wanted)} questions ({some_of(missing)}). "
-                "Check data.split, and that ids keep their leading zeros."
+                f"{file} has no prediction for {len(missing)} of the {len(wanted)} questions ({some_of(missing)})"
+                f"{f', and has {strays}' if unknown else ''}. Check data.split and data.subset."
             )
-        if unknown := self.answers.keys() - {question.id for question in data.all_questions(data.split)}:
-            log.warning("%s: skipped %d ids that are not in this split (%s).", file, len(unknown), some_of(unknown))
+        if unknown:
+            log.warning("%s: skipped %s.", file, strays)
+        self.extra_scores = {"unknown_ids": len(unknown)}
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         return [Record(sample.id, self.answers[sample.id], Status.OK) for sample in batch]

@@ -3,6 +3,7 @@
 import logging
 from typing import Any, Self
 
+import numpy as np
 from torch import Tensor
 
 from datamodules.base import TRAIN
@@ -49,14 +50,16 @@ class ProgramParser(TrainedStage):
     @classmethod
     def for_data(cls, data: GQADataModule, executor: Executor, *, arguments: str, **options: Any) -> Self:
         require_choice("model.arguments", arguments, ("words", "whole"))
-        questions, programs = data.questions(TRAIN), data.gold_programs(TRAIN)
-        usable = [question for question in questions if is_well_typed(programs[question.id])]
+        data.gold_programs(TRAIN)  # checks that they are all there
+        questions = data.questions(TRAIN)
+        is_usable = np.array([is_well_typed(question.program or ()) for question in questions])
+        usable, broken = questions.at(np.flatnonzero(is_usable)), questions.at(np.flatnonzero(~is_usable)).ids()
         if not usable:
             raise InputError(f"No training program in {data.root} follows GQA's grammar. See docs/executor.md.")
-        if broken := programs.keys() - {question.id for question in usable}:
+        if broken:
             log.warning("Not learning from %d programs outside GQA's grammar (%s).", len(broken), some_of(broken))
         lexicon = Lexicon(executor.lexicon.entries, executor.lexicon.learn(usable))
-        pairs = [question.text for question in usable], [programs[question.id] for question in usable]
+        pairs = (question.text for question in usable), (question.program or () for question in usable)
         return cls(
             arguments=arguments,
             vocabularies=(
@@ -69,9 +72,9 @@ class ProgramParser(TrainedStage):
             **options,
         )
 
-    def training_step(self, batch: list[Sample]) -> Tensor | None:
+    def training_step(self, batch: list[Sample]) -> Tensor:
         if not (batch := [sample for sample in batch if is_well_typed(sample.program)]):
-            return None
+            return next(self.parameters()).sum() * 0  # under DDP, no process may skip a step
         loss = self.parser.loss([sample.text for sample in batch], [sample.program for sample in batch])
         self.log("train/loss", loss, prog_bar=True, batch_size=len(batch))
         return loss

@@ -12,21 +12,25 @@ from torch import Tensor
 
 from models.scene_parser.graph import NOT_GIVEN, Nodes, Targets
 from models.scene_parser.vocabulary import Vocabulary
-from vqa_core.photos import open_photo
+from vqa_core.errors import InputError
+from vqa_core.photos import side_by_side
 from vqa_core.question import ImageSample
 from vqa_core.region_scenes import best_overlaps
 from vqa_core.scene import Regions, Scene
 
+LONGEST_SIDE = 2048
+
 
 class PhotoBatch(NamedTuple):
     """`pixels` [B, 3, S, S] are bytes. Each image has its true `boxes` [R, 4], as shares of it, their `classes` [R]
-    and their `attributes` [R, attributes]."""
+    and their `attributes` [R, attributes]. An `unreadable` photo is blank."""
 
     ids: list[str]
     pixels: Tensor
     boxes: list[Tensor]
     classes: list[Tensor]
     attributes: list[Tensor]
+    unreadable: dict[str, str]
 
 
 @dataclass
@@ -36,7 +40,13 @@ class PhotoCollator:
 
     def __call__(self, samples: list[ImageSample]) -> PhotoBatch:
         size, bilinear = (self.side, self.side), Image.Resampling.BILINEAR
-        photos = [open_photo(sample.photo).resize(size, bilinear) for sample in samples if sample.photo]
+        photos, unreadable = [], {}
+        for sample in samples:
+            try:
+                photos.append(side_by_side(sample.photos, LONGEST_SIDE)[0].resize(size, bilinear))
+            except InputError as error:
+                photos.append(Image.new("RGB", size))
+                unreadable[sample.id] = str(error)
         truths = [sample.truth or Scene([]) for sample in samples]
         return PhotoBatch(
             [sample.id for sample in samples],
@@ -44,6 +54,7 @@ class PhotoCollator:
             [torch.from_numpy(truth.boxes()).float() for truth in truths],
             [torch.from_numpy(self.vocabulary.classes_of(truth.names())) for truth in truths],
             [torch.from_numpy(self.vocabulary.attributes_of(truth)) for truth in truths],
+            unreadable,
         )
 
 
@@ -64,7 +75,7 @@ class Opaque:
     """Keeps Lightning from walking through every scene in search of tensors."""
 
     def __init__(self, samples: list[ImageSample]) -> None:
-        self.all = [ImageSample(sample.id, sample.photo, sample.truth) for sample in samples]
+        self.all = [ImageSample(sample.id, sample.photos, sample.truth) for sample in samples]
 
 
 def mirrored(boxes: Tensor) -> Tensor:

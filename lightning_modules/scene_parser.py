@@ -1,6 +1,7 @@
 """The scene parser: training its graph heads on a frozen detector's regions, and running them."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
@@ -80,7 +81,7 @@ class SceneParser(TrainedStage):
         words = Vocabulary.of((truths[key] for key in ids), **vocabulary, sideways=learn_left_right)
         if not words.names:
             raise InputError(f"The training graphs in {data.root} have no objects.")
-        store = data.store if detector == "regions" else None
+        store = data.file_regions(TRAIN) if detector == "regions" else None
         settings, weights = detectron2_settings(**detectron2) if detector == "detectron2" else ({}, None)
         module = cls(
             words=words.words(),
@@ -161,7 +162,8 @@ class SceneParser(TrainedStage):
         records = []
         for index, sample in enumerate(samples):
             scene, truth = scenes["sgdet"][index], sample.truth
-            scene.size = truth.size if truth else photo_size(sample.photo) if sample.photo else None
+            with suppress(InputError):
+                scene.size = truth.size if truth else photo_size(*sample.photos) if len(sample.photos) == 1 else None
             matches = match_graphs(truth, {task: each[index] for task, each in scenes.items()}) if truth else None
             likely = scene.likely(self.threshold)
             records.append(Record(sample.id, None, Status.OK, None, _trace(likely), scene=likely, matches=matches))

@@ -2,14 +2,16 @@
 
 import pickle
 from collections.abc import Callable
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 
-from vqa_core.errors import InputError
+from vqa_core.errors import InputError, some_of
 from vqa_core.question import Needs
 from vqa_core.record import Record
 
@@ -27,11 +29,21 @@ def rise_and_fall(optimizer: torch.optim.Optimizer, trainer: Trainer) -> Optimiz
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
+def _digest(settings: dict[str, Any]) -> str:
+    return sha256(msgspec.json.encode(dict(settings))).hexdigest()
+
+
 class Stage(LightningModule):
     """A method: `collate` makes a batch from samples with the inputs in `needs`, and `predict_step` answers it."""
 
     needs = Needs.TEXT_ONLY
     collate: Callable[[list[Any]], Any] = list
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.allow_zero_length_dataloader_with_multiple_devices = True
+        self.extra_scores: dict[str, Any] = {}
+        """Added to the run's metrics."""
 
     def predict_step(self, batch: Any) -> list[Record]:
         raise NotImplementedError
@@ -61,20 +73,36 @@ class TrainedStage(Stage):
         return rise_and_fall(optimizer, self.trainer)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["compvqa"] = {"format": CHECKPOINT_FORMAT, "stage": type(self).__name__}
+        checkpoint["compvqa"] = {
+            "format": CHECKPOINT_FORMAT,
+            "stage": type(self).__name__,
+            "settings": _digest(checkpoint["hyper_parameters"]),
+        }
 
     @classmethod
     def load(cls, checkpoint: Path, **parts: Any) -> Self:
         """The model in a checkpoint file. `parts` are the constructor's arguments that are not stored."""
         try:
             saved = torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
-        except (OSError, RuntimeError, pickle.UnpicklingError):
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
             raise InputError(f"{checkpoint} is damaged, or is not a checkpoint. Train the model again.") from None
-        header = saved.get("compvqa", {})
+        header = saved.get("compvqa", {}) if isinstance(saved, dict) else {}
         if header.get("stage") != cls.__name__:
             raise InputError(f"{checkpoint} holds {header.get('stage', 'no compvqa model')}, not {cls.__name__}.")
         if header["format"] > CHECKPOINT_FORMAT:
             raise InputError(f"{checkpoint} was written by a newer compvqa. Upgrade to open it.")
-        module = cls(**saved["hyper_parameters"], **parts)
-        module.load_state_dict(saved["state_dict"])
+        settings, weights = saved["hyper_parameters"], saved["state_dict"]
+        if header.get("settings", _digest(settings)) != _digest(settings):
+            raise InputError(f"{checkpoint} has other vocabularies or settings than its weights were trained with.")
+        module = cls(**settings, **parts)
+        ours = module.state_dict()
+        if unfit := [
+            k
+            for k in ours.keys() | weights.keys()
+            if k not in ours or k not in weights or ours[k].shape != weights[k].shape
+        ]:
+            raise InputError(
+                f"{checkpoint} has {len(unfit)} weights missing, unknown or of another size ({some_of(unfit)})."
+            )
+        module.load_state_dict(weights)
         return module

@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 from huggingface_hub import try_to_load_from_cache
+from transformers.utils import logging as transformers_logging
 
 from models.kernels import pack_linears
 from vqa_core.cache import fingerprint
-from vqa_core.errors import InputError
+from vqa_core.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +37,24 @@ class FrozenModel:
         return f"{type(self).__name__} {self.name} {self.dtype} {fingerprint(files)}"
 
     def load(self, loader: Any, **options: Any) -> Any:
-        model = load_pretrained(loader, self.name, self.download_size, dtype=self.dtype, **options).to(self.device)
-        pack_linears(model.requires_grad_(False))
+        options |= {"dtype": self.dtype, "output_loading_info": True}
+        model, report = load_pretrained(loader, self.name, self.download_size, **options)
+        if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:  # none is read
+            raise InputError(
+                f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}"
+            )
+        pack_linears(model.to(self.device).requires_grad_(False))
         return model
 
 
 def load_pretrained(loader: Any, name: str, download_size: str | None = None, **options: Any) -> Any:
     """`loader.from_pretrained(name)`, for a name on the Hugging Face hub or a folder."""
+    transformers_logging.set_verbosity_error()  # missing weights are errors of our own, and the rest is noise
+    transformers_logging.disable_progress_bar()
     try:
-        if download_size and not Path(name).is_dir() and not try_to_load_from_cache(name, "config.json"):
-            log.info("Downloading %s (%s), once.", name, download_size)
+        if not Path(name).is_dir() and not try_to_load_from_cache(name, "config.json"):
+            log.info("Downloading %s%s, once.", name, f" ({download_size})" if download_size else "")
+            transformers_logging.enable_progress_bar()
         return loader.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]

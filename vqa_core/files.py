@@ -18,8 +18,12 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path, schema: Any) -> Any:
+    return decode_json(path, read_text(path), schema)
+
+
+def decode_json(path: Path, text: str, schema: Any) -> Any:
     try:
-        return msgspec.json.decode(read_text(path), type=schema, strict=False)
+        return msgspec.json.decode(text, type=schema, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path} does not have the expected layout: {error}. See docs/data.md.") from None
     except msgspec.DecodeError as error:

@@ -1,16 +1,23 @@
 """Finding photos and opening them, whatever their mode."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 
+import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from vqa_core.errors import InputError
+from vqa_core.limits import PHOTO_PIXELS, require_within
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".jfif", ".avif")
+
+
+def is_photo(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
 
 
 def find_photos(folder: Path) -> dict[str, str]:
@@ -18,23 +25,31 @@ def find_photos(folder: Path) -> dict[str, str]:
     if not folder.is_dir():
         return {}
     with os.scandir(folder) as entries:
-        names = sorted(entry.name for entry in entries if entry.name.lower().endswith(_SUFFIXES))
+        names = sorted(entry.name for entry in entries if is_photo(entry.name))
     return {name.rpartition(".")[0]: name for name in names}
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as photo:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
+            require_within(photo.width * photo.height, PHOTO_PIXELS, "pixels", f"The photo {path}")
             yield photo
-    except (OSError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the photo {path}: {error}. Replace the file.") from None
 
 
 def open_photo(path: Path) -> Image.Image:
-    """The photo upright and in RGB."""
-    with _opened(path) as photo:
-        return ImageOps.exif_transpose(photo).convert("RGB")
+    """The photo upright and in RGB. What is transparent is white."""
+    with _opened(path) as opened:
+        photo = ImageOps.exif_transpose(opened)
+        if photo.mode in ("I", "I;16", "I;16B", "F"):  # Pillow would clip these to white, or to black
+            values = np.asarray(photo, np.float32)
+            full = next((top for top in (1, 255) if values.max() <= top), 65535)
+            photo = Image.fromarray((values * (255 / full)).round().clip(0, 255).astype(np.uint8))
+        if photo.has_transparency_data:
+            photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
+        return photo.convert("RGB")
 
 
 def photo_size(path: Path) -> tuple[int, int]:

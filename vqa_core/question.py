@@ -10,7 +10,7 @@ from vqa_core.program import Program
 from vqa_core.scene import Regions, Scene
 
 
-class Question(Struct, frozen=True, gc=False):
+class Question(Struct, frozen=True, gc=False, array_like=True):
     """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators."""
 
     id: str
@@ -67,7 +67,7 @@ class ImageSample:
     """
 
     id: str
-    photo: Path | None = None
+    photos: tuple[Path, ...] = ()
     truth: Scene | None = None
     found: Regions | None = None
     labelled: Scene | None = None

@@ -6,6 +6,8 @@ data:
   root: ???
   split: val
   subset: balanced
+  download: false  # fetch the archives that the task needs
+  mirror: null     # an address that has them under their own names
   limit: ${limit}
   seed: ${seed}
   batch_size: ${batch_size}

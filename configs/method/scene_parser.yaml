@@ -9,4 +9,4 @@ method:
   threshold: 0.5  # the least confidence of what is exported
 
 data:
-  _target_: datamodules.gqa_images.GQAImages
+  _target_: ${oc.select:images_of_data,datamodules.gqa_images.GQAImages}

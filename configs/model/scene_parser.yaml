@@ -38,4 +38,4 @@ model:
   weight_decay: 0.05
 
 data:
-  _target_: datamodules.gqa_images.GQAImages
+  _target_: ${oc.select:images_of_data,datamodules.gqa_images.GQAImages}

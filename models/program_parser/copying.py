@@ -1,6 +1,6 @@
 """The default parser: it spells arguments word by word, and can copy words from the question."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ class CopyingParser(nn.Module):
 
     @staticmethod
     def collect_vocabularies(
-        questions: Sequence[str], programs: Sequence[Program], lexicon: Lexicon
+        questions: Iterable[str], programs: Iterable[Program], lexicon: Lexicon
     ) -> dict[str, list[str]]:
         tagger = Tagger(lexicon)
         steps = tuple({step for program in programs for step in program})

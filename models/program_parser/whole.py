@@ -1,6 +1,6 @@
 """The paper's parser: at each step one head names the operation and the other the whole argument."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 import torch
@@ -65,7 +65,7 @@ class WholeArgumentParser(nn.Module):
         self.register_buffer("fitting_arguments", fitting, persistent=False)
 
     @staticmethod
-    def collect_vocabularies(questions: Sequence[str], programs: Sequence[Program]) -> dict[str, list[str]]:
+    def collect_vocabularies(questions: Iterable[str], programs: Iterable[Program]) -> dict[str, list[str]]:
         steps = {step for program in programs for step in program}
         return {
             "words": sorted({word for question in questions for word in split_words(question)}),

@@ -11,11 +11,12 @@ from msgspec import Meta
 from models.pyramidcoder.perception.base import Answerer, Finder, Photo, Picture, Region
 from models.pyramidcoder.plans import Plan, together
 from models.pyramidcoder.sandbox import ProgramError
+from vqa_core.limits import QUESTION_CHARACTERS
 from vqa_core.record import Mark, TraceStep, Usage
 
 Pixel = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Box = tuple[Pixel, Pixel, Pixel, Pixel]
-Text = Annotated[str, Meta(pattern=r"\S", max_length=1000)]
+Text = Annotated[str, Meta(pattern=r"\S", max_length=QUESTION_CHARACTERS)]
 Side = Literal["object", "left", "right", "above", "below"]
 FUNCTIONS = ("query", "get_object_boxes", "crop", "get_pos", "find_matching_image")
 MIN_CROP = 16

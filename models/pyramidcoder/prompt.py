@@ -40,10 +40,10 @@ def _joined(request: str, reply: str) -> str:
 class Template(NamedTuple):
     """`request` and `reply` are filled from an example's fields."""
 
-    instruction: str
-    request: str
-    reply: str
-    examples: list[Example]
+    instruction: str = ""
+    request: str = ""
+    reply: str = ""
+    examples: Sequence[Example] = ()
 
     def fill(self, examples: Sequence[Example] | None = None, **fields: str) -> Prompt:
         shown = self.examples if examples is None else examples
@@ -54,4 +54,4 @@ class Template(NamedTuple):
 @cache
 def template(name: str) -> Template:
     content = tomllib.loads(read_text(Path(__file__).with_name("prompts") / f"{name}.toml"))
-    return Template(**{"instruction": "", "request": "", "reply": "", "examples": []} | content)
+    return Template(**content)

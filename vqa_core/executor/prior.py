@@ -34,15 +34,18 @@ class AnswerPrior:
     @classmethod
     def learn(cls, questions: Iterable[Question]) -> "AnswerPrior":
         """Counts images, not questions: GQA asks about one fact in many ways."""
-        images: dict[tuple[str, str], set[str]] = defaultdict(set)
+        counts: dict[str, dict[str, int]] = defaultdict(dict)
+        counted: set[int] = set()  # hashes, since all of GQA has millions
         for question in questions:
             if question.answer and question.program and is_well_typed(question.program):
                 for context in _contexts(question.program):
-                    images[context, question.answer].add(question.image_id)
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for (context, answer), seen in images.items():
-            counts[context][answer] = len(seen)
-        return cls({context: dict(answers.most_common(KEPT_ANSWERS)) for context, answers in counts.items()})
+                    if (key := hash((context, question.answer, question.image_id))) not in counted:
+                        counted.add(key)
+                        counts[context][question.answer] = counts[context].get(question.answer, 0) + 1
+        for context, answers in counts.items():
+            if len(answers) > 1:
+                counts[context] = dict(Counter(answers).most_common(KEPT_ANSWERS))
+        return cls(dict(counts))
 
     def __call__(self, program: Program) -> dict[str, float]:
         """The chance of each answer, with narrow contexts backed off to broad ones."""

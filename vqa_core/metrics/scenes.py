@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vqa_core.geometry import MIN_IOU, SIDEWAYS, iou
 from vqa_core.metrics.answers import per_cent
-from vqa_core.record import GraphMatches
+from vqa_core.record import GraphMatches, Record
 from vqa_core.scene import Scene
 
 TASKS = ("predcls", "sgcls", "sgdet")
@@ -100,3 +100,9 @@ def score_graphs(images: Sequence[GraphMatches]) -> dict[str, float | None]:
         "detection_map": _mean_average_precision(images),
         "attribute_accuracy": 100 * found / total if total else None,
     }
+
+
+class SceneMetrics:
+    def score(self, records: Sequence[Record]) -> dict[str, float | None]:
+        matches = [record.matches for record in records if record.matches]
+        return {"questions": None, "images": len(records), **score_graphs(matches)}

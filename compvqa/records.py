@@ -1,0 +1,77 @@
+"""A run's `records.jsonl`: appended to as the run goes, and put in order when it ends."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO, Self
+from uuid import uuid4
+
+import msgspec
+
+from compvqa.runs import RECORDS
+from vqa_core.record import Record
+
+_SHARDS = "records-*.jsonl"
+_DECODE = msgspec.json.Decoder(Record).decode
+
+
+class _Id(msgspec.Struct):
+    question_id: str
+
+
+class Records(Mapping[str, Record]):
+    """A run's Records by question id, read from disk when they are asked for. Use it as a context manager.
+
+    A line that a killed process left half written is passed over. Of two lines for one question, the first counts.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._open = folder, ExitStack()
+        self._places: dict[str, tuple[BinaryIO, int]] = {}
+        decode = msgspec.json.Decoder(_Id).decode
+        for path in (*folder.glob(RECORDS), *sorted(folder.glob(_SHARDS))):
+            file, start = self._open.enter_context(path.open("rb")), 0
+            for line in file:
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                    self._places.setdefault(decode(line).question_id, (file, start))
+                start += len(line)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._places
+
+    def __getitem__(self, key: str) -> Record:
+        return _DECODE(self._line(key))
+
+    def _line(self, key: str) -> bytes:
+        file, start = self._places[key]
+        file.seek(start)
+        return file.readline()
+
+    def put_in_order(self, ids: Sequence[str]) -> None:
+        """Leaves one file, with a line for each of `ids`."""
+        staging = self.folder / f"{RECORDS}.partial"
+        with staging.open("wb") as file:
+            file.writelines(self._line(key).rstrip() + b"\n" for key in ids)
+        staging.replace(self.folder / RECORDS)
+        for shard in self.folder.glob(_SHARDS):
+            shard.unlink()
+
+
+def open_for_appending(folder: Path, rank: int) -> BinaryIO:
+    """No two processes write to one file, even if one of an earlier attempt is still alive."""
+    file = (folder / (_SHARDS.replace("*", uuid4().hex) if rank else RECORDS)).open("ab")
+    if file.tell():
+        file.write(b"\n")  # ends a half-written line
+    return file

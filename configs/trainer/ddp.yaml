@@ -1,0 +1,7 @@
+defaults:
+  - default
+  - _self_
+
+# Every GPU of this machine. batch_size is for each of them.
+accelerator: gpu
+devices: -1
