@@ -105,7 +105,7 @@ class EveryProgramRuns(PyramidCoder):
 
 
 def _coder(kind: type[PyramidCoder], llm: Any, answerer: Any, finder: Any) -> PyramidCoder:
-    examples = Examples(pool="one_photo", count=12, selection=SELECTION, encoder=SentenceEncoder(ENCODER))
+    examples = Examples(count=12, selection=SELECTION, encoder=SentenceEncoder(ENCODER))
     for model in (llm, answerer, finder, examples.encoder):
         model.follow(DEVICE, DTYPE)
     sandbox = Sandbox(max_seconds=2.0, max_megabytes=64, max_calls=20)

@@ -2,17 +2,39 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from importlib import import_module
 from pathlib import Path
 
 from omegaconf import DictConfig
 
-from compvqa.config import compose_config, describe_options
+from compvqa.config import compose_ask_config, compose_config, describe_options
 from vqa_core.errors import InputError
+from vqa_core.photos import is_photo
 
 _PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules")
+_TOOLS = {"compare": "comparing", "diagnose": "diagnosing", "table": "tables"}
+_ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [option=value ...]
+
+  method=pyramidcoder_plus     the default; or pyramidcoder, codevqa, cot, tot, direct
+  method=symbolic|lxmert_exec  the neuro-symbolic route, with the newest runs under runs/
+  checkpoint=RUN programs=RUN scenes=RUN    other runs for it
+  size=small|full              small on a CPU (2 GB of models), full on a GPU (18 GB)
+  out=FILE.html                the page; by default a new folder under runs/
+
+Every other option of that method in eval.py works too."""
+_TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
+
+  compare RUN RUN [RUN ...] [all]
+      Each later run against the first, paired by question. `all` lists every question fixed and broken.
+  diagnose RUN | diagnose method=NAME [option=value ...]
+      Evaluates again with gold programs, gold scene graphs and both, as far as the data has them.
+  table 1|2|3|4 gqa=DIR [vqav2=DIR] [nlvr2=DIR] [out=DIR] [option=value ...]
+      Reruns a table of the PyramidCoder paper. Run it again to go on where it stopped."""
 
 
 def train() -> None:
@@ -31,6 +53,45 @@ def evaluate() -> None:
         return evaluate_method(config)
 
     _run("eval", command)
+
+
+def ask() -> None:
+    if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv):
+        print(_ASK_USAGE)
+        return
+    options = [text for text in sys.argv[1:] if re.fullmatch(r"[+~]?[\w.]+=.*", text) and not text.endswith("?")]
+    rest = [text for text in sys.argv[1:] if text not in options]
+    photos = rest[:1] + [text for text in rest[1:2] if os.path.isfile(text) or is_photo(text)]  # noqa: PTH113
+    # A terminal in another encoding leaves bytes in the text that no tokenizer takes.
+    questions = [text.encode(errors="replace").decode() for text in rest[len(photos) :]]
+    with friendly_errors():
+        config = compose_ask_config(options)
+        if not questions:
+            raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
+        from compvqa.asking import Asker, checked_photos, page_of
+
+        paths = checked_photos(photos)
+        out = Path(config.out or Path(config.runs) / f"{datetime.now():%Y%m%d-%H%M%S}-ask").expanduser()
+        page = out if out.suffix.lower() == ".html" else out / "report.html"
+        if (out / "run.json").exists():
+            raise InputError(f"{out} holds a run. Choose another out=.")
+        answers = Asker(*options).ask_all(paths, questions)
+        print(*answers, sep="\n\n")
+        try:
+            page.parent.mkdir(parents=True, exist_ok=True)
+            page.write_text(page_of(answers), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write to {page}: {error.strerror}. Choose another out=.") from None
+        print(f"Page: {page}")
+
+
+def main() -> None:
+    name, arguments = next(iter(sys.argv[1:]), ""), sys.argv[2:]
+    if name not in _TOOLS or not arguments or {"-h", "--help"} & set(arguments):
+        print(_TOOLS_USAGE)
+        sys.exit(0 if {"-h", "--help"} & set(sys.argv) else 2)
+    with friendly_errors():
+        print(getattr(import_module(f"compvqa.{_TOOLS[name]}"), name)(arguments))
 
 
 def _run(name: str, command: Callable[[DictConfig], Path]) -> None:

@@ -81,6 +81,19 @@ def compose_config(command: str, arguments: Sequence[str]) -> DictConfig:
     return config
 
 
+def compose_ask_config(arguments: Sequence[str]) -> DictConfig:
+    """That of an evaluation on a user's own photos. Of two values for one option, the later counts."""
+    given = {argument.partition("=")[0]: argument for argument in ("method=pyramidcoder_plus", *arguments)}
+    config = compose_config("eval", [*(given | {"data": "data=custom", "data.root": "data.root=."}).values()])
+    if config.stage in ("predictions", "program_parser", "scene_parser"):
+        raise InputError(f"method={config.stage} answers no questions. See --help.")
+    if from_data := [
+        key for key in ("programs", "scenes", "regions") if config.get(key) in ("gold", "regions", "file")
+    ]:
+        raise InputError(f"{from_data[0]}={config[from_data[0]]} needs a data set. Name a run instead.")
+    return config
+
+
 def _check_value(key: str, value: Any, default: Any) -> None:
     if key in _AT_LEAST:
         if not (value is None and key == "limit") and (type(value) is not int or value < _AT_LEAST[key]):

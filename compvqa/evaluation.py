@@ -33,7 +33,7 @@ def evaluate_method(config: DictConfig) -> Path:
         Upstream(config, data, executor).connect(method.needs, method.hparams.get("extractor", ""))
         data.serve(method.needs, method.collate)
         if Needs.REGIONS in method.needs:
-            require_extractor(str(checkpoint), method.hparams["extractor"], data.served[False].store)
+            require_extractor(str(checkpoint), method.hparams["extractor"], data.served[False].store.extractor)
     with open_run(config, "eval", method, data) as (run, loggers):
         answer_and_score(config, run, method, data, loggers)
         finish(run)

@@ -42,7 +42,7 @@ class SceneParsing:
         samples = ImageSamples(data.image_ids(split), truths=data.truths(split) if isinstance(data, GQAImages) else {})
         if self.parser.detector is None:
             samples.found, samples.photos = data.file_regions(split), data.photos(split)
-            require_extractor("The scene parser", self.extractor, samples.found)
+            require_extractor("The scene parser", self.extractor, samples.found.extractor)
             samples.labelled = data.region_scenes(split) if has_labelled_regions(data.folder) else None
             return samples
 
@@ -101,10 +101,10 @@ class SceneParsing:
         return Table(build_once(f"parsed-scenes-v{table.FORMAT}-{key}", build), Scene)
 
 
-def require_extractor(reader: str, trained_on: str, store: RegionStore) -> None:
+def require_extractor(reader: str, trained_on: str, given: str) -> None:
     """Features of another extractor would load without complaint, and halve the accuracy."""
-    if trained_on != store.extractor:
+    if trained_on != given:
         raise InputError(
-            f"{reader} was trained on other region features ({trained_on}) than it would get ({store.extractor}). "
+            f"{reader} was trained on other region features ({trained_on}) than it would get ({given}). "
             "Evaluate on features of the same kind (see regions= in docs/running.md), or train on these."
         )

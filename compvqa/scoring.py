@@ -14,17 +14,19 @@ from pytorch_lightning.loggers import Logger
 
 from compvqa import processes
 from compvqa.records import Records, open_for_appending
-from compvqa.report import write_report
+from compvqa.report import shown_scores, write_report
 from compvqa.runs import Run
 from compvqa.tracking import make_trainer
+from compvqa.wandb_extras import TraceLogger
 from datamodules.base import QuestionData
 from datamodules.samples import Batches
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.stage import Stage
+from vqa_core.metrics.answers import ERROR, mean_and_error
 from vqa_core.metrics.code import score_code
 from vqa_core.metrics.programs import ProgramMetrics
 from vqa_core.question import Needs
-from vqa_core.record import Record, Status, TraceStep
+from vqa_core.record import Record
 
 _WATCHED = ("accuracy", "function_accuracy", "predcls_recall@100", "sgdet_recall@50")
 log = logging.getLogger(__name__)
@@ -48,7 +50,16 @@ class Scorer:
             scores |= self.programs.compute()
         if any(record.usage for record in records):
             scores |= score_code(records)
-        return scores | {"by_status": dict(Counter(record.status.value for record in records))}
+        grounded = [(r.grounding, r.image_id or "") for r in records if r.grounding is not None]
+        scores |= mean_and_error("grounding", grounded) if "binary" in scores else {}
+        if self.is_parser:
+            parsed = [(r.credit, r.image_id or "") for r in records if r.credit is not None]
+            scores[f"program_accuracy{ERROR}"] = mean_and_error("", parsed)[ERROR]
+        errors = {name.removesuffix(ERROR): scores.pop(name) for name in list(scores) if name.endswith(ERROR)}
+        return scores | {
+            "standard_errors": {name: error for name, error in errors.items() if error is not None},
+            "by_status": dict(Counter(record.status.value for record in records)),
+        }
 
     def slim(self, record: Record) -> Record:
         """What is scored of a Record. The traces of a large split would not fit in memory."""
@@ -84,18 +95,9 @@ class RecordWriter(Callback):
     def __init__(self, file: BinaryIO, data: QuestionData) -> None:
         self.file, self.data = file, data
 
-    def _checked(self, record: Record) -> Record:
-        """A photo that could not be read was parsed as a blank one, and what came of that is no answer."""
-        image_id = self.data.questions(self.data.split).table[record.question_id].image_id
-        if (cause := self.data.unreadable.get(image_id)) is None:
-            return record
-        trace = (TraceStep("open the photo", cause),)
-        return replace(record, answer=None, status=Status.UNREADABLE_PHOTO, trace=trace, scene=None)
-
     def on_predict_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
-        self.file.write(
-            msgspec.json.Encoder().encode_lines(map(self._checked, outputs) if self.data.unreadable else outputs)
-        )
+        records = [self.data.graded(record, by_program=isinstance(module, ProgramParser)) for record in outputs]
+        self.file.write(msgspec.json.Encoder().encode_lines(records))
         self.file.flush()
         if trainer.received_sigterm:  # Lightning catches it, and acts on it only in training
             sys.exit("Stopped. Run the same command with this run folder as out= to go on.")
@@ -135,10 +137,13 @@ def answer_and_score(config: DictConfig, run: Run, method: Stage, data: Question
         if not scorer.is_parser:
             data.write_predictions(run.folder, slim)
         run.update(partial=len(ids) < len(data.all_questions(data.split)))
-        report = write_report(run, scores, [records[key] for key in ids], data)
-    for logger in loggers:
-        logger.log_metrics(headline(scores))
-    for name, value in headline(scores).items():
-        print(f"{name:>32}  {round(value, 2)}")
-    print(f"{'status':>32}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
+        report = write_report(run, scores, slim, records, data)
+        for logger in loggers:
+            logger.log_metrics(headline(scores))
+            if isinstance(logger, TraceLogger):
+                logger.log_traces(records, data.photos(data.split) if logger.photos else {})
+    for score in shown_scores(scores):
+        if score.is_headline or "token" in score.name or score.name == "predcls recall@100":
+            print(f"{score.name:>26}  {score.value}" + f" ± {score.error}" * bool(score.error))
+    print(f"{'status':>26}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
     print(f"Report: {report}")

@@ -1,19 +1,11 @@
-"""Reruns a table of the PyramidCoder paper.
+"""Reruns a table of the PyramidCoder paper."""
 
-Usage: python -m compvqa.tables 1|2|3|4 gqa=DIR [vqav2=DIR] [nlvr2=DIR] [out=DIR] [option=value ...]
-
-Each cell is one evaluation, in a folder of its own under `out`. Columns whose data set is not named are left out.
-Other options go to every evaluation. Run the same command again to go on where it stopped.
-"""
-
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
-from compvqa.cli import friendly_errors
 from compvqa.config import CONFIGS, compose_config
 from compvqa.runs import is_finished
 from vqa_core.errors import InputError, require_choice
@@ -26,30 +18,31 @@ def _by_key(options: Sequence[str]) -> dict[str, str]:
     return {option.partition("=")[0]: option for option in options}
 
 
-def run_table(number: str, options: Sequence[str]) -> str:
-    """The table in Markdown, which is also written to `table.md`."""
+def table(arguments: Sequence[str]) -> str:
+    """Each cell is one evaluation. Returns the table in Markdown, which is also written to `table.md`."""
+    number, *options = arguments
     spec: Any = OmegaConf.to_container(OmegaConf.load(CONFIGS / "tables.yaml"))
     require_choice("table", number, list(spec["tables"]))
-    table, given = spec["tables"][number], _by_key(options)
+    chosen, given = spec["tables"][number], _by_key(options)
     roots = {name: given.pop(name).partition("=")[2] for name in _DATASETS if name in given}
     out = Path(given.pop("out", f"=runs/table-{number}").partition("=")[2]).expanduser()
-    columns = {name: spec["columns"][name] for name in table["columns"] if spec["columns"][name]["data"] in roots}
+    columns = {name: spec["columns"][name] for name in chosen["columns"] if spec["columns"][name]["data"] in roots}
     if not columns:
         raise InputError("Name the folder of at least one of the table's data sets, as gqa=DIR.")
 
     lines = [f"| Table {number} | {' | '.join(columns)} |", "|---" * (len(columns) + 1) + "|"]
-    for row in table["rows"]:
+    for row in chosen["rows"]:
         cells = []
         for name, column in columns.items():
             data = [f"data={column['data']}", f"data.root={roots[column['data']]}", *column["options"]]
             folder = out / "-".join("".join(filter(str.isalnum, text.lower())) for text in (row["name"], name))
-            arguments = _by_key([*spec["options"], *row["options"], *data]) | given
-            scores = _evaluate([*arguments.values(), f"out={folder}"])
-            score, paper = scores.get("exact_match", scores["accuracy"]), row["paper"][table["columns"].index(name)]
+            settings = _by_key([*spec["options"], *row["options"], *data]) | given
+            scores = _evaluate([*settings.values(), f"out={folder}"])
+            score, paper = scores.get("exact_match", scores["accuracy"]), row["paper"][chosen["columns"].index(name)]
             ours = "no answers" if score is None else f"{score:.1f}"
             soft = f", soft {scores['accuracy']:.1f}" if scores.get("exact_match") is not None else ""
-            error = f" ± {scores['accuracy_error']:.1f}" if scores["accuracy_error"] else ""
-            cells.append(f"{ours}{soft}{error} ({paper})")
+            error = scores["standard_errors"].get("exact_match" if soft else "accuracy")
+            cells.append(f"{ours}{f' ± {error:.1f}' if error else ''}{soft} ({paper})")
         lines.append(f"| {row['name']} | {' | '.join(cells)} |")
     lines += ["", "Exact match in per cent, with one standard error. The paper's own figure is in brackets."]
     if given:
@@ -64,11 +57,3 @@ def _evaluate(arguments: list[str]) -> dict[str, Any]:
     config = compose_config("eval", arguments)
     folder = Path(config.out) if is_finished(config) else evaluate_method(config)
     return read_json(folder / "metrics.json", dict[str, Any])
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv):
-        print(__doc__)
-    else:
-        with friendly_errors():
-            print(run_table(sys.argv[1], sys.argv[2:]))

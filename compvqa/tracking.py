@@ -26,6 +26,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from tqdm.auto import tqdm
 
 from compvqa.config import build
+from compvqa.wandb_extras import TraceLogger
 from vqa_core.errors import InputError
 
 PATIENCE = timedelta(hours=12)
@@ -66,7 +67,9 @@ def has_wandb_credentials() -> bool:
     return False
 
 
-def wandb_logger(folder: Path, run_id: str, project: str, entity: str | None) -> WandbLogger:
+def wandb_logger(
+    folder: Path, run_id: str, project: str, entity: str | None, photos: bool, checkpoints: bool
+) -> WandbLogger:
     """Offline without credentials, so it never prompts. With them, `WANDB_MODE` decides as usual."""
     offline = not has_wandb_credentials() and os.environ.get("WANDB_MODE") != "disabled"
     if offline:
@@ -83,7 +86,7 @@ def wandb_logger(folder: Path, run_id: str, project: str, entity: str | None) ->
         mode=mode,
         settings=settings,
     )
-    return WandbLogger(experiment=run)
+    return TraceLogger(run, photos, checkpoints)
 
 
 def csv_logger(folder: Path) -> CSVLogger:
@@ -125,12 +128,14 @@ def make_trainer(config: DictConfig, callbacks: list[Callback], **options: Any) 
 
 
 @contextmanager
-def running(config: DictConfig, module: torch.nn.Module, batches: Iterable[Any], title: str) -> Iterator[Iterator[Any]]:
-    """For an upstream stage, in this process alone: the batches on its device, with the module there too."""
+def running(
+    config: DictConfig, module: torch.nn.Module, batches: Iterable[Any], title: str = ""
+) -> Iterator[Iterator[Any]]:
+    """Outside a trainer, in this process alone: the batches on its device, with the module there too."""
     trainer = make_trainer(config, [])
     device = trainer.strategy.root_device
     module.to(device).eval()
     with torch.no_grad(), trainer.precision_plugin.forward_context():
         moved = (batch if isinstance(batch, list) else move_data_to_device(batch, device) for batch in batches)
-        yield iter(tqdm(moved, title, total=length_hint(batches), disable=None))
+        yield iter(tqdm(moved, title, total=length_hint(batches), disable=None if title else True))
     module.cpu()

@@ -20,6 +20,7 @@ from compvqa.scoring import Scorer, ValidationScores, answer_and_score
 from compvqa.setting import finish, make_executor, open_run
 from compvqa.tracking import make_trainer, running
 from compvqa.upstream import Upstream
+from compvqa.wandb_extras import TraceLogger
 from datamodules.base import TRAIN
 from datamodules.gqa import GQADataModule
 from datamodules.gqa_images import GQAImages
@@ -141,3 +142,6 @@ def _finish(
     answer_and_score(config, run, model, data, loggers)
     finish(run)
     trainer.save_checkpoint(run.folder / CHECKPOINT, weights_only=True)  # a finished run needs no optimiser state
+    for logger in loggers:
+        if isinstance(logger, TraceLogger):
+            logger.log_checkpoint(run.folder / CHECKPOINT, config.stage)

@@ -1,4 +1,4 @@
-# The tables of the PyramidCoder paper, for `python -m compvqa.tables`. `paper` has the authors' figures.
+# The tables of the PyramidCoder paper, for `python -m compvqa table`. `paper` has the authors' figures.
 options: [llm=codellama, query=captions, method.coder.examples.selection=retrieved]
 
 # The paper's val2000 and val4000 id lists are not public, so these are our own seeded samples of that size.

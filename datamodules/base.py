@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset
@@ -16,7 +17,7 @@ from datamodules.prepared import Questions
 from datamodules.samples import Samples
 from vqa_core.errors import InputError, some_of
 from vqa_core.question import Needs
-from vqa_core.record import Record
+from vqa_core.record import Record, Status, TraceStep
 
 TRAIN = "train"
 Photos = dict[str, tuple[Path, ...]]
@@ -86,6 +87,19 @@ class QuestionData(LightningDataModule):
                 every.sample(self.limit or 0, self.seed) if 0 < (self.limit or 0) < len(every) else every
             )
         return self._sampled[split]
+
+    def graded(self, record: Record, by_program: bool = False) -> Record:
+        """With its question, and what its answer earns, or its program."""
+        question = self.questions(self.split).table[record.question_id]
+        if (cause := self.unreadable.get(question.image_id)) is not None:  # what came of a blank photo is no answer
+            trace = (TraceStep("open the photo", cause),)
+            record = replace(record, answer=None, status=Status.UNREADABLE_PHOTO, trace=trace, scene=None)
+        expected, credit = None if by_program else question.answer, None
+        if by_program and question.program:
+            credit = float(record.program == question.program)
+        elif expected is not None and question.is_balanced:
+            credit = float(self.metrics.credit(question, record.answer or ""))
+        return replace(record, question=question.text, image_id=question.image_id, expected=expected, credit=credit)
 
     def image_ids(self, split: str) -> list[str]:
         return sorted(self.questions(split).summary.image_ids)

@@ -8,6 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from datamodules import gqa_files
 from datamodules.base import Photos, QuestionData, answers_by_id
 from datamodules.gqa_parquet import read_parquet_questions, unpacked_photos
@@ -21,6 +23,7 @@ from datamodules.table import Table
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import Executor
 from vqa_core.metrics.gqa import GQAMetrics
+from vqa_core.metrics.grounding import grounding
 from vqa_core.photos import find_photos
 from vqa_core.program import Program
 from vqa_core.question import Choices, Needs
@@ -83,6 +86,19 @@ class GQADataModule(QuestionData):
     @cached_property
     def metrics(self) -> GQAMetrics:
         return GQAMetrics(self.questions(self.split), self.choices(), sync_on_compute=False)
+
+    def graded(self, record: Record, by_program: bool = False) -> Record:
+        """The executor's selections get their grounding too, where the split has true graphs."""
+        record = super().graded(record, by_program)
+        if record.program and record.trace and record.credit is not None and record.image_id in self._truths:
+            object_ids = self.questions(self.split).table[record.question_id].object_ids
+            score = grounding(record.trace, self._truths[record.image_id or ""], object_ids) if object_ids else None
+            return msgspec.structs.replace(record, grounding=score)
+        return record
+
+    @cached_property
+    def _truths(self) -> Mapping[str, Scene]:
+        return self.graphs(self.split) if self.folder.find(f"{self.split}_sceneGraphs.json") else {}
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         return gqa_files.read_predictions(path)

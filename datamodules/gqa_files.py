@@ -38,6 +38,18 @@ class _Groups(Struct, gc=False):
     name: str | None = field(default=None, name="global")
 
 
+class _Annotations(Struct, rename="camel", gc=False):
+    """Places in the text, and the objects that they name. Parquet has lists in place of tables."""
+
+    question: dict[str, Id | None] | list[dict[str, Any]] | None = None
+    full_answer: dict[str, Id | None] | list[dict[str, Any]] | None = None
+
+    def object_ids(self) -> tuple[str, ...]:
+        parts = (part for part in (self.question, self.full_answer) if part)
+        named = (part.values() if isinstance(part, dict) else [row.get("value") for row in part] for part in parts)
+        return tuple(sorted({str(key) for keys in named for key in keys if key is not None}))
+
+
 class _Question(Struct, rename="camel", gc=False):
     question: Annotated[str, Meta(pattern=r"\S")]
     image_id: Id
@@ -47,6 +59,7 @@ class _Question(Struct, rename="camel", gc=False):
     types: _Types | None = None
     groups: _Groups | None = None
     entailed: list[Id] | None = None
+    annotations: _Annotations | None = None
 
 
 class _Relation(Struct, gc=False):
@@ -108,6 +121,7 @@ def _question(key: str, raw: _Question) -> Question:
         detailed_type=types.detailed,
         group=raw.groups.name if raw.groups else None,
         entailed=tuple(map(str, raw.entailed or ())),
+        object_ids=raw.annotations.object_ids() if raw.annotations else (),
     )
 
 
@@ -129,9 +143,11 @@ def read_scenes(path: Path) -> Iterator[tuple[str, Scene]]:
         index = {key: position for position, key in enumerate(graph.objects or {})}
         require_within(len(index), OBJECTS, "objects", f"{path}, graph {image_id},")
         objects, width, height = [], graph.width, graph.height
-        for raw in (graph.objects or {}).values():
+        for key, raw in (graph.objects or {}).items():
             box = raw.x / width, raw.y / height, (raw.x + raw.w) / width, (raw.y + raw.h) / height
-            node = SceneObject(tidy(raw.name), box, attributes={tidy(value): 1.0 for value in raw.attributes or ()})
+            node = SceneObject(
+                tidy(raw.name), box, attributes={tidy(value): 1.0 for value in raw.attributes or ()}, id=key
+            )
             for relation in raw.relations or ():
                 if (target := index.get(str(relation.object))) is None:
                     dangling += 1

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -39,9 +40,11 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read the photo {path}: {error}. Replace the file.") from None
 
 
-def open_photo(path: Path) -> Image.Image:
-    """The photo upright and in RGB. What is transparent is white."""
+def open_photo(path: Path, longest: int | None = None) -> Image.Image:
+    """The photo upright and in RGB. What is transparent is white. A JPEG far above `longest` is decoded smaller."""
     with _opened(path) as opened:
+        if longest and (scale := longest / max(opened.size)) < 0.5:
+            opened.draft(None, (ceil(opened.width * scale), ceil(opened.height * scale)))
         photo = ImageOps.exif_transpose(opened)
         if photo.mode in ("I", "I;16", "I;16B", "F"):  # Pillow would clip these to white, or to black
             values = np.asarray(photo, np.float32)
@@ -61,7 +64,7 @@ def photo_size(path: Path) -> tuple[int, int]:
 
 def side_by_side(paths: Sequence[Path], longest: int) -> tuple[Image.Image, list[tuple[int, int, int, int]]]:
     """One picture of a question's photos, each at most `longest` pixels a side, and where each lies in it."""
-    photos = [open_photo(path) for path in paths]
+    photos = [open_photo(path, longest) for path in paths]
     for photo in photos:
         photo.thumbnail((longest, longest))
     height = min(photo.height for photo in photos)

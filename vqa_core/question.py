@@ -11,7 +11,8 @@ from vqa_core.scene import Regions, Scene
 
 
 class Question(Struct, frozen=True, gc=False, array_like=True):
-    """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators."""
+    """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators, and
+    `object_ids` the objects that the question and its full answer mention."""
 
     id: str
     image_id: str
@@ -25,6 +26,7 @@ class Question(Struct, frozen=True, gc=False, array_like=True):
     group: str | None = None
     entailed: tuple[str, ...] = ()
     answers: tuple[str, ...] = ()
+    object_ids: tuple[str, ...] = ()
 
 
 class Choices(Struct, frozen=True, gc=False):

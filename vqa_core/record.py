@@ -77,6 +77,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
 
     The scene parser has a Record for each image, under the image's id, with its `scene` and `matches`.
+    The fields from `question` on are added after the method has answered. `credit` runs from 0 to 1, and is None for
+    a question that is not scored.
     """
 
     question_id: str
@@ -89,3 +91,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     usage: Usage | None = None
     scene: Scene | None = None
     matches: GraphMatches | None = None
+    question: str | None = None
+    image_id: str | None = None
+    expected: str | None = None
+    credit: float | None = None
+    grounding: float | None = None

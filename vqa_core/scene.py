@@ -11,13 +11,14 @@ from vqa_core.geometry import LEFT_OF, RIGHT_OF, Box, left_of
 @dataclass(slots=True)
 class SceneObject:
     """A node. `attributes` maps a value to its confidence; `relations` maps the index of another
-    object to the confidence of each relation in which this one is the subject."""
+    object to the confidence of each relation in which this one is the subject. A true graph's have an `id`."""
 
     name: str
     box: Box
     confidence: float = 1.0
     attributes: dict[str, float] = field(default_factory=dict)
     relations: dict[int, dict[str, float]] = field(default_factory=dict)
+    id: str | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -1,7 +1,5 @@
 # @package _global_
 dataset: nlvr2
-example_pool: two_photos
-example_count: 6
 
 data:
   _target_: datamodules.nlvr2.NLVR2DataModule

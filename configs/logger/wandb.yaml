@@ -5,3 +5,5 @@ wandb:
   _target_: compvqa.tracking.wandb_logger
   project: compvqa
   entity: null
+  photos: false       # add photos with their boxes to the table of traces
+  checkpoints: false  # upload the trained model as an artifact

@@ -34,8 +34,7 @@ method:
     seed: ${seed}
     examples:
       _target_: models.pyramidcoder.examples.Examples
-      pool: ${oc.select:example_pool,one_photo}
-      count: ${oc.select:example_count,12}
+      count: 12  # half as many for two photos
       selection: retrieved  # or `fixed`
       encoder:
         _target_: models.pyramidcoder.examples.SentenceEncoder

@@ -4,6 +4,7 @@ import base64
 import json
 import logging
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -110,4 +111,5 @@ def _question(image_id: str, draft: Draft) -> dict[str, Any]:
         },
         "groups": {"global": draft.group},
         "entailed": [],
+        "annotations": {"question": dict(enumerate(re.findall(r"\d+", str(draft.steps)))), "fullAnswer": {}},
     }

@@ -90,7 +90,7 @@ class PyramidCoder:
         case, direct = Case(sample, photo), f"answer = query(img, {json.dumps(sample.text, ensure_ascii=False)})"
         written = [(sample.text, direct)] if self.ask_directly else []
         if self.programs:
-            case.examples = yield from self.examples.choose(sample.text)
+            case.examples = yield from self.examples.choose(sample.text, len(photo.places))
             queries = yield from self.rephrase(case)
             programs = yield from together(self.write(case, query, i) for i, query in enumerate(queries))
             written += [(query, code) for query, codes in zip(queries, programs, strict=True) for code in codes]

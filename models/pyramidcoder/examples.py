@@ -15,6 +15,8 @@ from models.pyramidcoder.prompt import Example, template
 from models.pyramidcoder.wording import outline
 from vqa_core.errors import InputError, require_choice
 
+MAX_EXAMPLES = 30
+
 
 class SentenceEncoder(FrozenModel):
     @cached_property
@@ -40,22 +42,25 @@ def without(question: str, examples: Sequence[Example]) -> list[Example]:
 
 
 class Examples:
-    """`fixed` shows every question the pool's first `count`, and `retrieved` the nearest, with the best last."""
+    """`fixed` shows every question the pool's first `count`, and `retrieved` the nearest, with the best last.
 
-    def __init__(self, *, pool: str, count: int, selection: str, encoder: SentenceEncoder) -> None:
+    Questions about two photos have a pool of their own, and are shown half as many.
+    """
+
+    def __init__(self, *, count: int, selection: str, encoder: SentenceEncoder) -> None:
         require_choice("method.coder.examples.selection", selection, ("retrieved", "fixed"))
-        require_choice("method.coder.examples.pool", pool, ("one_photo", "two_photos"))
-        self.pool, self.count, self.selection, self.encoder = template(pool).examples, count, selection, encoder
-        if not 0 <= count < len(self.pool):
-            raise InputError(f"method.coder.examples.count must be from 0 to {len(self.pool) - 1}.")
+        self.count, self.selection, self.encoder = count, selection, encoder
+        self._embeddings: dict[str, Tensor] = {}
+        if not 0 <= count <= MAX_EXAMPLES:
+            raise InputError(f"method.coder.examples.count must be from 0 to {MAX_EXAMPLES}.")
 
-    @cached_property
-    def _embeddings(self) -> Tensor:
-        return self.encoder.embed([outline(example["question"]) for example in self.pool])
-
-    def choose(self, question: str) -> Plan[list[Example]]:
+    def choose(self, question: str, photos: int = 1) -> Plan[list[Example]]:
+        name = "one_photo" if photos == 1 else "two_photos"
+        pool, count = template(name).examples, self.count // photos
         if self.selection == "fixed":
-            return without(question, self.pool)[: self.count]
-        nearness = self._embeddings @ (yield from call(self.encoder.embed, outline(question)))
-        nearest = [self.pool[index] for index in nearness.argsort(descending=True, stable=True).tolist()]
-        return without(question, nearest)[: self.count][::-1]
+            return without(question, pool)[:count]
+        if name not in self._embeddings:
+            self._embeddings[name] = self.encoder.embed([outline(example["question"]) for example in pool])
+        nearness = self._embeddings[name] @ (yield from call(self.encoder.embed, outline(question)))
+        nearest = [pool[index] for index in nearness.argsort(descending=True, stable=True).tolist()]
+        return without(question, nearest)[:count][::-1]

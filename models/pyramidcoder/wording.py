@@ -5,6 +5,7 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
+from vqa_core.executor.evidence import COMPARED_TYPES
 from vqa_core.geometry import SIDEWAYS
 from vqa_core.lexicon import Lexicon, built_in_entries
 
@@ -24,11 +25,11 @@ _ASKED_TYPES = {
     "color": r"\bcolou?r\b",
     "material": r"\bmaterial\b|\bmade (out )?of\W*$|\bmakes up\b",
     "shape": r"\bshape\b",
-    "size": r"\bsize\b|^how (big|large)\b",
     "activity": r"\bdoing\b",
     "weather": r"\bweather\b",
     "hposition": r"\b(which|what) (side|part)\b",
 }
+_NAMED_TYPES = ("size", "height", "length", "width", "pattern", "tone", "gender", "age")
 
 
 class Phrase(NamedTuple):
@@ -89,7 +90,11 @@ def named_options(question: str) -> tuple[str, ...]:
 def asked_type(question: str) -> str | None:
     """The type of attribute that an open question asks for."""
     text = question.lower()
-    return next((kind for kind, cue in _ASKED_TYPES.items() if re.search(cue, text) and " same " not in text), None)
+    if how := re.match(r"how (?!many\b)(\w+)", text):  # "How tall is it?"
+        return next(iter(LEXICON.heads("attributes", {"big": "large"}.get(how[1], how[1]))), None)
+    named = re.match(r"(?:what|which)(?: is the|'s the)? (\w+)", text)
+    cued = (kind for kind, cue in _ASKED_TYPES.items() if re.search(cue, text) and " same " not in text)
+    return named[1] if named and named[1] in _NAMED_TYPES else next(cued, None)
 
 
 def asked_category(question: str) -> str | None:
@@ -115,14 +120,19 @@ def allowed_answers(question: str) -> tuple[str, ...]:
         return options
     if is_closed(question):
         return YES_NO
-    if (kind := asked_type(question)) in ("color", "material", "shape", "hposition"):
-        return SIDES if kind == "hposition" else tuple(LEXICON.listed("attributes", kind))
+    if re.search(r"\b(in common|common to)\b", question):
+        return COMPARED_TYPES
+    if (kind := asked_type(question)) not in (None, "activity"):
+        return SIDES if kind == "hposition" else tuple(LEXICON.listed("attributes", kind or ""))
     category = None if kind else asked_category(question)
     return _members(category) if category else ()
 
 
 def as_allowed(answer: str, allowed: tuple[str, ...]) -> str | None:
     """The answer in the question's or the lexicon's own spelling, or None if it is not among those allowed."""
+    answer = re.sub(r"^(on|in|at) (the )?(?!front\b|top\b)(?=\w)", "", answer)
+    if [phrase.kind for phrase in phrases(answer)] == ["attribute", "name"] and answer not in allowed:
+        answer = phrases(answer)[1].text  # "red shirt"
     for option in allowed:
         if LEXICON.spelling(option) == LEXICON.spelling(answer):
             return option

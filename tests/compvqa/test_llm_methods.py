@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from compvqa.tables import run_table
+from compvqa.tables import table as run_table
 from models.pyramidcoder.served_llm import named_option
 from tests import tiny_models
 from vqa_core.errors import InputError
@@ -172,11 +172,11 @@ def test_a_table_is_one_command_and_goes_on_where_it_stopped(server, toy, other_
     options += [*server.options, "llm.concurrency=1", "size=small"]
     server.faults = [200] * 5 + [401]
     with pytest.raises(InputError):
-        run_table("4", options)
-    table = run_table("4", options)
+        run_table(["4", *options])
+    table = run_table(["4", *options])
     assert "| w/o answer aggregator |" in table and "50.0" in table and "(62.1)" in table
     asked = len(server.bodies)
-    assert (run_table("4", options), len(server.bodies)) == (table, asked)
+    assert (run_table(["4", *options]), len(server.bodies)) == (table, asked)
     assert len(list((tmp_path / "table").glob("*/report.html"))) == 8
 
 

@@ -66,7 +66,7 @@ def photo(tmp_path):
 @pytest.fixture
 def answer(photo):
     def ask(llm, eyes=None, text="What is {it}?", photos=(photo,), questions=1, **changes):
-        eyes, examples = eyes or Eyes(), Examples(pool="one_photo", count=12, selection="fixed", encoder=None)
+        eyes, examples = eyes or Eyes(), Examples(count=12, selection="fixed", encoder=None)
         settings = {"queries": 3, "programs": 3, "plans": 0, "aggregator": "llm", "ask_directly": False}
         settings |= {"temperature": 0.7, "max_code_tokens": 50, "seed": 0} | changes
         with Sandbox(max_seconds=0.3, max_megabytes=16, max_calls=10) as sandbox:
@@ -140,8 +140,8 @@ def test_every_example_runs(answer, photo, pool, photos):
 @pytest.mark.parametrize("selection", ["fixed", "retrieved"])
 def test_no_question_is_its_own_example(selection, tmp_path):
     encoder = SentenceEncoder(tiny_models.save_encoder(tmp_path))
-    examples = Examples(pool="one_photo", count=12, selection=selection, encoder=encoder)
-    own = examples.pool[0]
+    examples = Examples(count=12, selection=selection, encoder=encoder)
+    own = template("one_photo").examples[0]
     shown = run(examples.choose(own["question"].upper().rstrip("?")))
     assert len(shown) == 12 and own not in shown
     assert selection == "fixed" or run(examples.choose(own["question"].replace("canoe", "raft")))[-1] == own

@@ -13,6 +13,8 @@ from vqa_core.question import Question
 from vqa_core.record import Record
 
 Answered = list[tuple[Question, str]]
+ERROR = "_error"
+"""Ends the name of a score's standard error."""
 
 
 def per_cent(values: Iterable[float]) -> float | None:
@@ -30,6 +32,12 @@ def standard_error(values: Sequence[float], images: Sequence[str]) -> float | No
     if (count := len(clusters)) < 2:
         return None
     return 100 * (count / (count - 1) * sum(total**2 for total in clusters.values())) ** 0.5 / len(values)
+
+
+def mean_and_error(name: str, values: Iterable[tuple[float, str]]) -> dict[str, float | None]:
+    """`values` come with their images' ids."""
+    numbers, images = list(zip(*values, strict=True)) or ((), ())
+    return {name: per_cent(numbers), f"{name}{ERROR}": standard_error(numbers, images)}
 
 
 def grouped(answered: Answered, by: Callable[[Question], Any]) -> dict[Any, Answered]:
@@ -85,12 +93,10 @@ class AnswerMetrics(Metric):
 
     def overall(self, scored: Answered) -> dict[str, Any]:
         """`questions` counts those that are scored; in a split without answers, all."""
-        credits = [self.credit(*pair) for pair in scored]
-        return {
-            "accuracy": per_cent(credits),
-            "accuracy_error": standard_error(credits, [question.image_id for question, _ in scored]),
-            "questions": len(scored) or len(self.answered()),
-        }
+        return self.accuracy_as("accuracy", scored) | {"questions": len(scored) or len(self.answered())}
+
+    def accuracy_as(self, name: str, answered: Answered) -> dict[str, Any]:
+        return mean_and_error(name, ((self.credit(*pair), pair[0].image_id) for pair in answered))
 
     def break_down(self, answered: Answered, by: Callable[[Question], Any]) -> dict[str, Any] | None:
         """Each group's accuracy and size."""

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vqa_core.metrics.answers import Answered, AnswerMetrics, grouped, per_cent
+from vqa_core.metrics.answers import Answered, AnswerMetrics, grouped, mean_and_error, per_cent
 from vqa_core.question import Choices, Question
 
 _COMMON = Choices(valid=("color", "material", "shape"), plausible=("color", "material", "shape"))
 _UNCOUNTED_STEPS = ("exist", "query: name", "choose name")
 
 
-def _reasoning_steps(question: Question) -> int | None:
+def reasoning_steps(question: Question) -> int | None:
     if question.program is None:
         return None
     return sum(not any(text in str(step) for text in _UNCOUNTED_STEPS) for step in question.program)
@@ -20,7 +20,7 @@ def _reasoning_steps(question: Question) -> int | None:
 _BREAK_DOWNS: dict[str, Callable[[Question], Any]] = {
     "by_structural_type": lambda question: question.structural_type,
     "by_semantic_type": lambda question: question.semantic_type,
-    "by_steps": _reasoning_steps,
+    "by_steps": reasoning_steps,
     "by_words": lambda question: len(question.text.split()),
 }
 
@@ -41,17 +41,17 @@ class GQAMetrics(AnswerMetrics):
         answered = [pair for pair in self.answered() if pair[0].answer is not None]
         scored = [pair for pair in answered if pair[0].is_balanced]
         typed = [pair for pair in scored if pair[0].structural_type]
-        with_choices = [
-            (_COMMON if "Common" in (question.detailed_type or "") else self.choices[question.id], answer)
-            for question, answer in scored
-            if question.id in self.choices
-        ]
+        sensible = []
+        for question, answer in scored:
+            if choices := self.choices.get(question.id):
+                choices = _COMMON if "Common" in (question.detailed_type or "") else choices
+                sensible.append((answer in choices.valid, answer in choices.plausible, question.image_id))
         return {
             **self.overall(scored),
-            "binary": self.accuracy([pair for pair in typed if pair[0].structural_type != "query"]),
-            "open": self.accuracy([pair for pair in typed if pair[0].structural_type == "query"]),
-            "validity": per_cent(answer in choices.valid for choices, answer in with_choices),
-            "plausibility": per_cent(answer in choices.plausible for choices, answer in with_choices),
+            **self.accuracy_as("binary", [pair for pair in typed if pair[0].structural_type != "query"]),
+            **self.accuracy_as("open", [pair for pair in typed if pair[0].structural_type == "query"]),
+            **mean_and_error("validity", ((is_valid, image) for is_valid, _, image in sensible)),
+            **mean_and_error("plausibility", ((is_plausible, image) for _, is_plausible, image in sensible)),
             **_consistency(scored, answered),
             "distribution": _distribution(scored),
             **{name: self.break_down(scored, by) for name, by in _BREAK_DOWNS.items()},

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from vqa_core.metrics.answers import AnswerMetrics, grouped, per_cent
+from vqa_core.metrics.answers import AnswerMetrics, grouped, mean_and_error
 from vqa_core.question import Question
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
@@ -51,8 +51,9 @@ class VQAv2Metrics(AnswerMetrics):
 
     def compute(self) -> dict[str, Any]:
         scored = [pair for pair in self.answered() if pair[0].answers]
+        exact = ((_trimmed(answer).lower() == (q.answer or "").lower(), q.image_id) for q, answer in scored)
         by_type = grouped(scored, lambda question: question.structural_type)
         return self.overall(scored) | {
-            "exact_match": per_cent(_trimmed(a).lower() == (q.answer or "").lower() for q, a in scored),
+            **mean_and_error("exact_match", exact),
             "by_answer_type": {name: self.accuracy(group) for name, group in by_type.items()} or None,
         }

@@ -1,0 +1,10 @@
+"""`python -m compvqa compare|diagnose|table`."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+# Python looks in the working folder first, where a `models` of the user's own would hide ours.
+sys.path[:] = [entry for entry in sys.path if entry != str(Path.cwd()) or Path(entry) == Path(__file__).parents[1]]
+
+import_module("compvqa.cli").main()
