@@ -17,6 +17,11 @@ def product_precision() -> torch.autocast:
     return torch.autocast(DEVICE.type, torch.bfloat16, torch.bfloat16 == DTYPE)
 
 
+def hardware() -> str:
+    on_cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    return torch.cuda.get_device_name() if DEVICE.type == "cuda" else on_cpu
+
+
 def _seconds(work: Callable[[T], object], item: T) -> float:
     start = time.perf_counter()
     work(item)
@@ -31,12 +36,11 @@ def race(
     """With `warm_up`, the first item is not timed."""
     times = [(_seconds(ours, item), _seconds(baseline, item)) for item in items][warm_up:]
     our_time, baseline_time = (sum(column) / len(times) for column in zip(*times, strict=True))
-    on_cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
     return {
         "speedup": round(baseline_time / our_time, 2),
         "seconds_per_batch": round(our_time, 4),
         "baseline_seconds_per_batch": round(baseline_time, 4),
         "batches": len(times),
-        "hardware": torch.cuda.get_device_name() if DEVICE.type == "cuda" else on_cpu,
+        "hardware": hardware(),
         "torch": torch.__version__,
     }

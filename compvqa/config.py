@@ -20,7 +20,7 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 """A wheel carries the configs inside the package; a checkout has them at the top."""
 
 _MAIN_GROUP = {"train": "model", "eval": "method"}
-_PATHS = {"out", "runs", "checkpoint", "programs", "scenes", "regions", "predictions", "lexicon"}
+_PATHS = {"out", "runs", "checkpoint", "programs", "scenes", "regions", "predictions", "lexicon", "prior"}
 _PATHS |= {"data.root", "data.mirror", "llm.url", "llm.name"}
 _PATHS |= {"model.pretrained_answers", "model.detectron2.config", "model.detectron2.weights"}
 _AT_LEAST = {"limit": 1, "batch_size": 1, "epochs": 1, "seed": 0, "data.workers": 0, "graph_epochs": 1}

@@ -43,6 +43,8 @@ def diagnose(arguments: Sequence[str]) -> str:
     for swapped in (chosen for size in (1, 2) for chosen in combinations(stages, size)):
         config = OmegaConf.create(description["config"] | dict.fromkeys(swapped, "gold"))
         config.out = str(folder / f"gold-{'-'.join(swapped)}")
+        if "programs" in swapped:  # only the programs change, not what the executor learned with them
+            config.prior = description["config"]["programs"]
         if "scenes" in config.method:
             config.method.scenes = config.scenes
         result = difference(folder, Path(config.out) if is_finished(config) else evaluate_method(config))

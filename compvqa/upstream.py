@@ -40,6 +40,8 @@ class Upstream:
                 self._connect_regions(self.data, extractor)
             if Needs.PROGRAM in needs and self.config.get("programs", "gold") != "gold":
                 self._connect_programs(self.data)
+            elif Needs.PROGRAM in needs and self.config.get("prior"):
+                self._teacher("prior")
             if Needs.SCENE in needs:
                 self._connect_scenes(self.data)
 
@@ -51,11 +53,14 @@ class Upstream:
     def _load_scene_parser(self, data: GQADataModule, checkpoint: Path) -> SceneParsing:
         return SceneParsing(self.config, data, SceneParser.load(checkpoint))
 
-    def _connect_programs(self, data: GQADataModule) -> None:
-        """The executor is taught what the parser's run learned from its training split."""
-        checkpoint = self._checkpoint("programs", "program_parser")
-        parser = ProgramParser.load(checkpoint)
+    def _teacher(self, option: str) -> tuple[ProgramParser, Path]:
+        """The executor is taught what a parser's run learned from its training split."""
+        parser = ProgramParser.load(checkpoint := self._checkpoint(option, "program_parser"))
         self.executor.teach(parser.lexicon, parser.prior)
+        return parser, checkpoint
+
+    def _connect_programs(self, data: GQADataModule) -> None:
+        parser, checkpoint = self._teacher("programs")
 
         def parse(split: str) -> Table[Program]:
             questions = data.questions(split)

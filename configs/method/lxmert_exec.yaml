@@ -6,6 +6,7 @@ programs: null
 scenes: null
 regions: null
 lexicon: null
+prior: null  # with programs=gold, a parser run whose answer prior and lexicon the executor still uses
 
 method:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_evaluation

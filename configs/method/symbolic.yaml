@@ -4,6 +4,7 @@ batch_size: 256
 programs: null
 scenes: null
 lexicon: null
+prior: null  # with programs=gold, a parser run whose answer prior and lexicon the executor still uses
 
 method:
   _target_: lightning_modules.symbolic.Symbolic

@@ -51,7 +51,7 @@ def write_toy_set(root: Path, train_images: int, val_images: int, seed: int) -> 
                 graphs[image_id] = _graph(things)
                 for index, draft in enumerate(Asker(things, rng).ask(QUESTIONS_PER_IMAGE)):
                     key = f"0{image_id}{index}"
-                    questions[key] = _question(image_id, draft)
+                    questions[key] = question_record(image_id, draft)
                     choices[key] = {"valid": draft.valid, "plausible": draft.valid}
             for name, records in (("balanced_questions", questions), ("sceneGraphs", graphs), ("choices", choices)):
                 (root / f"{split}_{name}.json").write_text(json.dumps(records))
@@ -93,7 +93,7 @@ def _graph(things: list[Thing]) -> dict[str, Any]:
     return {"width": SIDE, "height": SIDE, "objects": objects}
 
 
-def _question(image_id: str, draft: Draft) -> dict[str, Any]:
+def question_record(image_id: str, draft: Draft) -> dict[str, Any]:
     inputs = dependencies(tuple(read_step(*step) for step in draft.steps))
     return {
         "question": draft.text,

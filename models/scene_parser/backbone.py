@@ -24,7 +24,9 @@ class PyramidBackbone(nn.Module):
 
     def __init__(self, *, name: str, stages: list[int], frozen_stages: int, width: int, pretrained: bool) -> None:
         super().__init__()
-        self.body: Any = _create(name.removeprefix("timm/"), stages, pretrained).to(memory_format=torch.channels_last)
+        self.body: Any = (
+            _create(name.removeprefix("timm/"), stages, pretrained).to(memory_format=torch.channels_last).eval()
+        )
         info = self.body.feature_info
         self.pyramid = FeaturePyramidNetwork(info.channels(), width, LastLevelMaxPool())
         self.out_channels = width

@@ -5,8 +5,25 @@ import pytest
 from compvqa.config import compose_config
 from compvqa.evaluation import evaluate_method
 from compvqa.training import train_model
+from tests import tiny_models
 
 TINY_PARSER = ["model.network.hidden_size=48", "model.network.embedding_size=48", "model.network.layers=1"]
+TINY_SCENE_PARSER = [
+    "model=scene_parser",
+    "model.pretrained=false",
+    "model.backbone.name=resnet10t",
+    "model.backbone.stages=[1,2]",
+    "model.backbone.frozen_stages=0",
+    "model.backbone.width=16",
+    "model.rcnn.side=64",
+    "model.rcnn.proposals=24",
+    "model.rcnn.feature_size=64",
+    "model.graph.width=32",
+    "model.graph.dropout=0.0",
+    "model.graph.by_category=false",
+    "detector_training.batch_size=4",
+    "batch_size=8",
+]
 
 
 class Commands:
@@ -16,9 +33,16 @@ class Commands:
         self.root, self.runs = root, runs
 
     def config(self, command, *arguments):
-        common = ["data=gqa", f"data.root={self.root}", f"runs={self.runs}", "size=small", "logger=csv"]
+        common = [
+            "data=gqa",
+            f"data.root={self.root}",
+            f"runs={self.runs}",
+            "size=small",
+            "logger=csv",
+            "trainer.accelerator=cpu",
+        ]
         given = {argument.partition("=")[0]: argument for argument in (*common, *arguments)}
-        return compose_config(command, [*given.values(), "trainer.accelerator=cpu"])
+        return compose_config(command, list(given.values()))
 
     def train(self, *arguments):
         return train_model(self.config("train", *arguments))
@@ -45,3 +69,16 @@ def parser_run(commands):
 @pytest.fixture(scope="session")
 def lxmert_run(commands):
     return commands.train("model=lxmert_exec", "epochs=2", "min_questions=0")
+
+
+@pytest.fixture(scope="session")
+def tiny_llm_options(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    return [
+        f"llm.name={tiny_models.save_llm(folder / 'llm')}",
+        f"size.pyramidcoder.answerer.name={tiny_models.save_blip(folder / 'blip')}",
+        f"size.pyramidcoder.detector.name={folder / 'never needed'}",
+        f"method.coder.examples.encoder.name={tiny_models.save_encoder(folder / 'encoder')}",
+        "method.coder.examples.count=2",
+        "method.coder.max_code_tokens=8",
+    ]

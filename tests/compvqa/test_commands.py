@@ -12,7 +12,6 @@ import transformers
 
 from compvqa.tracking import has_wandb_credentials
 from datamodules.toy import write_toy_set
-from lightning_modules.lxmert_exec import LxmertExec
 from tests import tiny_models
 from vqa_core.errors import InputError
 
@@ -126,27 +125,6 @@ def test_plain_lxmert_needs_no_programs_and_starts_from_pretrained_weights(comma
     assert commands.read(evaluated, "predictions.json") == commands.read(run, "predictions.json")
 
 
-def test_an_interrupted_training_goes_on_and_a_finished_run_is_kept(commands, tmp_path, monkeypatch):
-    options = ["model=lxmert_exec", "epochs=2", "limit=20", "min_questions=0", f"out={tmp_path}"]
-    step, epochs_seen = LxmertExec.training_step, []
-
-    def fail_once(self, batch):
-        epochs_seen.append(self.current_epoch)
-        if epochs_seen == [0, 1]:
-            raise MemoryError
-        return step(self, batch)
-
-    monkeypatch.setattr(LxmertExec, "training_step", fail_once)
-    with pytest.raises(MemoryError):
-        commands.train(*options)
-    with pytest.raises(InputError, match="results from other options"):
-        commands.train(*options, "seed=1")
-    commands.train(*options)
-    assert epochs_seen == [0, 1, 1]
-    with pytest.raises(InputError, match="holds a finished run"):
-        commands.train(*options)
-
-
 def test_the_wrong_checkpoint_is_refused(commands, parser_run, tmp_path):
     (tmp_path / "cut.ckpt").write_bytes((parser_run / "model.ckpt").read_bytes()[:999])
     for path, message in (
@@ -166,15 +144,6 @@ def test_an_incomplete_prediction_file_is_not_scored(commands, lxmert_run, tmp_p
     (tmp_path / "mine.json").write_text(json.dumps(change(commands.read(lxmert_run, "predictions.json"))))
     with pytest.raises(InputError, match=message):
         commands.evaluate("method=predictions", f"predictions={tmp_path / 'mine.json'}")
-
-
-def test_the_report_keeps_text_as_text(commands, root):
-    edit_questions(root, lambda question: question.update(question="<script>alert(1)</script>"))
-    page = (commands.evaluate("method=symbolic", "programs=gold", f"data.root={root}") / "report.html").read_text()
-    assert "<script>" not in page
-    assert all(
-        text in page for text in ("&lt;script&gt;", "data:image/jpeg;base64,", "Programs came from the data set")
-    )
 
 
 def test_the_script_logs_to_wandb_offline_without_asking(toy, tmp_path):

@@ -14,30 +14,16 @@ from PIL import Image
 
 from compvqa.tables import table as run_table
 from models.pyramidcoder.served_llm import named_option
-from tests import tiny_models
 from vqa_core.errors import InputError
 
 KEY = "example-key-0123456789"
 
 
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    return [
-        f"llm.name={tiny_models.save_llm(folder / 'llm')}",
-        f"size.pyramidcoder.answerer.name={tiny_models.save_blip(folder / 'blip')}",
-        f"size.pyramidcoder.detector.name={folder / 'never needed'}",
-        f"method.coder.examples.encoder.name={tiny_models.save_encoder(folder / 'encoder')}",
-        "method.coder.examples.count=2",
-        "method.coder.max_code_tokens=8",
-    ]
-
-
-def test_each_method_has_its_candidates_and_ablations_reuse_the_replies(commands, tiny):
+def test_each_method_has_its_candidates_and_ablations_reuse_the_replies(commands, tiny_llm_options):
     counts = {"pyramidcoder": 9, "pyramidcoder_no_rephraser": 3, "pyramidcoder_one_program": 3}
     counts |= {"pyramidcoder_majority": 9, "codevqa": 1, "pyramidcoder_plus": 10, "direct": 0, "cot": 1, "tot": 1}
     for method, count in counts.items():
-        run = commands.evaluate(f"method={method}", "limit=2", *tiny)
+        run = commands.evaluate(f"method={method}", "limit=2", *tiny_llm_options)
         assert [len(record.get("candidates", ())) for record in commands.read(run, "records.jsonl")] == [count] * 2
         scores = commands.read(run, "metrics.json")
         assert (scores["prompt_tokens"] > 0) == (method in ("pyramidcoder", "cot", "tot"))
@@ -180,11 +166,11 @@ def test_a_table_is_one_command_and_goes_on_where_it_stopped(server, toy, other_
     assert len(list((tmp_path / "table").glob("*/report.html"))) == 8
 
 
-def test_a_real_server_gives_the_local_models_programs(commands, tiny, tmp_path):
+def test_a_real_server_gives_the_local_models_programs(commands, tiny_llm_options, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    name = tiny[0].partition("=")[2]
+    name = tiny_llm_options[0].partition("=")[2]
     command = [
         Path(sys.executable).with_name("transformers"),
         "serve",
@@ -193,7 +179,7 @@ def test_a_real_server_gives_the_local_models_programs(commands, tiny, tmp_path)
         f"--port={port}",
         "--device=cpu",
     ]
-    options = ["method=codevqa", "limit=2", *tiny, "llm.chat=true"]
+    options = ["method=codevqa", "limit=2", *tiny_llm_options, "llm.chat=true"]
     with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
             local = commands.evaluate(*options)

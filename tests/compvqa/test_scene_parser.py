@@ -1,37 +1,28 @@
-"""The scene parser through the commands. Those on `parser_options` run on each back end that is installed."""
+"""The scene parser through the commands. Those on `scene_run` run on each back end that is installed."""
 
 import json
 import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
 from PIL import Image
 
+import compvqa
 from compvqa import scene_parsing
-from datamodules.gqa_files import read_scenes
+from datamodules import gqa_files
 from datamodules.toy import write_toy_set
 from lightning_modules.scene_parser import SceneParser
+from tests.compvqa.conftest import TINY_SCENE_PARSER as TINY
 from vqa_core.errors import InputError
 
 HAS_DETECTRON2 = find_spec("detectron2") is not None
 needs_detectron2 = pytest.mark.skipif(not HAS_DETECTRON2, reason="run by `make test-detectron2`")
-TINY = [
-    "model=scene_parser",
-    "model.pretrained=false",
-    "model.backbone.name=resnet10t",
-    "model.backbone.stages=[1,2]",
-    "model.backbone.frozen_stages=0",
-    "model.backbone.width=16",
-    "model.rcnn.side=64",
-    "model.rcnn.proposals=24",
-    "model.rcnn.feature_size=64",
-    "model.graph.width=32",
-    "model.graph.dropout=0.0",
-    "model.graph.by_category=false",
-    "detector_training.batch_size=4",
-    "batch_size=8",
-]
+
+
+def read_scenes(path):
+    return dict(gqa_files.read_scenes(path))
 
 
 @pytest.fixture(scope="module", params=["torchvision", pytest.param("detectron2", marks=needs_detectron2)])
@@ -59,6 +50,8 @@ def test_it_learns_to_parse_unseen_pictures(commands, scene_run):
     assert scores["detection_map"] > 50
     assert scores["sgdet_recall@50"] > 25
     assert (scores["images"], scores["accuracy"]) == (20, None)
+    weights = torch.load(scene_run / "model.ckpt")["state_dict"]
+    assert {int(count) for name, count in weights.items() if name.endswith("num_batches_tracked")} == {0}
     assert sorted(path.name for path in scene_run.glob("*.ckpt")) == ["model.ckpt"]
 
 
@@ -103,6 +96,29 @@ def test_lxmert_reads_the_parsers_own_regions_and_no_others(commands, scene_run,
         commands.evaluate(*evaluate, f"checkpoint={lxmert_run}", f"regions={scene_run}")
     mixed = commands.evaluate(*evaluate, f"checkpoint={lxmert_run}", f"scenes={scene_run}")
     assert commands.read(mixed, "run.json")["config"]["regions"] == "file"
+
+
+def test_your_own_photos_get_the_answers_of_an_evaluation(commands, scene_run, photos_only, parser_run, tmp_path):
+    stages = [f"programs={parser_run}", f"scenes={scene_run}"]
+    lxmert = commands.train("model=lxmert_exec", "epochs=1", "min_questions=0", "limit=60", stages[1], photos_only)
+    for options in (["method=symbolic", *stages], ["method=lxmert_exec", f"checkpoint={lxmert}", *stages]):
+        records = commands.read(commands.evaluate(*options, photos_only), "records.jsonl")[:8]
+        photo = shutil.copy(Path(photos_only.partition("=")[2]) / "images" / "2000000.jpg", tmp_path / "mine.jpg")
+        (tmp_path / "broken.jpg").write_bytes(photo.read_bytes()[:900])
+        rows = ["question,image", *(f"{record['question']},mine.jpg" for record in records), "Is it red?,broken.jpg"]
+        (tmp_path / "mine.csv").write_text("\n".join(rows))
+        *mine, broken = commands.read(
+            commands.evaluate(*options, "data=custom", f"data.root={tmp_path}"), "records.jsonl"
+        )
+        asked = compvqa.Asker(*options, "trainer.accelerator=cpu").ask_all(
+            photo, [record["question"] for record in records]
+        )
+        assert [r["answer"] for r in records] == [r["answer"] for r in mine] == [answer.answer for answer in asked]
+        assert (broken["answer"], broken["status"]) == (None, "unreadable_photo")
+        assert "broken.jpg" in broken["trace"][0]["result"]
+    assert f"Answer: {asked[0].answer}" in repr(asked[0]) and "<iframe sandbox" in asked[0]._repr_html_()
+    parsed = commands.evaluate("method=scene_parser", f"checkpoint={scene_run}", "data=custom", f"data.root={tmp_path}")
+    assert list(read_scenes(parsed / "custom_sceneGraphs.json")) == ["mine.jpg"]
 
 
 @pytest.fixture

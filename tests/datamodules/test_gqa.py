@@ -55,7 +55,7 @@ def test_a_method_gets_what_it_needs_and_never_the_answer(root):
     for name in ("obj36.tsv", "val_sceneGraphs.json", "train_balanced_questions.json"):
         (root / name).write_text("never opened")
     sample = served(root, Needs.PHOTO)[0]
-    assert sample.photo.is_file()
+    assert sample.photos[0].is_file()
     assert (sample.answer, sample.program, sample.scene, sample.regions) == (None, (), None, None)
 
 
@@ -68,18 +68,18 @@ def test_both_feature_formats_give_the_same_regions(toy, root):
 
 def test_the_store_is_made_once_outside_the_data_and_again_when_the_source_changes(root):
     before = set(root.rglob("*"))
-    path = GQADataModule(root=root).store.path
+    path = GQADataModule(root=root).store("val").path
     written = path.stat().st_mtime_ns
-    assert GQADataModule(root=root).store.path.stat().st_mtime_ns == written
+    assert GQADataModule(root=root).store("val").path.stat().st_mtime_ns == written
     assert set(root.rglob("*")) == before
     (root / "obj36.tsv").write_text("".join((root / "obj36.tsv").read_text().splitlines(True)[1:]))
-    assert "1000000" not in GQADataModule(root=root).store
+    assert "1000000" not in GQADataModule(root=root).store("val")
 
 
 def test_workers_read_the_right_rows_after_the_parent_has_read(toy):
     data = GQADataModule(root=toy, workers=2)
     data.serve(Needs.REGIONS, list)
-    data.store.regions("2000000")
+    data.store("val").regions("2000000")
     assert_same_regions([sample for batch in data.predict_dataloader() for sample in batch], served(toy))
 
 
@@ -106,7 +106,7 @@ def test_files_as_people_save_them_read_the_same(toy, root):
     for name in (QUESTIONS, "obj36.tsv", "objects_vocab.txt"):
         (root / name).write_bytes(b"\xef\xbb\xbf" + (root / name).read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     (root / "images" / "2000000.jpg").rename(root / "images" / "2000000.JPG")
-    assert read_questions(root / QUESTIONS) == read_questions(toy / QUESTIONS)
+    assert list(read_questions(root / QUESTIONS)) == list(read_questions(toy / QUESTIONS))
     assert_same_regions(served(root), served(toy))
     assert served(root)[0].scene.objects == served(toy)[0].scene.objects
 
@@ -121,7 +121,7 @@ def test_an_edge_to_a_missing_object_is_skipped_and_counted(tmp_path, caplog):
         "objects": {"0": thing | {"relations": relations}, "1": thing},
     }
     (tmp_path / "graphs.json").write_text(json.dumps({"7": graph}))
-    scene = read_scenes(tmp_path / "graphs.json", {"7"})["7"]
+    scene = dict(read_scenes(tmp_path / "graphs.json"))["7"]
     cup = scene.objects[0]
     assert (cup.name, cup.box, cup.relations, scene.attributes) == (
         "cup",

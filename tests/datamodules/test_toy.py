@@ -26,7 +26,7 @@ def test_both_splits_have_all_twelve_families_and_share_no_picture(toy):
     for split in ("train", "val"):
         questions = data.questions(split)
         assert {step.family for question in questions for step in question.program} == set(OPERATIONS)
-        pictures.append({path.read_bytes() for (path,) in data.photos(questions).values()})
+        pictures.append({path.read_bytes() for (path,) in data.photos(split).values()})
     assert len(OPERATIONS) == 12
     assert [len(pictures[0]), len(pictures[1]), len(pictures[0] & pictures[1])] == [60, 25, 0]
 
@@ -47,7 +47,7 @@ def test_answers_are_among_the_choices(toy):
 
 def test_features_are_the_pixels_of_their_box(toy):
     image_id = next(iter(json.loads((toy / "val_sceneGraphs.json").read_text())))
-    regions = GQADataModule(root=toy).store.regions(image_id)
+    regions = GQADataModule(root=toy).store("val").regions(image_id)
     with Image.open(toy / "images" / f"{image_id}.jpg") as picture:
         for box, features in zip(regions.boxes, regions.features, strict=True):
             patch = picture.crop((box * picture.width).round().tolist()).resize((12, 12), Image.Resampling.BOX)

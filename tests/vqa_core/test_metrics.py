@@ -24,7 +24,9 @@ def test_gqa_metrics_by_hand():
     choices = {"a": Choices(("red",), ()), "b": Choices(("blue",), ("blue",)), "c": Choices((), ())}
     answers = [("a", "red"), ("b", "red"), ("c", "shape"), ("d", "café"), ("a", "red")]
     scores = score(questions, answers, choices)
-    assert {name: value for name, value in scores.items() if not name.startswith("by_")} == pytest.approx(
+    assert {
+        name: value for name, value in scores.items() if not name.startswith("by_") and "error" not in name
+    } == pytest.approx(
         {
             "accuracy": 200 / 3,
             "questions": 3,
