@@ -24,6 +24,7 @@ if __name__ == "__main__":
         "--size", choices=("full", "small"), help="of the model for relation_train, and of the set for data"
     )
     parser.add_argument("--llm", help="a name on the hub or a folder, for generation and pyramidcoder")
+    parser.add_argument("--examples", choices=("retrieved", "fixed"), help="for pyramidcoder")
     parser.add_argument("--no-onednn", action="store_true", help="use the same matrix kernels on both sides")
     options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
     name = options.pop("name")

@@ -34,7 +34,6 @@ from vqa_core.record import Candidate
 BLIP, DETR, ENCODER = "Salesforce/blip-vqa-base", "facebook/detr-resnet-50", "sentence-transformers/all-MiniLM-L6-v2"
 QUESTIONS, QUESTIONS_PER_PHOTO = 12, 12
 """GQA's balanced val split has 12 questions a photo, and testdev 32."""
-SELECTION = "fixed"
 
 
 class StockLLM(LocalLLM):
@@ -47,7 +46,7 @@ class StockLLM(LocalLLM):
         return self.tokenizer(text, return_tensors="pt").input_ids.to(DEVICE)
 
     def work(self, requests: list[Request]) -> list[tuple[Reply, bool]]:
-        return [(Reply(self._best(r) if r.options else self._continue(r), 0, 0), True) for r in requests]
+        return [(self._best(r) if r.options else Reply(self._continue(r), 0, 0), True) for r in requests]
 
     def _continue(self, request: Request) -> str:
         ids, chance = self._ids(request.prompt.text()), random.Random(request.seed)
@@ -70,7 +69,7 @@ class StockLLM(LocalLLM):
         text = self.tokenizer.decode(tokens[0, ids.shape[1] :], skip_special_tokens=True)
         return min((text.partition(mark)[0] for mark in request.stop), key=len)
 
-    def _best(self, request: Request) -> str:
+    def _best(self, request: Request) -> Reply:
         start = self._ids(request.prompt.text()).shape[1]
 
         def likelihood(option: str) -> float:
@@ -78,7 +77,8 @@ class StockLLM(LocalLLM):
             logits = self.model(ids[:, :-1], logits_to_keep=ids.shape[1] - start).logits[0].float()
             return float(logits.log_softmax(-1).gather(1, ids[0, start:, None]).sum())
 
-        return max(request.options, key=likelihood)
+        scores = tuple(map(likelihood, request.options))
+        return Reply(request.options[scores.index(max(scores))], 0, 0, scores)
 
 
 class StockBlip(BlipAnswerer):
@@ -104,8 +104,8 @@ class EveryProgramRuns(PyramidCoder):
         return together(self.execute(case, query, code) for query, code in written)
 
 
-def _coder(kind: type[PyramidCoder], llm: Any, answerer: Any, finder: Any) -> PyramidCoder:
-    examples = Examples(count=12, selection=SELECTION, encoder=SentenceEncoder(ENCODER))
+def _coder(kind: type[PyramidCoder], llm: Any, answerer: Any, finder: Any, selection: str) -> PyramidCoder:
+    examples = Examples(count=12, selection=selection, encoder=SentenceEncoder(ENCODER))
     for model in (llm, answerer, finder, examples.encoder):
         model.follow(DEVICE, DTYPE)
     sandbox = Sandbox(max_seconds=2.0, max_megabytes=64, max_calls=20)
@@ -123,14 +123,14 @@ def _draw_samples(folder: Path, count: int, rng: random.Random) -> Iterator[Samp
 
 
 @torch.inference_mode()
-def pyramidcoder(batches: int = 1, seed: int = 0, llm: str = LLM) -> dict[str, Any]:
+def pyramidcoder(batches: int = 1, seed: int = 0, llm: str = LLM, examples: str = "retrieved") -> dict[str, Any]:
     models = LocalLLM(llm), BlipAnswerer(BLIP), DetrDetector(DETR, 0.7)
     stock_models = StockLLM(llm), StockBlip(BLIP), StockDetr(DETR, 0.7)
-    ours, stock = _coder(PyramidCoder, *models), _coder(EveryProgramRuns, *stock_models)
+    ours, stock = _coder(PyramidCoder, *models, examples), _coder(EveryProgramRuns, *stock_models, examples)
     for model in stock_models:
         model.prepare()
     _ = models[0].engine, models[0].tokenizer, models[1].model, models[1].processor, models[2].parts
-    _ = stock_models[0].tokenizer, stock_models[1].processor
+    _ = stock_models[0].tokenizer, stock_models[1].processor, ours.examples.encoder.parts, stock.examples.encoder.parts
     results: tuple[list[Any], list[Any]] = ([], [])
     with TemporaryDirectory() as folder, ours.sandbox, stock.sandbox:
         os.environ["COMPVQA_CACHE"] = folder

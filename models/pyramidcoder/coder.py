@@ -18,7 +18,7 @@ from models.pyramidcoder.plans import Plan, run, together
 from models.pyramidcoder.prompt import Example, Prompt, template
 from models.pyramidcoder.replies import extract_program, first_line, to_answer
 from models.pyramidcoder.sandbox import ProgramError, Sandbox
-from models.pyramidcoder.voting import weigh_answers
+from models.pyramidcoder.voting import llm_choice, most_trusted
 from vqa_core.errors import InputError, require_choice
 from vqa_core.question import Sample
 from vqa_core.record import Candidate, Record, Status, TraceStep, Usage
@@ -169,14 +169,11 @@ class PyramidCoder:
         votes = Counter(candidate.answer for candidate in candidates if candidate.answer)
         if not votes:
             return None
-        answer = votes.most_common(1)[0][0]
         if self.aggregator == "confidence":
-            return weigh_answers(case.sample.text, candidates)
+            return most_trusted(case.sample.text, candidates)
+        answer = votes.most_common(1)[0][0]
         if self.aggregator == "llm":
-            listing = ", ".join(option for option, count in votes.most_common() for _ in range(count))
-            options = tuple(option for option, _ in votes.most_common())
-            request = Request(self._prompt("choose_answer", case, options=listing), options=options)
-            answer = yield from self.llm.ask(request, case.usage)
+            answer = yield from llm_choice(self.llm, case.sample.text, votes, case.usage)
         giving = [index for index, candidate in enumerate(candidates) if candidate.answer == answer]
         if self.aggregator != "llm":
             return giving[0]

@@ -86,12 +86,13 @@ class Engine:
     def _begin(self, levels: list[tuple[Prefixes, Tensor]], ends: list[int]) -> _Rows:
         return _Rows(levels, self._tensor(ends), self._tensor([[]] * len(ends)), DynamicCache())
 
-    def _start(self, task: Hashable, shared: Tokens) -> tuple[int, list[Prefixes]]:
-        """As much of a task's first start as these sequences have too."""
-        if task not in self._starts and shared:
+    def _start(self, task: Hashable, shared: Tokens, groups: int) -> tuple[int, list[Prefixes]]:
+        """As much of the task's last start as these sequences have too, unless theirs is worth reading anew."""
+        length = shared_length([shared, self._starts[task][0]]) if task in self._starts else 0
+        if (len(shared) - length) * (groups - 1) > length or length == 0 < len(shared):
             self._feed(rows := self._begin([], [0]), [shared])
-            self._starts[task] = shared, rows.as_prefixes()
-        if task not in self._starts or not (length := shared_length([shared, self._starts[task][0]])):
+            self._starts[task], length = (shared, rows.as_prefixes()), len(shared)
+        if not length:
             return 0, []
         layers, positions = self._starts[task][1]
         return length, [Prefixes([(k[:, :, :length], v[:, :, :length]) for k, v in layers], positions[:, :length])]
@@ -100,7 +101,7 @@ class Engine:
         self, task: Hashable, sequences: list[Tokens], groups: list[Hashable], keep: int = 1
     ) -> tuple[_Rows, Tensor]:
         heads = [ids[:-keep] for ids in sequences]
-        start, common = self._start(task, heads[0][: shared_length(heads)])
+        start, common = self._start(task, heads[0][: shared_length(heads)], len(set(groups)))
         members = defaultdict(list)
         for head, group in zip(heads, groups, strict=True):
             members[group].append(head)

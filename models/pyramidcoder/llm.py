@@ -23,12 +23,17 @@ class Request(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """`likelihoods` are the log-probabilities of a request's options, from a model that has them."""
+
     text: str
     prompt_tokens: int
     completion_tokens: int
+    likelihoods: tuple[float, ...] = ()
 
 
 class LLM(ABC):
+    has_likelihoods = False
+
     @abstractmethod
     def identity(self) -> str:
         """Everything about the model that its replies depend on."""
@@ -39,11 +44,14 @@ class LLM(ABC):
     def ask(self, request: Request, usage: Usage) -> Plan[str]:
         if len(request.options) == 1:
             return request.options[0]
+        return (yield from self.send(request, usage)).text
+
+    def send(self, request: Request, usage: Usage) -> Plan[Reply]:
         reply, is_new = yield from call(self.work, request if request.temperature else request._replace(seed=""))
         usage.prompt_tokens += reply.prompt_tokens * is_new
         usage.completion_tokens += reply.completion_tokens * is_new
         usage.cached_replies += not is_new
-        return reply.text
+        return reply
 
     def work(self, requests: list[Request]) -> list[tuple[Reply, bool]]:
         identity = self.identity()

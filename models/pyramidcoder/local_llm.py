@@ -17,6 +17,8 @@ from vqa_core.errors import InputError
 class LocalLLM(FrozenModel, LLM):
     """With `chat`, prompts go through the model's chat template. `max_rows` bounds the memory of a batch."""
 
+    has_likelihoods = True
+
     def __init__(self, name: str, chat: bool = False, max_rows: int = 144, **options: Any) -> None:
         super().__init__(name, **options)
         self.chat, self.max_rows = chat, max_rows
@@ -92,5 +94,5 @@ class LocalLLM(FrozenModel, LLM):
         for request in requests:
             scored = {option: next(results) for option in request.options}
             best = max(scored, key=scored.__getitem__)
-            replies.append(Reply(best, len(scored[best][1]), 0))
+            replies.append(Reply(best, len(scored[best][1]), 0, tuple(score for score, _ in scored.values())))
         return replies

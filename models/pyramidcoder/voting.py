@@ -1,12 +1,38 @@
-"""Beyond the paper: choosing among the candidates by the vision models' confidence."""
+"""Choosing among the candidates' answers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from math import log
 
+from models.pyramidcoder.examples import without
+from models.pyramidcoder.llm import LLM, Request
+from models.pyramidcoder.plans import Plan, together
+from models.pyramidcoder.prompt import template
 from models.pyramidcoder.wording import allowed_answers, as_allowed
-from vqa_core.record import Candidate
+from vqa_core.record import Candidate, Usage
+
+VOTE_WEIGHT = 2.0
 
 
-def weigh_answers(question: str, candidates: list[Candidate]) -> int:
+def llm_choice(llm: LLM, question: str, votes: Counter[str], usage: Usage) -> Plan[str]:
+    """The paper's aggregator: the answer that suits the question, and that many programs gave.
+
+    A model with likelihoods is not shown the votes, which a small one cannot count. An answer scores by how much
+    likelier the question makes it, so that a rare word is not at a loss, and by its votes.
+    """
+    options = tuple(answer for answer, _ in votes.most_common())
+    examples = without(question, template("choose_answer").examples)
+    if len(options) == 1 or not llm.has_likelihoods:
+        listing = ", ".join(f"{answer} ({votes[answer]})" for answer in options)
+        prompt = template("choose_answer").fill(examples, question=question, options=listing)
+        return (yield from llm.ask(Request(prompt, options=options), usage))
+    prompts = (template("weigh_answer").fill(examples, question=text) for text in (question, "..."))
+    asked, blank = yield from together(llm.send(Request(prompt, options=options), usage) for prompt in prompts)
+    scores = zip(options, asked.likelihoods, blank.likelihoods, strict=True)
+    return max(scores, key=lambda s: s[1] - s[2] + VOTE_WEIGHT * log(votes[s[0]]))[0]
+
+
+def most_trusted(question: str, candidates: list[Candidate]) -> int:
+    """Beyond the paper: among answers of the kind asked for, each program votes with its vision models' confidence."""
     allowed = allowed_answers(question)
     usable = [index for index, candidate in enumerate(candidates) if candidate.answer]
     usable = [index for index in usable if as_allowed(candidates[index].answer or "", allowed)] or usable

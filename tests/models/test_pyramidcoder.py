@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from PIL import Image
 
@@ -9,9 +11,10 @@ from models.pyramidcoder.perception.base import Found, Photo, Reading
 from models.pyramidcoder.plans import call, run
 from models.pyramidcoder.prompt import template
 from models.pyramidcoder.sandbox import ProgramError, Sandbox
+from models.pyramidcoder.voting import llm_choice, most_trusted
 from tests import tiny_models
 from vqa_core.question import Sample
-from vqa_core.record import Status, Usage
+from vqa_core.record import Candidate, Status, Usage
 
 WHOLE = "answer = query(img, 'What?')"
 PART = "answer = query(crop(img, get_object_boxes(img, 'cup')[0]), 'What?')"
@@ -93,6 +96,24 @@ def test_calls_are_batched_and_nothing_needless_is_done(answer):
     assert answer(llm, eyes, questions=4).answer == "w40"
     assert [len(batch) for batch in llm.batches] == [8, 36]  # candidates that agree need no aggregation
     assert eyes.batches == [4, 4]  # one run of each question's nine identical programs
+
+
+def test_with_likelihoods_the_answer_suits_the_question_and_a_rare_word_is_not_at_a_loss():
+    class Weighing(ScriptedLLM):
+        has_likelihoods = True
+
+        def reply(self, requests):
+            asked, blank = {"yes": -6, "man": -2, "skier": -8}, {"yes": -1, "man": -4, "skier": -10}
+            tables = [blank if "..." in request.prompt.request else asked for request in requests]
+            return [Reply("", 0, 0, tuple(map(t.get, r.options))) for t, r in zip(tables, requests, strict=True)]
+
+    assert run(llm_choice(Weighing([]), "Who?", Counter(yes=6, skier=2, man=1), Usage())) == "skier"
+    assert run(llm_choice(Weighing([]), "Who?", Counter(yes=6, skier=1, man=2), Usage())) == "man"
+
+
+def test_plus_weighs_answers_of_the_right_kind_by_confidence():
+    given = [("left", 0.99), ("no", 0.3), ("no", 0.4), ("yes", 0.8), (None, 1.0), ("left", 0.99)]
+    assert most_trusted("Is it red?", [Candidate("", "", a, None, (), c) for a, c in given]) == 3
 
 
 def test_failed_programs_do_not_vote(answer):
