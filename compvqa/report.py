@@ -19,6 +19,8 @@ from vqa_core.record import Record, Status
 MAX_QUESTIONS, MAX_PHOTOS = 13_000, 1_000
 """All of GQA's testdev fits. A larger run shows the questions of some of its images."""
 _MINOR = re.compile(r"@(20|100)|mean_recall|sgcls|_tokens|cached_|_coverage|distribution|unknown_ids")
+_CAUSES = {"found no": "object not found", "wrong arguments": "wrong arguments", "the answer is": "no usable answer"}
+_CAUSES |= {"not available": "unknown function", "API calls": "too many calls", "worker": "crashed"}
 
 
 class Score(NamedTuple):
@@ -62,6 +64,11 @@ _GROUPS: dict[str, Callable[[Question], Any]] = {
 }
 
 
+def _cause(error: str) -> str:
+    named = re.match(r"\w+Error", error)
+    return named[0] if named else next((cause for cue, cause in _CAUSES.items() if cue in error), "SyntaxError")
+
+
 def _charts(questions: Sequence[Question], records: Sequence[Record]) -> dict[str, list[Bar]]:
     charts, scored = {}, [(q, r.credit) for q, r in zip(questions, records, strict=True) if r.credit is not None]
     for title, key_of in _GROUPS.items():
@@ -79,7 +86,7 @@ def _charts(questions: Sequence[Question], records: Sequence[Record]) -> dict[st
     if wrong := sum(r.status == Status.OK and r.credit is not None and r.credit < 0.5 for r in records):
         failures["ran, but wrong"] = wrong
     errors = [c.error for record in records for c in record.candidates]
-    causes = Counter(re.split(r"[:']| no | got ", error)[0] or "unknown function" for error in errors if error)
+    causes = Counter(_cause(error) for error in errors if error)
     for title, tally, total in (("Failures", failures, len(records)), ("Failed programs", causes, len(errors))):
         charts[f"{title}, in per cent"] = [Bar(name, 100 * n / total, None, n) for name, n in tally.most_common(8)]
     return {title: bars for title, bars in charts.items() if bars}

@@ -45,16 +45,11 @@ class Scorer:
         if not self.is_parser:
             scores |= self.data.metrics.score(records)
         if self.programs is not None:
-            self.programs.reset()
-            self.programs.update(records)
-            scores |= self.programs.compute()
+            scores |= self.programs.score(records)
         if any(record.usage for record in records):
             scores |= score_code(records)
         grounded = [(r.grounding, r.image_id or "") for r in records if r.grounding is not None]
         scores |= mean_and_error("grounding", grounded) if "binary" in scores else {}
-        if self.is_parser:
-            parsed = [(r.credit, r.image_id or "") for r in records if r.credit is not None]
-            scores[f"program_accuracy{ERROR}"] = mean_and_error("", parsed)[ERROR]
         errors = {name.removesuffix(ERROR): scores.pop(name) for name in list(scores) if name.endswith(ERROR)}
         return scores | {
             "standard_errors": {name: error for name, error in errors.items() if error is not None},

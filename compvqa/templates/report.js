@@ -19,7 +19,7 @@ function draw(tag, attributes, ...children) {
 
 // `marks` are [label, x1, y1, x2, y2, weight], as shares of the photo. With `crop`, only the first one's part shows.
 function picture(photo, marks, { labels = true, crop = false } = {}) {
-  const [width, height, jpeg] = photo, size = Math.max(width, height) / (marks.length > 8 ? 32 : 18);
+  const [width, height, jpeg] = photo, size = Math.max(width, height) / (marks.length > 8 ? 24 : 16);
   const boxes = marks.map(([, x1, y1, x2, y2]) => [x1 * width, y1 * height, Math.max(x2 - x1, 0) * width, Math.max(y2 - y1, 0) * height]);
   const image = jpeg ? draw("image", { width, height, href: `data:image/jpeg;base64,${jpeg}` })
     : draw("path", { d: `M0 0H${width}V${height}H0Z`, fill: "#d5dae1" });
@@ -27,7 +27,7 @@ function picture(photo, marks, { labels = true, crop = false } = {}) {
   const inner = draw("svg", { width: w, height: h, viewBox: [x, y, w, h].join(" ") }, image);
   inner.style.cssText = `width: ${w}px; height: ${h}px; max-height: none`;
   const drawn = crop ? [] : boxes.map(([x, y, width, height], i) => draw("g", {},
-    draw("rect", { x, y, width, height, opacity: 0.45 + 0.55 * Math.min(marks[i][5], 1) }, draw("title", {}, `${marks[i][0]} (${marks[i][5]})`)),
+    draw("rect", { x, y, width, height, opacity: 0.7 + 0.3 * Math.min(marks[i][5], 1) }, draw("title", {}, `${marks[i][0]} (${marks[i][5]})`)),
     labels ? draw("text", { x: Math.max(x, 0) + 2, y: Math.max(y - size / 4, size), "font-size": size }, marks[i][0]) : ""));
   return draw("svg", { viewBox: `0 0 ${w} ${h}`, role: "img", "aria-label": "The photo, with this step's boxes" }, inner, ...drawn);
 }
@@ -64,7 +64,7 @@ function graph([objects, edges, note], photo) {
     return node;
   };
   const chance = value => value < 1 && make("small", "", ` ${value.toFixed(2)}`), name = i => make("b", "", objects[i][0][0]);
-  return [make("h3", "", "Scene graph"), make("div", "graph", figure, make("ul", "",
+  return [make("h3", "", "Scene graph"), make("div", objects.length > 12 ? "graph crowded" : "graph", figure, make("ul", "",
     ...objects.map(([mark, attributes], i) => item([i], name(i), chance(mark[5]), attributes.length > 0 && ` is ${attributes.join(", ")}`)),
     ...edges.map(([from, relation, to, value]) => item([from, to], name(from), ` ${relation} `, name(to), chance(value))),
     note && make("li", "quiet", note)))];

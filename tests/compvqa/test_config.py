@@ -1,10 +1,14 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
-from compvqa.config import compose_config, describe_options
+import compvqa.config
+from benchmarks.__main__ import BENCHMARKS
+from compvqa import tables
+from compvqa.config import compose_ask_config, compose_config, describe_options
 from vqa_core.errors import InputError
 
 PROJECT = Path(__file__).parents[2]
@@ -21,6 +25,40 @@ DOCUMENTED = sorted(
 def test_documented_commands_compose(command, arguments):
     stage = arguments.split()[0].partition("=")[2]
     assert compose_config(command, shlex.split(arguments)).stage == stage
+
+
+DOCS = "\n".join(path.read_text() for path in (PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")))
+
+
+@pytest.mark.parametrize("arguments", sorted(set(re.findall(r"python ask\.py ([^`#\n]+)", DOCS))))
+def test_documented_questions_compose(arguments):
+    assert compose_ask_config([word for word in shlex.split(arguments) if "=" in word]).dataset == "custom"
+
+
+@pytest.mark.parametrize("arguments", sorted(set(re.findall(r"-m compvqa (table \d [^`#\n]*)", DOCS))))
+def test_every_cell_of_the_documented_tables_composes(arguments, monkeypatch, tmp_path):
+    def compose_only(cell):
+        return {"accuracy": len(compose_config("eval", cell).stage), "standard_errors": {}}
+
+    monkeypatch.setattr(tables, "_evaluate", compose_only)
+    assert "| PyramidCoder" in tables.table([*shlex.split(arguments)[1:], f"out={tmp_path}"])
+
+
+def test_documented_tools_and_benchmarks_exist():
+    assert set(re.findall(r"-m compvqa (\w+)", DOCS)) == {"compare", "diagnose", "table"}
+    assert set(re.findall(r"-m benchmarks ([a-z_]+)", DOCS)) == set(BENCHMARKS)
+    for arguments in re.findall(r"-m compvqa diagnose (method=[^`#\n]*)", DOCS):
+        compose_config("eval", shlex.split(arguments))
+
+
+def test_the_documented_new_method_runs(commands, tmp_path, monkeypatch):
+    code, config = re.findall(r"```(?:python|yaml)\n(.*?)```", (PROJECT / "docs/architecture.md").read_text(), re.S)
+    (tmp_path / "largest.py").write_text(code)
+    configs = shutil.copytree(compvqa.config.CONFIGS, tmp_path / "configs")
+    (configs / "method" / "largest.yaml").write_text(config.replace("lightning_modules.largest", "largest"))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(compvqa.config, "CONFIGS", configs)
+    assert 0 < commands.read(commands.evaluate("method=largest", "scenes=gold"), "metrics.json")["accuracy"] < 20
 
 
 def test_toy_data_implies_small_and_real_data_full():

@@ -61,11 +61,11 @@ class GQAMetrics(AnswerMetrics):
 def _consistency(scored: Answered, answered: Answered) -> dict[str, float | None]:
     """Accuracy on what each right answer entails, and the share of those questions that were answered."""
     is_right = {question.id: answer == question.answer for question, answer in answered}
-    entailed = [[key for key in q.entailed if key != q.id] for q, _ in scored if is_right[q.id]]
-    known = [[is_right[key] for key in keys if key in is_right] for keys in entailed]
+    entailed = [([key for key in q.entailed if key != q.id], q.image_id) for q, _ in scored if is_right[q.id]]
+    known = [([is_right[key] for key in keys if key in is_right], image) for keys, image in entailed]
     return {
-        "consistency": per_cent(sum(results) / len(results) for results in known if results),
-        "consistency_coverage": per_cent(key in is_right for keys in entailed for key in keys),
+        **mean_and_error("consistency", ((sum(marks) / len(marks), image) for marks, image in known if marks)),
+        "consistency_coverage": per_cent(key in is_right for keys, _ in entailed for key in keys),
     }
 
 
