@@ -32,7 +32,7 @@ from vqa_core.question import Sample
 from vqa_core.record import Candidate
 
 BLIP, DETR, ENCODER = "Salesforce/blip-vqa-base", "facebook/detr-resnet-50", "sentence-transformers/all-MiniLM-L6-v2"
-QUESTIONS, QUESTIONS_PER_PHOTO = 12, 12
+QUESTIONS, QUESTIONS_PER_PHOTO = 8, 8
 """GQA's balanced val split has 12 questions a photo, and testdev 32."""
 
 

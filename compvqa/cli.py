@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import import_module
+from os.path import isfile  # unlike Path.is_file, it takes a text of any length
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -60,8 +61,9 @@ def ask() -> None:
         print(_ASK_USAGE)
         return
     options = [text for text in sys.argv[1:] if re.fullmatch(r"[+~]?[\w.]+=.*", text) and not text.endswith("?")]
+    options = [text for text in options if not isfile(text)]
     rest = [text for text in sys.argv[1:] if text not in options]
-    photos = rest[:1] + [text for text in rest[1:2] if os.path.isfile(text) or is_photo(text)]  # noqa: PTH113
+    photos = rest[:1] + [text for text in rest[1:2] if isfile(text) or is_photo(text)]
     # A terminal in another encoding leaves bytes in the text that no tokenizer takes.
     questions = [text.encode(errors="replace").decode() for text in rest[len(photos) :]]
     with friendly_errors():

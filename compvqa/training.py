@@ -88,6 +88,7 @@ def _train_scene_parser(config: DictConfig, data: GQAImages) -> Path:
         some = replace(data.served[True], ids=data.served[True].ids[:CALIBRATION_IMAGES])
         with running(config, parser, data.loader(some, parser.collate, GRAPHS_PER_BATCH), "Calibrating") as batches:
             parser.calibrate(batches)
+        trainer.save_checkpoint(run.folder / CHECKPOINT, weights_only=False)
         _finish(config, run, loggers, parser, data, trainer)
         (run.folder / DETECTOR_CHECKPOINT).unlink(missing_ok=True)
     return run.folder

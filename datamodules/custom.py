@@ -1,13 +1,12 @@
 """A user's own questions and photos, in a CSV or JSON Lines file."""
 
-import csv
+import re
 from collections.abc import Iterator
-from io import StringIO
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from datamodules.base import Photos
 from datamodules.gqa import GQADataModule
@@ -15,7 +14,7 @@ from datamodules.gqa_files import tidy
 from datamodules.gqa_images import GQAImages
 from datamodules.prepared import Questions
 from vqa_core.errors import InputError
-from vqa_core.files import read_json_lines, read_text
+from vqa_core.files import read_json_lines, read_rows
 from vqa_core.question import Question
 
 BETWEEN_PHOTOS = " | "
@@ -25,45 +24,39 @@ _YES_NO = {"true": "yes", "false": "no"}
 
 
 class _Row(Struct):
-    question: Annotated[str, Meta(pattern=r"\S")]
-    image: str | int
-    image2: str | int | None = None
-    answer: str | bool | int | float | None = None
-    id: str | int | None = None
+    question: str
+    image: str
+    image2: str = ""
+    answer: str = ""
+    id: str = ""
 
 
-def _table(path: Path) -> Iterator[tuple[int, dict[Any, Any]]]:
-    """Each row's line and cells. A spreadsheet may separate its cells by commas, semicolons or tabs."""
+def _table(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     if path.suffix.lower() == ".jsonl":
         yield from enumerate(read_json_lines(path, dict[str, Any]), 1)
         return
-    text = read_text(path)
-    header = next((line for line in text.splitlines() if line.strip(" ,;\t")), "")
-    rows = csv.reader(StringIO(text), delimiter=max(",;\t", key=header.count), skipinitialspace=True, strict=True)
-    try:
-        filled = (row for row in rows if any(cell.strip() for cell in row))
-        names = next(filled, [])
-        for row in filled:
-            if any(cell.strip() for cell in row[len(names) :]):
-                raise csv.Error("more cells than the header has. Put text with commas in quotes")
-            yield rows.line_num, dict(zip(names, row, strict=False))
-    except csv.Error as error:
-        raise InputError(f"{path}, row {rows.line_num}: {error}.") from None
+    rows = read_rows(path)
+    line, names = next(rows, (1, ["question", "image"]))
+    if missing := {"question", "image"} - {name.lower() for name in names}:
+        raise InputError(f"{path}, row {line}: the first row must name the columns, and lacks `{min(missing)}`.")
+    for line, row in rows:
+        if any(row[len(names) :]):
+            raise InputError(f"{path}, row {line}: more cells than the header has. Put text with commas in quotes.")
+        yield line, dict(zip(names, row, strict=False))
 
 
 def _read(path: Path) -> Iterator[Question]:
     for number, (line, cells) in enumerate(_table(path), 1):
-        given = {name.strip().lower(): cell for name, cell in cells.items() if cell is not None and str(cell).strip()}
-        try:
-            row = msgspec.convert(given, _Row)
+        texts = {name.strip().lower(): str(cell).strip() for name, cell in cells.items() if cell is not None}
+        try:  # a spreadsheet may write 3 as 3.0
+            row = msgspec.convert(
+                {name: re.sub(r"^(\d+)\.0$", r"\1", text) for name, text in texts.items() if text}, _Row
+            )
         except msgspec.ValidationError as error:
             raise InputError(f"{path}, row {line}: {error}. See docs/data.md.") from None
-        images = (str(image).strip().replace("\\", "/") for image in (row.image, row.image2) if image is not None)
-        answer = None if row.answer is None else tidy(str(row.answer))
-        key = str(number if row.id is None else row.id).strip()
-        yield Question(
-            key, BETWEEN_PHOTOS.join(images), " ".join(row.question.split()), _YES_NO.get(answer or "", answer)
-        )
+        image_id = BETWEEN_PHOTOS.join(filter(None, (row.image, row.image2))).replace("\\", "/")
+        answer = _YES_NO.get(tidy(row.answer), tidy(row.answer)) or None
+        yield Question(row.id or str(number), image_id, " ".join(row.question.split()), answer)
 
 
 class CustomDataModule(GQADataModule):

@@ -14,11 +14,11 @@ DEPTH = 2
 
 
 def _listing(folder: Path, depth: int) -> list[Path]:
-    """Folders of photos are not listed: they hold a hundred thousand."""
+    """Folders of photos are not listed: they hold a hundred thousand. Nor are runs, whose graphs are not true ones."""
     paths = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if depth < DEPTH and is_photo(entry.name):
+            if depth < DEPTH and (is_photo(entry.name) or entry.name == "run.json"):
                 return []
             if not entry.name.startswith((".", "__MACOSX")):
                 paths.append(Path(entry.path))

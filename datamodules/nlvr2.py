@@ -1,6 +1,6 @@
 """NLVR2, from its official files. A statement about two photos becomes a yes/no question."""
 
-import csv
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,17 +11,18 @@ from msgspec import Meta, Struct
 from datamodules.base import Photos, QuestionData, answers_by_id
 from datamodules.prepared import Questions
 from vqa_core.errors import InputError, unique_by_id
-from vqa_core.files import read_json_lines, read_text
+from vqa_core.files import read_json_lines, read_rows
 from vqa_core.metrics.nlvr2 import NLVR2Metrics
 from vqa_core.photos import find_photos
 from vqa_core.question import Question
 from vqa_core.record import Record
 
+_IDENTIFIER = r"^\s*\w+-\d+-\d+-\d+\s*$"
 _ANSWERS = {"true": "yes", "false": "no"}
 
 
 class _Statement(Struct, gc=False):
-    identifier: Annotated[str, Meta(pattern=r"^\s*\w+-\d+-\d+-\d+\s*$")]
+    identifier: Annotated[str, Meta(pattern=_IDENTIFIER)]
     sentence: Annotated[str, Meta(pattern=r"\S")]
     label: bool | Annotated[str, Meta(pattern=r"(?i)^\s*(true|false)\s*$")] | None = None
 
@@ -60,12 +61,13 @@ class NLVR2DataModule(QuestionData):
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         rows = []
-        for number, row in enumerate(csv.reader(read_text(path).splitlines()), 1):
-            cells = [cell.strip() for cell in row if cell.strip()]
-            if len(cells) == 2 and cells[1].lower() in _ANSWERS:
-                rows.append((cells[0], _ANSWERS[cells[1].lower()]))
-            elif cells and (rows or cells[0].lower() != "identifier"):
-                raise InputError(f"{path}, line {number}: expected an identifier, a comma, and True or False.")
+        for index, (line, cells) in enumerate(read_rows(path)):
+            ids = [cell for cell in cells if re.fullmatch(_IDENTIFIER, cell)]
+            answers = [_ANSWERS[cell.lower()] for cell in cells if cell.lower() in _ANSWERS]
+            if len(ids) == len(answers) == 1:
+                rows.append((ids[0].lower(), answers[0]))
+            elif index or ids:  # the first row may name the columns
+                raise InputError(f"{path}, row {line}: expected one identifier, and one True or False.")
         return unique_by_id(path, rows)
 
     def write_predictions(self, folder: Path, records: Iterable[Record]) -> None:

@@ -46,7 +46,7 @@ class _OfficialEntry(Struct, rename="camel"):
 def find_region_files(folder: DataFolder) -> list[Path]:
     """LXMERT's TSV files when there are any, since its weights need them. Else the official index and its files."""
     if tables := folder.find("*obj36.tsv"):
-        return sorted(tables)
+        return sorted([path for path in tables if folder.root in path.parents[:2]] or tables)
     indexes = folder.find(OFFICIAL_INDEX)
     return [indexes[0], *sorted(indexes[0].parent.glob("gqa_objects_*.h5"))] if indexes else []
 

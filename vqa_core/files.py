@@ -1,5 +1,8 @@
 """Reading users' files, with errors that name the file."""
 
+import csv
+from collections.abc import Iterator
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -38,3 +41,14 @@ def read_json_lines(path: Path, schema: Any) -> list[Any]:
         except msgspec.DecodeError as error:
             raise InputError(f"{path}, line {number}: {error}. See docs/data.md.") from None
     return records
+
+
+def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """A CSV file's rows that are not blank, with their lines. A spreadsheet may use commas, semicolons or tabs."""
+    text = read_text(path)
+    first = next((line for line in text.splitlines() if line.strip(" ,;\t")), "")
+    rows = csv.reader(StringIO(text), delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True)
+    try:
+        yield from ((rows.line_num, [cell.strip() for cell in row]) for row in rows if "".join(row).strip())
+    except csv.Error as error:
+        raise InputError(f"{path}, row {rows.line_num}: {error}.") from None

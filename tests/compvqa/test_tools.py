@@ -112,3 +112,11 @@ def test_help_imports_nothing_heavy():
             [sys.executable, "-X", "importtime", PROJECT / script, "--help"], capture_output=True, text=True
         )
         assert done.stdout.startswith("Usage") and "torch" not in done.stderr
+
+
+def test_checkpoints_of_the_first_release_give_the_records_that_they_gave_then(commands):
+    stored = PROJECT / "tests" / "fixtures" / "release-0.1"
+    stages = [f"checkpoint={stored / 'lxmert_exec.ckpt'}", f"programs={stored / 'program_parser.ckpt'}"]
+    run = commands.evaluate("method=lxmert_exec", *stages, "scenes=regions", "limit=20")
+    for now, then in zip(*(commands.read(folder, "records.jsonl") for folder in (run, stored)), strict=True):
+        assert all(now[key] == then[key] for key in ("question_id", "answer", "status", "program"))

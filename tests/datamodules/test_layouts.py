@@ -43,6 +43,14 @@ def test_archives_in_folders_of_their_own_and_shards(toy, official, tmp_path):
         questions(tmp_path, "train", subset="all")
 
 
+def test_a_runs_predicted_graphs_are_never_taken_for_true_ones(toy, tmp_path):
+    (run := tmp_path / "runs" / "parser").mkdir(parents=True)
+    (run / "run.json").write_text("{}")
+    shutil.copy(toy / "val_sceneGraphs.json", run)
+    with pytest.raises(InputError, match="is missing"):
+        GQADataModule(root=tmp_path).graphs("val")
+
+
 def test_the_parquet_copy(toy, official, tmp_path):
     rows = []
     for key, record in official.items():
@@ -123,7 +131,7 @@ def test_photos_in_any_mode_and_orientation_look_the_same(tmp_path):
 CUSTOM = {
     "q.csv": 'question,image,answer\n"Is it red, or not?",a.jpg,yes\nCombien de cafés?,sub/b.png,3\n',
     "q.CSV": "\ufeff Question ;IMAGE;Answer;note\r\n;;;\r\n"
-    "Is it red, or not?;A.JPG;TRUE;x\r\nCombien de cafés?; sub\\b.png;3\r\n\r\n",
+    "Is it red, or not?;A.JPG;TRUE;x\r\nCombien de cafés?; sub\\b.png;3.0\r\n\r\n",
     "q.jsonl": '{"question": "Is it red, or not?", "image": "a", "answer": true, "id": 1}\n\n'
     '{"question": "Combien de cafés?", "image": "sub/b.png", "answer": 3, "id": 2}',
 }
@@ -148,7 +156,7 @@ def test_a_users_own_questions(tmp_path, name):
     ("text", "message"),
     [
         ("question,image\nIs it red, or not?,a.jpg", "row 2: more cells"),
-        ("question,photo\nWhy?,a.jpg", "row 2: .*`image`"),
+        ("question,photo\nWhy?,a.jpg", "row 1: .*`image`"),
         ("id,question,image\n1,Why?,a.jpg\n1,How?,a.jpg", "repeats 1 ids"),
         ("question,image\nWhy?,gone.jpg", "no photo.*gone.jpg"),
         ("", "holds no questions"),
