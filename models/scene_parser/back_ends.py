@@ -1,6 +1,7 @@
 """Builds the detector that plain settings describe."""
 
 import logging
+import warnings
 from importlib.util import find_spec
 from typing import Any
 
@@ -21,6 +22,7 @@ def require_detectron2() -> None:
             "  make detectron2\n"
             "and then use .detectron2/bin/python. Or train with model.detector=torchvision."
         )
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated|torch.meshgrid")  # detectron2's own affairs
 
 
 def detectron2_settings(config: str | None, weights: str | None) -> tuple[dict[str, Any], str | None]:

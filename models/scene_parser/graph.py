@@ -50,9 +50,8 @@ class Graphs(NamedTuple):
 
 
 class GraphHeads(nn.Module):
-    """With `by_category`, relations rest on the layout, the prior and the categories of the two names alone.
-
-    That is for small training sets, whose pairs the heads would otherwise learn by heart from their features.
+    """With `by_category`, relations rest on the layout, the prior and the categories of the two names alone, and a
+    name that the detector gave stays. That is for small training sets, which the heads would otherwise learn by heart.
     """
 
     categories: Tensor
@@ -126,12 +125,13 @@ class GraphHeads(nn.Module):
             to_nodes, to_pairs = convolve(nodes, pairs, edges, attention)
             nodes, pairs = (nodes + self.drop(to_nodes)).relu(), (pairs + self.drop(to_pairs)).relu()
 
-        classes = batch.scores + self.class_head(self.drop(nodes + looks))
+        is_open = ~(batch.scores.any(-1, keepdim=True) & self.by_category)
+        classes = batch.scores + is_open * self.class_head(self.drop(nodes + looks))
         relations = self.relation_head(self.drop(pairs)) + weights[1] * at_pairs(prior, edges)
         chances = torch.where(is_given, given, classes.softmax(-1))
         to_classes, to_relations = self.on_scores(chances, relations.softmax(-1), edges, attention)
         relations = at_pairs(prior, edges) if self.prior == "alone" else relations + to_relations
-        return Graphs(classes + to_classes, attributes, relatedness, relations, edges)
+        return Graphs(classes + is_open * to_classes, attributes, relatedness, relations, edges)
 
     def losses(self, batch: Nodes, targets: Targets) -> dict[str, Tensor]:
         graphs = self(batch, targets)
