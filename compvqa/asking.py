@@ -132,7 +132,7 @@ class Asker:
             ((found, _),) = read_photos(parser.detector, next(batches), parser.hparams["max_objects"])
         regions = Regions(found.boxes, found.features)
         with running(self.config, parser, [parser.collate([ImageSample(IMAGE, found=regions)])]) as batches:
-            return parser.parse(next(batches).found)[0], regions
+            return parser.parse(next(batches))[0], regions
 
 
 def checked_photos(photos: Photos) -> tuple[Path, ...]:

@@ -93,7 +93,7 @@ class SceneParsing:
             with running(
                 self.config, self.parser, self.data.loader(samples, self.parser.collate, GRAPHS_PER_BATCH), "Graphs"
             ) as batches:
-                scenes = (scene for batch in batches for scene in self.parser.parse(batch.found))
+                scenes = (scene for batch in batches for scene in self.parser.parse(batch))
                 write_table(folder, zip(samples.ids, scenes, strict=True))
 
         labels = samples.labelled.label_lists if samples.labelled else None

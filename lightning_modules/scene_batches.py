@@ -75,7 +75,7 @@ class Opaque:
     """Keeps Lightning from walking through every scene in search of tensors."""
 
     def __init__(self, samples: list[ImageSample]) -> None:
-        self.all = [ImageSample(sample.id, sample.photos, sample.truth) for sample in samples]
+        self.all = [ImageSample(sample.id, sample.photos, sample.truth, labelled=sample.labelled) for sample in samples]
 
 
 def mirrored(boxes: Tensor) -> Tensor:

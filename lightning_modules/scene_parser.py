@@ -27,7 +27,7 @@ from vqa_core.scene import Scene
 
 OWN_REGIONS = "scene parser"
 """How the extractor of a scene parser's own regions begins."""
-SHOWN_TRIPLETS = 4
+SHOWN_TRIPLETS = 5
 
 
 class SceneParser(TrainedStage):
@@ -130,7 +130,17 @@ class SceneParser(TrainedStage):
         losses = [loss for nodes, targets in views for loss in self.graph.losses(self._scored(nodes), targets).values()]
         return torch.stack(losses).sum()
 
-    def parse(self, nodes: Nodes, given: Sequence[Scene] | None = None) -> list[Scene]:
+    def parse(self, batch: GraphBatch) -> list[Scene]:
+        """The graphs of the detected regions. A region file's attributes stay, and so do names that the heads lack."""
+        scenes, known = self._decode(batch.found), set(self.vocabulary.names)
+        for scene, sample in zip(scenes, batch.samples.all, strict=True):
+            for node, label in zip(scene.objects, sample.labelled.objects, strict=True) if sample.labelled else ():
+                node.attributes |= label.attributes
+                if label.name not in known:
+                    node.name, node.confidence = label.name, label.confidence
+        return scenes
+
+    def _decode(self, nodes: Nodes, given: Sequence[Scene] | None = None) -> list[Scene]:
         """With `given`, the nodes are those scenes' objects, and keep their names."""
         if not given:
             nodes = nodes._replace(given=torch.full_like(nodes.given, NOT_GIVEN))
@@ -148,17 +158,17 @@ class SceneParser(TrainedStage):
         truths, scenes = [], []
         for batch in batches:
             truths += [_confidences(sample.truth, left_out) for sample in batch.samples.all if sample.truth]
-            scenes += [_confidences(scene, left_out) for scene in self.parse(batch.found)]
+            scenes += [_confidences(scene, left_out) for scene in self.parse(batch)]
         for kind in range(len(self.boosts)):
             ours = sorted((confidence for scene in scenes for confidence in scene[kind]), reverse=True)
             if best := ours[: sum(len(truth[kind]) for truth in truths)]:
                 self.boosts[kind] = max(1 / max(best[-1], 0.02) - 1, 1)
 
     def predict_step(self, batch: GraphBatch) -> list[Record]:
-        samples, scenes = batch.samples.all, {"sgdet": self.parse(batch.found)}
+        samples, scenes = batch.samples.all, {"sgdet": self.parse(batch)}
         if batch.annotated:
-            scenes["sgcls"] = self.parse(batch.annotated)
-            scenes["predcls"] = self.parse(batch.annotated, [sample.truth for sample in samples if sample.truth])
+            scenes["sgcls"] = self._decode(batch.annotated)
+            scenes["predcls"] = self._decode(batch.annotated, [sample.truth for sample in samples if sample.truth])
         records = []
         for index, sample in enumerate(samples):
             scene, truth = scenes["sgdet"][index], sample.truth
@@ -181,8 +191,7 @@ def _confidences(scene: Scene, left_out: Sequence[str]) -> list[list[float]]:
 
 
 def _trace(scene: Scene) -> tuple[TraceStep, ...]:
-    marks = [Mark(" ".join([*node.attributes, node.name]), node.box, node.confidence) for node in scene.objects]
-    steps = [TraceStep("objects", ", ".join(mark.label for mark in marks) or "none", tuple(marks))]
+    marks, steps = [Mark(node.name, node.box, node.confidence) for node in scene.objects], []
     for subject, name, target in ranked_triplets(scene, SIDEWAYS)[:SHOWN_TRIPLETS]:
         first, second = scene.objects[subject], scene.objects[target]
         chance = f"{first.relations[target][name]:.2f}"

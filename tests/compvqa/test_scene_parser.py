@@ -163,9 +163,11 @@ def test_on_a_region_file_it_learns_left_and_right_and_needs_no_photos(commands,
     run = commands.train(*TINY, *options, "graph_epochs=12", "trainer.check_val_every_n_epoch=12")
     assert commands.read(run, "metrics.json")["sgdet_recall@20"] > 90
     (root / "val_sceneGraphs.json").unlink()
+    (root / "objects_vocab.txt").write_text((root / "objects_vocab.txt").read_text().replace("cone", "tent"))
     unlabelled = commands.evaluate("method=scene_parser", f"data.root={root}")
     assert commands.read(unlabelled, "metrics.json")["sgdet_recall@20"] is None
     assert len(read_scenes(unlabelled / "val_sceneGraphs.json")) == 25
+    assert '"tent"' in (unlabelled / "val_sceneGraphs.json").read_text()
 
 
 @pytest.mark.skipif(HAS_DETECTRON2, reason="needs an environment without detectron2")

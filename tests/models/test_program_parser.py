@@ -35,7 +35,7 @@ def fit(parser, texts, gold, steps):
 
 
 def pairs(root, split):
-    questions = read_questions(root / f"{split}_balanced_questions.json")
+    questions = list(read_questions(root / f"{split}_balanced_questions.json"))
     return [question.text for question in questions], [question.program for question in questions]
 
 
