@@ -1,10 +1,14 @@
-"""Attention for a batch whose rows follow long prompts, each of which is held once."""
+"""Attention for a batch whose rows follow long prompts, each of which is held once.
+
+The rows that share a prefix attend to it together. Their results for each level of prefixes and for their own tokens
+are then mixed by the share of the softmax that each part holds.
+"""
 
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot, scaled_dot_product_attention
+from torch.nn.functional import one_hot
 from transformers import AttentionInterface
 
 from vqa_core.errors import InputError
@@ -12,8 +16,7 @@ from vqa_core.errors import InputError
 ATTENTION = "compvqa_shared_prefix"
 PADDING = 1 << 30
 """The position of padding: later than every token, so none sees it."""
-LONG = 64
-"""From this many new tokens a row, a passing copy of its prefix costs less than fused attention saves."""
+HIDDEN = -1e30
 
 
 class Prefixes(NamedTuple):
@@ -23,6 +26,24 @@ class Prefixes(NamedTuple):
     positions: Tensor
 
 
+class _Seating:
+    """Row b is number `ranks[b]` of those that follow prefix `groups[b]`."""
+
+    def __init__(self, groups: Tensor, count: int) -> None:
+        self.groups, self.count = groups, count
+        self.ranks = one_hot(groups, count).cumsum(0).gather(1, groups[:, None])[:, 0] - 1
+        self.largest = int(self.ranks.max()) + 1
+
+    def by_group(self, rows: Tensor, fill: int = 0) -> Tensor:
+        """[B, heads, Q, X] to [G, heads, largest * Q, X]."""
+        seats = rows.new_full((self.count, rows.shape[1], self.largest, *rows.shape[2:]), fill)
+        seats[self.groups, :, self.ranks] = rows
+        return seats.flatten(2, 3)
+
+    def by_row(self, seats: Tensor) -> Tensor:
+        return seats.unflatten(2, (self.largest, -1))[self.groups, :, self.ranks]
+
+
 class Layout:
     """What one forward pass needs in every layer. Row b follows prefix `groups[b]` of each level.
 
@@ -30,23 +51,30 @@ class Layout:
     """
 
     def __init__(self, levels: list[tuple[Prefixes, Tensor]], positions: Tensor, new: int) -> None:
-        self.levels, self.positions = levels, positions
-        self.asking = positions[:, -new:]
-        self.slots = []
-        for prefixes, groups in levels:
-            ranks = one_hot(groups, len(prefixes.positions)).cumsum(0).gather(1, groups[:, None])[:, 0] - 1
-            self.slots.append((ranks, int(ranks.max()) + 1))
+        self.levels = [(prefixes, _Seating(groups, len(prefixes.positions))) for prefixes, groups in levels]
+        self.positions, self.new = positions, new
         self._masks: dict[int | None, list[Tensor | None]] = {}
 
-    def masks(self, window: int | None) -> list[Tensor | None]:
-        """What is hidden [B, 1, 1, T, keys], at each level and then in the rows. None hides nothing."""
+    def masks(self, window: int | None, like: Tensor) -> list[Tensor | None]:
+        """What to add to the scores of the queries `like` [B, key heads, Q, D], at each level and then in the rows."""
         if window not in self._masks:
-            self._masks[window] = []
-            for keys in (*(prefixes.positions[groups] for prefixes, groups in self.levels), self.positions):
-                distance = (self.asking[:, :, None] - keys[:, None])[:, None, None]
-                hidden = (distance < 0) | (distance >= (window or 2 * PADDING))
-                self._masks[window].append(hidden if hidden.any() else None)
+            asking = self.positions[:, -self.new :].repeat(1, like.shape[2] // self.new)[:, None, :, None]
+            parts = [(seating.by_group(asking, PADDING), prefixes.positions) for prefixes, seating in self.levels]
+            distances = (queries - keys[:, None, None] for queries, keys in (*parts, (asking, self.positions)))
+            hidden = ((distance < 0) | (distance >= (window or 2 * PADDING)) for distance in distances)
+            self._masks[window] = [mask.to(like.dtype) * HIDDEN if mask.any() else None for mask in hidden]
         return self._masks[window]
+
+
+def _attend_to_part(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, cap: float | None) -> Any:
+    """The attention to these keys alone, and the logarithm of their exponentiated scores' sum."""
+    if query.is_cpu and not cap:  # the kernel behind `scaled_dot_product_attention`, which does not return that sum
+        fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        return fused(query, key.to(query.dtype), value.to(query.dtype), attn_mask=mask, scale=1.0)
+    scores = (query @ key.mT).float()
+    scores = cap * (scores / cap).tanh() if cap else scores
+    scores = scores if mask is None else scores + mask
+    return scores.softmax(-1).to(value.dtype) @ value, scores.logsumexp(-1)
 
 
 def _attend(
@@ -64,47 +92,16 @@ def _attend(
     if options.get("s_aux") is not None:
         raise InputError("This LLM has attention sinks, which run only on a server. Use llm=served.")
     layer: Any = module.layer_idx
-    layout, masks, cap = shared_prefix, shared_prefix.masks(options.get("sliding_window")), options.get("softcap")
     rows, heads, length, size = query.shape
-    query = query * (scaling or size**-0.5)
-    if length >= LONG and not cap:
-        parts = [[held[groups] for held in prefixes.layers[layer]] for prefixes, groups in layout.levels]
-        keys, values = zip(*parts, (key, value), strict=True)
-        shown = [
-            query.new_ones(rows, 1, length, part.shape[2], dtype=torch.bool) if mask is None else ~mask[:, 0]
-            for mask, part in zip(masks, keys, strict=True)
-        ]
-        joined = torch.cat(keys, 2), torch.cat(values, 2), torch.cat(shown, 3)
-        return scaled_dot_product_attention(query, *joined, scale=1.0, enable_gqa=True).transpose(
-            1, 2
-        ).contiguous(), None
-
-    query = query.reshape(rows, key.shape[1], -1, size)
-    scores = [
-        _by_group(query, prefixes.layers[layer][0].mT, groups, *slots)
-        for (prefixes, groups), slots in zip(layout.levels, layout.slots, strict=True)
-    ]
-    scores.append(query @ key.mT)
-    for index, mask in enumerate(masks):
-        scores[index] = cap * (scores[index] / cap).tanh() if cap else scores[index]
-        if mask is not None:
-            scores[index].unflatten(2, (-1, length)).masked_fill_(mask, -torch.inf)
-    weights = torch.cat(scores, -1).softmax(-1, dtype=torch.float32).to(value.dtype)
-    *shared, own = weights.split([part.shape[-1] for part in scores], -1)
-    attended = own @ value
-    for part, (prefixes, groups), slots in zip(shared, layout.levels, layout.slots, strict=True):
-        attended += _by_group(part, prefixes.layers[layer][1], groups, *slots)
+    query = (query * (scaling or size**-0.5)).reshape(rows, key.shape[1], -1, size)
+    *masks, own_mask = shared_prefix.masks(options.get("sliding_window"), query)
+    attended, total = _attend_to_part(query, key, value, own_mask, cap := options.get("softcap"))
+    for (prefixes, seating), mask in zip(shared_prefix.levels, masks, strict=True):
+        keys, values = prefixes.layers[layer]
+        part, weight = (seating.by_row(t) for t in _attend_to_part(seating.by_group(query), keys, values, mask, cap))
+        attended = attended.lerp(part, (weight - total).sigmoid()[..., None].to(part.dtype))
+        total = total.logaddexp(weight)
     return attended.reshape(rows, heads, length, size).transpose(1, 2).contiguous(), None
-
-
-def _by_group(rows: Tensor, matrices: Tensor, groups: Tensor, ranks: Tensor, largest: int) -> Tensor:
-    """`rows[b] @ matrices[groups[b]]` for `rows` [B, key heads, Q, X], as one product for each group and head."""
-    count, heads, queries, _ = rows.shape
-    if len(matrices) == 1:
-        return (rows.transpose(0, 1).flatten(1, 2) @ matrices[0]).unflatten(1, (count, queries)).transpose(0, 1)
-    stacked = rows.new_zeros(len(matrices), heads, largest, *rows.shape[2:])
-    stacked[groups, :, ranks] = rows
-    return (stacked.flatten(2, 3) @ matrices).unflatten(2, (largest, queries))[groups, :, ranks]
 
 
 AttentionInterface.register(ATTENTION, _attend)
