@@ -9,6 +9,7 @@ import json
 import os
 import random
 import resource
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
@@ -115,6 +116,7 @@ def _prepare(root: Path) -> dict[str, Any]:
 
 
 def _start(root: Path) -> dict[str, Any]:
+    warnings.filterwarnings("ignore", "This DataLoader will create")
     torch.multiprocessing.set_start_method("fork", force=True)
     start = perf_counter()
     data = _served(root, WORKERS)
