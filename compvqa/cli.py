@@ -119,6 +119,8 @@ def friendly_errors() -> Iterator[None]:
         logger.propagate = False
     try:
         yield
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         sys.exit("Interrupted. To go on, run the same command with its run folder as out=.")
     except InputError as error:

@@ -36,6 +36,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
             require_within(photo.width * photo.height, PHOTO_PIXELS, "pixels", f"The photo {path}")
             yield photo
+    except FileNotFoundError:
+        raise InputError(f"There is no photo {path}. Check the path.") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the photo {path}: {error}. Replace the file.") from None
 
