@@ -57,13 +57,9 @@ def test_diagnosis_swaps_each_stage_that_has_a_gold_version(commands, parser_run
     options = ["method=symbolic", f"programs={parser_run}", "scenes=regions"]
     lines = diagnose([str(commands.evaluate(*options))]).splitlines()
     scores = {line[:26].strip(): float(line[26:31]) for line in lines[1:5]}
-    assert (
-        scores["as evaluated"]
-        <= scores["gold programs"]
-        < scores["gold scenes"]
-        <= scores["gold programs and scenes"]
-        == 100
-    )
+    # The parser is nearly perfect, and the region file's labels have no size or material.
+    assert scores["gold programs"] == pytest.approx(scores["as evaluated"], abs=3)
+    assert scores["as evaluated"] + 10 < scores["gold scenes"] <= scores["gold programs and scenes"] == 100
     root = shutil.copytree(toy, tmp_path / "data", ignore=shutil.ignore_patterns("*Graphs.json"))
     text = diagnose([str(commands.evaluate(*options, f"data.root={root}"))])
     assert "gold programs" in text and "The scenes were not swapped" in text
