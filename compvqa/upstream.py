@@ -46,9 +46,9 @@ class Upstream:
                 self._connect_scenes(self.data)
 
     def _checkpoint(self, option: str, stage: str, extractor: str = "") -> Path:
-        return self.data.folder.noted(option, [find_checkpoint(self.config, option, stage, self.data.root, extractor)])[
-            0
-        ]
+        checkpoint = find_checkpoint(self.config, option, stage, self.data.root, extractor)
+        self.data.folder.noted(option, [checkpoint])
+        return checkpoint
 
     def _load_scene_parser(self, data: GQADataModule, checkpoint: Path) -> SceneParsing:
         return SceneParsing(self.config, data, SceneParser.load(checkpoint))
@@ -92,8 +92,11 @@ class Upstream:
 
     def _connect_scenes(self, data: GQADataModule) -> None:
         config = self.config
-        has_parser = newest_run(config, stage="scene_parser", data_root=str(data.root.resolve()))
-        if config.scenes is None and not has_parser and (has_labelled_regions(data.folder) or data.folder.download):
+        if (
+            config.scenes is None
+            and (has_labelled_regions(data.folder) or data.folder.download)
+            and not newest_run(config, stage="scene_parser", data_root=str(data.root.resolve()))
+        ):
             config.scenes = "regions"
             log.info("Using scenes=regions, since no scene parser has been trained on this data. To make one:")
             log.info("  %s", training_command(config, "scene_parser"))

@@ -146,9 +146,6 @@ class QuestionData(LightningDataModule):
     def val_dataloader(self) -> DataLoader:
         return self.loader(self.served[False], self.collate, self.batch_size)
 
-    def predict_dataloader(self) -> DataLoader:
-        return self.val_dataloader()
-
 
 def answers_by_id(records: Iterable[Record]) -> Mapping[str, str]:
     return {record.question_id: record.answer or "" for record in records}

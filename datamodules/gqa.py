@@ -98,7 +98,7 @@ class GQADataModule(QuestionData):
 
     @cached_property
     def _truths(self) -> Mapping[str, Scene]:
-        return self.graphs(self.split) if self.folder.find(f"{self.split}_sceneGraphs.json") else {}
+        return self.truths(self.split)
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         return gqa_files.read_predictions(path)
@@ -122,6 +122,10 @@ class GQADataModule(QuestionData):
 
     def graphs(self, split: str) -> Table[Scene]:
         return prepared("graphs", self.graph_file(split), gqa_files.read_scenes, Scene)
+
+    def truths(self, split: str) -> Mapping[str, Scene]:
+        """The split's true graphs, or none where it has no file of them."""
+        return self.graphs(split) if self.folder.find(f"{split}_sceneGraphs.json") else {}
 
     def gold_scenes(self, split: str) -> Mapping[str, Scene]:
         self.require_images(split, scenes := self.graphs(split), f"scene graph in {self.graph_file(split)}")

@@ -1,6 +1,6 @@
 """GQA as the scene parser sees it: each image is one question, under the image's own id."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from vqa_core.metrics.scenes import SceneMetrics
 from vqa_core.photos import photo_size
 from vqa_core.question import Question
 from vqa_core.record import Record
-from vqa_core.scene import Scene
 
 SHAPE_TOLERANCE = 0.03
 
@@ -22,11 +21,8 @@ SHAPE_TOLERANCE = 0.03
 class GQAImages(GQADataModule):
     """A split's images are those of its scene graphs. Where it has none, as testdev, they are its questions'."""
 
-    def truths(self, split: str) -> Mapping[str, Scene]:
-        return self.graphs(split) if split == TRAIN or self.folder.find(f"{split}_sceneGraphs.json") else {}
-
     def read_questions(self, split: str) -> Questions:
-        if truths := self.truths(split):
+        if truths := self.graphs(split) if split == TRAIN else self.truths(split):
             source, ids = self.graph_file(split), list(truths)
         else:
             asked = super().read_questions(split)

@@ -92,7 +92,7 @@ class TrainedStage(Stage):
         if header["format"] > CHECKPOINT_FORMAT:
             raise InputError(f"{checkpoint} was written by a newer compvqa. Upgrade to open it.")
         settings, weights = saved["hyper_parameters"], saved["state_dict"]
-        if header.get("settings", _digest(settings)) != _digest(settings):
+        if "settings" in header and header["settings"] != _digest(settings):
             raise InputError(f"{checkpoint} has other vocabularies or settings than its weights were trained with.")
         module = cls(**settings, **parts)
         ours = module.state_dict()

@@ -27,7 +27,7 @@ def served(root, needs=EVERYTHING, scenes="regions", **options):
     data = GQADataModule(root=root, **options)
     data.scenes_of = data.gold_scenes if scenes == "gold" else data.region_scenes
     data.serve(needs, list)
-    return [sample for batch in data.predict_dataloader() for sample in batch]
+    return [sample for batch in data.val_dataloader() for sample in batch]
 
 
 def to_official_format(root):
@@ -80,7 +80,7 @@ def test_workers_read_the_right_rows_after_the_parent_has_read(toy):
     data = GQADataModule(root=toy, workers=2)
     data.serve(Needs.REGIONS, list)
     data.store("val").regions("2000000")
-    assert_same_regions([sample for batch in data.predict_dataloader() for sample in batch], served(toy))
+    assert_same_regions([sample for batch in data.val_dataloader() for sample in batch], served(toy))
 
 
 def test_limit_is_a_seeded_sample(toy):
