@@ -1,17 +1,17 @@
 """The commands. Heavy libraries are imported only once the options are known to be good."""
 
+import gc
 import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import import_module
 from os.path import isfile  # unlike Path.is_file, it takes a text of any length
 from pathlib import Path
-
-from omegaconf import DictConfig
+from types import ModuleType
 
 from compvqa.config import compose_ask_config, compose_config, describe_options
 from vqa_core.errors import InputError
@@ -39,21 +39,11 @@ _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
 
 
 def train() -> None:
-    def command(config: DictConfig) -> Path:
-        from compvqa.training import train_model
-
-        return train_model(config)
-
-    _run("train", command)
+    _run("train", "training", "train_model")
 
 
 def evaluate() -> None:
-    def command(config: DictConfig) -> Path:
-        from compvqa.evaluation import evaluate_method
-
-        return evaluate_method(config)
-
-    _run("eval", command)
+    _run("eval", "evaluation", "evaluate_method")
 
 
 def ask() -> None:
@@ -70,18 +60,17 @@ def ask() -> None:
         config = compose_ask_config(options)
         if not questions:
             raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
-        from compvqa.asking import Asker, checked_photos, page_of
-
-        paths = checked_photos(photos)
+        asking = _load("asking")
+        paths = asking.checked_photos(photos)
         out = Path(config.out or Path(config.runs) / f"{datetime.now():%Y%m%d-%H%M%S}-ask").expanduser()
         page = out if out.suffix.lower() == ".html" else out / "report.html"
         if (out / "run.json").exists():
             raise InputError(f"{out} holds a run. Choose another out=.")
-        answers = Asker(*options).ask_all(paths, questions)
+        answers = asking.Asker(*options).ask_all(paths, questions)
         print(*answers, sep="\n\n")
         try:
             page.parent.mkdir(parents=True, exist_ok=True)
-            page.write_text(page_of(answers), encoding="utf-8")
+            page.write_text(asking.page_of(answers), encoding="utf-8")
         except OSError as error:
             raise InputError(f"Cannot write to {page}: {error.strerror}. Choose another out=.") from None
         print(f"Page: {page}")
@@ -93,16 +82,27 @@ def main() -> None:
         print(_TOOLS_USAGE)
         sys.exit(0 if {"-h", "--help"} & set(sys.argv) else 2)
     with friendly_errors():
-        print(getattr(import_module(f"compvqa.{_TOOLS[name]}"), name)(arguments))
+        print(getattr(_load(_TOOLS[name]), name)(arguments))
 
 
-def _run(name: str, command: Callable[[DictConfig], Path]) -> None:
+def _load(module: str) -> ModuleType:
+    """The libraries make many objects that stay. Left alone by the collector, they load in two thirds the time."""
+    gc.disable()
+    try:
+        return import_module(f"compvqa.{module}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _run(name: str, module: str, command: str) -> None:
     arguments = [argument for argument in sys.argv[1:] if argument not in ("-h", "--help")]
     with friendly_errors():
         if len(arguments) < len(sys.argv[1:]):
             print(describe_options(name, arguments))
         else:
-            command(compose_config(name, arguments))
+            config = compose_config(name, arguments)
+            getattr(_load(module), command)(config)
 
 
 def _is_later_process() -> bool:

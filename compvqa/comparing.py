@@ -10,7 +10,7 @@ from compvqa.config import build
 from compvqa.records import Records
 from compvqa.runs import describe
 from vqa_core.errors import InputError, some_of
-from vqa_core.metrics.answers import standard_error
+from vqa_core.metrics.means import standard_error
 from vqa_core.record import Record
 
 SHOWN = 10

@@ -1,9 +1,12 @@
 """One self-contained page of traces. `templates/report.js` draws the lists that are made here."""
 
 import logging
+import warnings
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
@@ -19,7 +22,7 @@ from vqa_core.program import format_program
 from vqa_core.record import Mark, Record, TraceStep
 from vqa_core.scene import Scene
 
-PHOTO_SIDE = 400
+PHOTO_SIDE, THREADS = 400, 4
 LIKELY = 0.5
 SHOWN_SIDEWAYS = 12
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -36,8 +39,16 @@ def _thumbnail(paths: Sequence[Path]) -> list[Any] | None:
     return [*photo.size, b64encode(buffer.getvalue()).decode()]
 
 
-def _mark(mark: Mark) -> list[Any]:
-    return [mark.label, *(round(side, 3) for side in mark.box), round(mark.weight, 2)]
+def _thumbnails(photos: Mapping[str, Sequence[Path]]) -> dict[str, list[Any] | None]:
+    """Pillow works outside the GIL. Threads leave the warning filters in a muddle, so those are put back."""
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(THREADS) as pool:
+        return dict(zip(photos, pool.map(_thumbnail, photos.values()), strict=True))
+
+
+@lru_cache(maxsize=1 << 16)
+def _mark(mark: Mark) -> tuple[Any, ...]:
+    x1, y1, x2, y2 = mark.box
+    return mark.label, round(x1, 3), round(y1, 3), round(x2, 3), round(y2, 3), round(mark.weight, 2)
 
 
 def _trace(trace: Iterable[TraceStep]) -> list[Any]:
@@ -101,7 +112,7 @@ def render(
     """`sections` are the template's: `caveats`, and for a whole run `scores`, `charts` and `sample_note`."""
     content = {
         "rows": rows,
-        "photos": {key: _thumbnail(paths) for key, paths in photos.items()},
+        "photos": _thumbnails(photos),
         "scenes": {key: _graph(scene) for key, scene in scenes.items()},
     }
     # Without a "<", no text can end the element that holds the data.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import BinaryIO, Self
 from uuid import uuid4
@@ -27,14 +28,16 @@ class Records(Mapping[str, Record]):
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._open = folder, ExitStack()
-        self._places: dict[str, tuple[BinaryIO, int]] = {}
+        self._places: dict[str, tuple[mmap, int, int]] = {}
         decode = msgspec.json.Decoder(_Id).decode
         for path in (*folder.glob(RECORDS), *sorted(folder.glob(_SHARDS))):
-            file, start = self._open.enter_context(path.open("rb")), 0
-            for line in file:
+            if not path.stat().st_size:  # an empty file cannot be mapped
+                continue
+            with path.open("rb") as file:
+                lines = self._open.enter_context(mmap(file.fileno(), 0, access=ACCESS_READ))
+            for line in iter(lines.readline, b""):
                 with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                    self._places.setdefault(decode(line).question_id, (file, start))
-                start += len(line)
+                    self._places.setdefault(decode(line).question_id, (lines, lines.tell() - len(line), lines.tell()))
 
     def __enter__(self) -> Self:
         return self
@@ -55,9 +58,8 @@ class Records(Mapping[str, Record]):
         return _DECODE(self._line(key))
 
     def _line(self, key: str) -> bytes:
-        file, start = self._places[key]
-        file.seek(start)
-        return file.readline()
+        lines, start, end = self._places[key]
+        return lines[start:end]
 
     def put_in_order(self, ids: Sequence[str]) -> None:
         """Leaves one file, with a line for each of `ids`."""

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from compvqa.page import render, row_of
 from compvqa.runs import Run
 from datamodules.base import QuestionData
-from vqa_core.metrics.answers import standard_error
 from vqa_core.metrics.gqa import reasoning_steps
+from vqa_core.metrics.means import standard_error
 from vqa_core.program import format_program
 from vqa_core.question import Question
 from vqa_core.record import Record, Status
@@ -125,7 +125,7 @@ def write_report(
     run: Run, scores: dict[str, Any], slim: Sequence[Record], records: Mapping[str, Record], data: QuestionData
 ) -> Path:
     """`slim` has every question's Record in order, perhaps without its trace."""
-    questions, config = list(data.questions(data.split)), run.description["config"]
+    questions, config = list(data.evaluated.values()), run.description["config"]
     shown, served, rows, scenes = _sample(questions), getattr(data.served[False], "scenes", None), [], {}
     for question in shown:
         record, more = records[question.id], {"type": question.structural_type}

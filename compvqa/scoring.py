@@ -22,8 +22,9 @@ from datamodules.base import QuestionData
 from datamodules.samples import Batches
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.stage import Stage
-from vqa_core.metrics.answers import ERROR, mean_and_error
 from vqa_core.metrics.code import score_code
+from vqa_core.metrics.gqa import GQAMetrics
+from vqa_core.metrics.means import ERROR, mean_and_error
 from vqa_core.metrics.programs import ProgramMetrics
 from vqa_core.question import Needs
 from vqa_core.record import Record
@@ -38,7 +39,7 @@ class Scorer:
     def __init__(self, config: DictConfig, data: QuestionData, stage: Stage) -> None:
         self.data, self.is_parser = data, isinstance(stage, ProgramParser)
         has_parsed = self.is_parser or (Needs.PROGRAM in stage.needs and config.programs != "gold")
-        self.programs = ProgramMetrics(data.questions(data.split), sync_on_compute=False) if has_parsed else None
+        self.programs = ProgramMetrics(data.evaluated) if has_parsed else None
 
     def __call__(self, records: Sequence[Record]) -> dict[str, Any]:
         scores: dict[str, Any] = {"accuracy": None, "questions": len(records)}
@@ -48,17 +49,18 @@ class Scorer:
             scores |= self.programs.score(records)
         if any(record.usage for record in records):
             scores |= score_code(records)
-        grounded = [(r.grounding, r.image_id or "") for r in records if r.grounding is not None]
-        scores |= mean_and_error("grounding", grounded) if "binary" in scores else {}
+        if isinstance(self.data.metrics, GQAMetrics) and not self.is_parser:
+            images = [record.image_id for record in records if record.grounding is not None]
+            scores |= mean_and_error("grounding", [r.grounding for r in records if r.grounding is not None], images)
         errors = {name.removesuffix(ERROR): scores.pop(name) for name in list(scores) if name.endswith(ERROR)}
         return scores | {
             "standard_errors": {name: error for name, error in errors.items() if error is not None},
-            "by_status": dict(Counter(record.status.value for record in records)),
+            "by_status": {status.value: count for status, count in Counter(r.status for r in records).items()},
         }
 
     def slim(self, record: Record) -> Record:
         """What is scored of a Record. The traces of a large split would not fit in memory."""
-        candidates = tuple(replace(candidate, trace=()) for candidate in record.candidates)
+        candidates = record.candidates and tuple(replace(candidate, trace=()) for candidate in record.candidates)
         program = None if self.programs is None else record.program
         return replace(record, trace=(), program=program, candidates=candidates)
 

@@ -17,7 +17,7 @@ import torch
 import wandb
 from lightning_fabric.utilities import move_data_to_device
 from omegaconf import DictConfig
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import TQDMProgressBar
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 from pytorch_lightning.plugins import TorchCheckpointIO
@@ -29,6 +29,7 @@ from compvqa.config import build
 from compvqa.wandb_extras import TraceLogger
 from vqa_core.errors import InputError
 
+LOSS_SHOWN_EVERY = 20
 PATIENCE = timedelta(hours=12)
 """How long a process waits for the others, one of which may be preparing data."""
 _ADVICE_THAT_DOES_NOT_APPLY = (
@@ -54,8 +55,16 @@ class WholeCheckpoints(TorchCheckpointIO):
 
 
 class ProgressBar(TQDMProgressBar):
-    def get_metrics(self, *args: Any) -> dict[str, Any]:
-        return {name: value for name, value in super().get_metrics(*args).items() if name != "v_num"}
+    """It reads the loss only now and then, since the host has to wait for the GPU to do so."""
+
+    def __init__(self) -> None:
+        super().__init__(refresh_rate=1 if sys.stdout.isatty() else 100)
+        self.losses: dict[str, float] = {}
+
+    def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
+        if trainer.global_step % LOSS_SHOWN_EVERY == 0:
+            self.losses = {name: float(value) for name, value in trainer.callback_metrics.items() if "loss" in name}
+        return self.losses | trainer.progress_bar_metrics
 
 
 def has_wandb_credentials() -> bool:
@@ -113,7 +122,7 @@ def make_trainer(config: DictConfig, callbacks: list[Callback], **options: Any) 
         on_gpu = settings["accelerator"] != "cpu" and torch.cuda.is_available()
         settings["precision"] = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
     if settings.get("enable_progress_bar", True):
-        callbacks = [*callbacks, ProgressBar(refresh_rate=1 if sys.stdout.isatty() else 100)]
+        callbacks = [*callbacks, ProgressBar()]
     # A job that SLURM starts again goes on from the run folder, not from a checkpoint of Lightning's own.
     plugins: Any = [WholeCheckpoints(), *([SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else [])]
     try:

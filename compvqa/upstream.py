@@ -12,7 +12,7 @@ from compvqa.tracking import running
 from datamodules.base import QuestionData
 from datamodules.gqa import GQADataModule
 from datamodules.region_files import find_region_files, has_labelled_regions
-from datamodules.samples import Samples
+from datamodules.samples import ProgramOf, Samples
 from datamodules.table import FORMAT, Table, write_table
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.scene_parser import OWN_REGIONS, SceneParser
@@ -20,10 +20,14 @@ from vqa_core.cache import build_once, digest, fingerprint
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
 from vqa_core.program import Program
-from vqa_core.question import Needs
+from vqa_core.question import Needs, Question
 
 BATCH_SIZE = 256
 log = logging.getLogger(__name__)
+
+
+def _parsed_program(programs: Table[Program], question: Question) -> Program:
+    return programs[question.id]
 
 
 class Upstream:
@@ -62,7 +66,7 @@ class Upstream:
     def _connect_programs(self, data: GQADataModule) -> None:
         parser, checkpoint = self._teacher("programs")
 
-        def parse(split: str) -> Table[Program]:
+        def parse(split: str) -> ProgramOf:
             questions = data.questions(split)
 
             def build(folder: Path) -> None:
@@ -72,7 +76,7 @@ class Upstream:
 
             sample = (data.limit, data.seed) if questions.rows is not None else None
             key = digest(fingerprint([checkpoint]), questions.table.folder.name, sample)
-            return Table(build_once(f"parsed-programs-v{FORMAT}-{key}", build), Program)
+            return partial(_parsed_program, Table(build_once(f"parsed-programs-v{FORMAT}-{key}", build), Program))
 
         data.programs_of = parse
 

@@ -16,7 +16,7 @@ from datamodules.folder import DataFolder
 from datamodules.prepared import Questions
 from datamodules.samples import Samples
 from vqa_core.errors import InputError, some_of
-from vqa_core.question import Needs
+from vqa_core.question import Needs, Question
 from vqa_core.record import Record, Status, TraceStep
 
 TRAIN = "train"
@@ -88,9 +88,14 @@ class QuestionData(LightningDataModule):
             )
         return self._sampled[split]
 
+    @cached_property
+    def evaluated(self) -> dict[str, Question]:
+        """The evaluated split's questions by id, in the file's order. The training split's stay on disk."""
+        return {question.id: question for question in self.questions(self.split)}
+
     def graded(self, record: Record, by_program: bool = False) -> Record:
         """With its question, and what its answer earns, or its program."""
-        question = self.questions(self.split).table[record.question_id]
+        question = self.evaluated[record.question_id]
         if (cause := self.unreadable.get(question.image_id)) is not None:  # what came of a blank photo is no answer
             trace = (TraceStep("open the photo", cause),)
             record = replace(record, answer=None, status=Status.UNREADABLE_PHOTO, trace=trace, scene=None)
@@ -119,21 +124,20 @@ class QuestionData(LightningDataModule):
                 f"{some_of(missing)}. Add them, or remove those questions. {self.folder.advice(source)}"
             )
 
-    def samples(self, split: str, needs: Needs, training: bool = False) -> Samples:
-        """Loads a method's inputs, and checks that every question has them."""
+    def samples(self, needs: Needs, training: bool = False) -> Samples:
+        """Loads a method's inputs for the training or the evaluated split, and checks that every question has them."""
         if needs & ~Needs.PHOTO:
             raise InputError("This method needs GQA's programs, graphs or regions. Use data=gqa.")
-        if Needs.PHOTO not in needs:
-            return Samples(self.questions(split), with_answers=training)
-        questions = self.questions(split)
-        by_image = np.argsort([question.image_id for question in questions], kind="stable")  # each is encoded once
-        return Samples(questions.at(by_image), with_answers=training, photos=self.required_photos(split))
+        questions = self.questions(split := TRAIN if training else self.split)
+        if not training:  # in the order of their images, so that each image is read and encoded once
+            questions = questions.at(np.argsort([q.image_id for q in self.evaluated.values()], kind="stable"))
+        return Samples(questions, training, photos=self.required_photos(split) if Needs.PHOTO in needs else None)
 
     def serve(self, needs: Needs, collate: Collate, training_needs: Needs | None = None) -> None:
         """Sets what the data loaders give."""
-        self.collate, self.served = collate, {False: self.samples(self.split, needs)}
+        self.collate, self.served = collate, {False: self.samples(needs)}
         if training_needs is not None:
-            self.served[True] = self.samples(TRAIN, needs | training_needs, training=True)
+            self.served[True] = self.samples(needs | training_needs, training=True)
 
     def loader(self, samples: Dataset[Any], collate: Collate, size: int | None, shuffle: bool = False) -> DataLoader:
         """Without a batch `size`, each of the samples is a batch."""

@@ -5,27 +5,27 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from datamodules import gqa_files
-from datamodules.base import Photos, QuestionData, answers_by_id
+from datamodules.base import TRAIN, Photos, QuestionData, answers_by_id
 from datamodules.gqa_parquet import read_parquet_questions, unpacked_photos
 from datamodules.practice import practice_questions
 from datamodules.prepared import Questions, prepared
 from datamodules.region_files import find_region_files
 from datamodules.region_scenes import RegionScenes
 from datamodules.region_store import RegionStore
-from datamodules.samples import Samples, Scenes
+from datamodules.samples import ProgramOf, Samples, Scenes
 from datamodules.table import Table
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import Executor
 from vqa_core.metrics.gqa import GQAMetrics
 from vqa_core.metrics.grounding import grounding
 from vqa_core.photos import find_photos
-from vqa_core.program import Program
 from vqa_core.question import Choices, Needs
 from vqa_core.record import Record
 from vqa_core.scene import Scene
@@ -45,7 +45,7 @@ class GQADataModule(QuestionData):
         super().__init__(**options)
         require_choice("data.subset", subset, ("balanced", "all"))
         self.subset, self.shuffle_features = subset, shuffle_features
-        self.programs_of: Callable[[str], Mapping[str, Program]] = self.gold_programs
+        self.programs_of: Callable[[str], ProgramOf] = self.gold_programs
         self.scenes_of: Callable[[str], Scenes] = self.region_scenes
         self.regions_of: Callable[[str], RegionStore] = self.file_regions
         self._stores: dict[tuple[Path, ...], RegionStore] = {}
@@ -85,15 +85,14 @@ class GQADataModule(QuestionData):
 
     @cached_property
     def metrics(self) -> GQAMetrics:
-        return GQAMetrics(self.questions(self.split), self.choices(), sync_on_compute=False)
+        return GQAMetrics(self.evaluated, self.choices())
 
     def graded(self, record: Record, by_program: bool = False) -> Record:
         """The executor's selections get their grounding too, where the split has true graphs."""
         record = super().graded(record, by_program)
-        if record.program and record.trace and record.credit is not None and record.image_id in self._truths:
-            object_ids = self.questions(self.split).table[record.question_id].object_ids
-            score = grounding(record.trace, self._truths[record.image_id or ""], object_ids) if object_ids else None
-            return msgspec.structs.replace(record, grounding=score)
+        question, has_selections = self.evaluated[record.question_id], record.program and record.trace
+        if has_selections and record.credit is not None and (truth := self._truths.get(question.image_id)):
+            return msgspec.structs.replace(record, grounding=grounding(record.trace, truth, question.object_ids))
         return record
 
     @cached_property
@@ -106,7 +105,7 @@ class GQADataModule(QuestionData):
     def write_predictions(self, folder: Path, records: Iterable[Record]) -> None:
         gqa_files.write_predictions(folder / "predictions.json", answers_by_id(records))
 
-    def gold_programs(self, split: str) -> Mapping[str, Program]:
+    def gold_programs(self, split: str) -> ProgramOf:
         questions = self.questions(split)
         if questions.summary.without_program:
             lacking = [question.id for question in questions if not question.program]
@@ -114,7 +113,7 @@ class GQADataModule(QuestionData):
                 f"{len(lacking)} questions of the {split} split in {self.root} have no program ({some_of(lacking)}). "
                 "Training needs them all; to evaluate without them, pass a trained parser as programs=RUN."
             )
-        return questions.programs()
+        return attrgetter("program")
 
     def graph_file(self, split: str) -> Path:
         source = GRAPHS if split in _ANNOTATED else "sceneGraphs.zip, which covers train and val only"
@@ -156,10 +155,10 @@ class GQADataModule(QuestionData):
     def region_scenes(self, split: str) -> RegionScenes:
         return RegionScenes(self.file_regions(split), self.folder)
 
-    def samples(self, split: str, needs: Needs, training: bool = False) -> Samples:
-        samples = super().samples(split, needs & Needs.PHOTO, training)
+    def samples(self, needs: Needs, training: bool = False) -> Samples:
+        samples, split = super().samples(needs & Needs.PHOTO, training), TRAIN if training else self.split
         if Needs.PROGRAM in needs:
-            samples.programs = self.programs_of(split)
+            samples.program_of = self.programs_of(split)
         if Needs.REGIONS in needs:
             samples.store = self.regions_of(split)
             if self.shuffle_features:

@@ -57,7 +57,7 @@ class NLVR2DataModule(QuestionData):
 
     @cached_property
     def metrics(self) -> NLVR2Metrics:
-        return NLVR2Metrics(self.questions(self.split), sync_on_compute=False)
+        return NLVR2Metrics(self.evaluated)
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         rows = []

@@ -30,11 +30,11 @@ def _is_clear(program: Program, run: Execution) -> bool:
 
 def practice_questions(real: Samples, executor: Executor, rng: random.Random) -> Iterator[Question]:
     """Their answers are among the real ones, and each question gets yes as often as no."""
-    assert real.programs is not None and real.scenes is not None
+    assert real.program_of is not None and real.scenes is not None
     image_ids = sorted({question.image_id for question in real.questions})
     answers = {question.answer for question in real.questions}
     for question in rng.sample(list(real.questions), len(real)):
-        program, images_by_answer = real.programs[question.id], defaultdict(list)
+        program, images_by_answer = real.program_of(question), defaultdict(list)
         for image_id in rng.sample(image_ids, min(IMAGES_TRIED, len(image_ids))):
             run = executor.run(program, real.scenes[image_id])
             if image_id != question.image_id and run.answer in answers and _is_clear(program, run):

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +16,6 @@ from datamodules.table import FORMAT, Table, write_table
 from vqa_core.cache import build_once, fingerprint
 from vqa_core.errors import InputError, some_of
 from vqa_core.limits import check_question
-from vqa_core.program import Program
 from vqa_core.question import Question
 
 T = TypeVar("T")
@@ -96,9 +95,6 @@ class Questions(Sequence[Question]):
         places = random.Random(seed).sample(range(len(self.table)), count)
         return Questions(self.table, np.sort(self.table.rows_by_id[places]))
 
-    def programs(self) -> Mapping[str, Program]:
-        return _Programs(self.table)
-
     @cached_property
     def summary(self) -> Summary:
         if self.rows is None:
@@ -107,17 +103,3 @@ class Questions(Sequence[Question]):
         for question in self:
             summary.add(question)
         return summary
-
-
-class _Programs(Mapping[str, Program]):
-    def __init__(self, table: Table[Question]) -> None:
-        self.table = table
-
-    def __getitem__(self, key: str) -> Program:
-        return self.table[key].program or ()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.table)
-
-    def __len__(self) -> int:
-        return len(self.table)

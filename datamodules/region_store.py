@@ -91,6 +91,7 @@ class RegionStore:
             self.unreadable: dict[str, str] = json.loads(file["unreadable"][()]) if "unreadable" in file else {}
             self.extractor: str = file.attrs.get("extractor", published)
         self._open_in: tuple[int, dict[str, h5py.Dataset]] | None = None
+        self._last: tuple[str, Regions] | None = None
 
     @classmethod
     def converted_from(cls, sources: Sequence[Path]) -> "RegionStore":
@@ -118,4 +119,7 @@ class RegionStore:
         return self._open_in[1][name][self._starts[position] : self._starts[position + 1]]
 
     def regions(self, image_id: str) -> Regions:
-        return Regions(self.read("boxes", image_id), self.read("features", image_id))
+        """Questions that come one after another about an image get the very same Regions."""
+        if self._last is None or self._last[0] != image_id:
+            self._last = image_id, Regions(self.read("boxes", image_id), self.read("features", image_id))
+        return self._last[1]

@@ -1,6 +1,6 @@
 """Questions, or images, joined with whatever inputs a method needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from datamodules.region_scenes import RegionScenes
 from datamodules.region_store import RegionStore
 from vqa_core.program import Program
 from vqa_core.question import ImageSample, Question, Sample
-from vqa_core.scene import Scene
+from vqa_core.scene import Regions, Scene
 
 Scenes = Mapping[str, Scene] | RegionScenes
+ProgramOf = Callable[[Question], Program]
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Samples(Dataset[Sample]):
 
     questions: Sequence[Question]
     with_answers: bool
-    programs: Mapping[str, Program] | None = None
+    program_of: ProgramOf | None = None
     scenes: Scenes | None = None
     store: RegionStore | None = None
     photos: Mapping[str, tuple[Path, ...]] | None = None
@@ -40,14 +41,15 @@ class Samples(Dataset[Sample]):
         question = self.questions[index]
         image_id = question.image_id
         sample = Sample(question.id, image_id, question.text, question.answer if self.with_answers else None)
-        if self.programs is not None:
-            sample.program = self.programs[question.id]
+        if self.program_of is not None:
+            sample.program = self.program_of(question)
         if self.scenes is not None:
             sample.scene = self.scenes[image_id]
         if self.store is not None:
             sample.regions = regions = self.store.regions(image_id)
             if donor := self.feature_donors.get(image_id):
-                regions.features = np.resize(self.store.read("features", donor), regions.features.shape)
+                donated = np.resize(self.store.read("features", donor), regions.features.shape)
+                sample.regions = Regions(regions.boxes, donated)
         if self.photos is not None:
             sample.photos = self.photos[image_id]
         return sample

@@ -27,13 +27,17 @@ def write_table(folder: Path, rows: Iterable[tuple[str, Any]]) -> None:
 
 
 class Table(Mapping[str, T]):
+    """The record that was last asked for is kept, since an image's questions come one after another."""
+
     def __init__(self, folder: Path, schema: Any) -> None:
         self.folder, self.schema = folder, schema
         self._decode = msgspec.msgpack.Decoder(schema).decode
         self._rows = np.memmap(folder / "rows.bin", mode="r").data
-        self._ends, self._ids, self.rows_by_id = (
+        ends, self._ids, self.rows_by_id = (
             np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ("ends", "ids", "order")
         )
+        self._ends, self._order = ends.data, self.rows_by_id.data  # these give plain ints, which is quicker
+        self._last: tuple[str, T] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker maps the files itself, and is sent no copy."""
@@ -49,9 +53,11 @@ class Table(Mapping[str, T]):
         return self.row_of(str(key)) is not None
 
     def __getitem__(self, key: str) -> T:
-        if (row := self.row_of(key)) is None:
-            raise KeyError(key)
-        return self.at(row)
+        if self._last is None or self._last[0] != key:
+            if (row := self.row_of(key)) is None:
+                raise KeyError(key)
+            self._last = key, self.at(row)
+        return self._last[1]
 
     def ids(self, rows: Any = None) -> list[str]:
         return [key.decode() for key in (self._ids if rows is None else self._ids[rows]).tolist()]
@@ -61,12 +67,11 @@ class Table(Mapping[str, T]):
         return {key.decode() for key in ordered[1:][ordered[1:] == ordered[:-1]]}
 
     def row_of(self, key: str) -> int | None:
-        wanted = key.encode()
-        # A longer key would make NumPy widen, and so copy, all the ids.
-        place = self._ids.searchsorted(np.array(wanted, self._ids.dtype), sorter=self.rows_by_id)
-        return (
-            int(self.rows_by_id[place]) if place < len(self) and self._ids[self.rows_by_id[place]] == wanted else None
-        )
+        wanted, ids = key.encode(), self._ids
+        if len(wanted) > ids.itemsize:  # NumPy would widen, and so copy, all the ids
+            return None
+        place = int(ids.searchsorted(wanted, sorter=self.rows_by_id))
+        return self._order[place] if place < len(ids) and ids[self._order[place]] == wanted else None
 
     def at(self, row: int) -> T:
         return self._decode(self._rows[self._ends[row] : self._ends[row + 1]])

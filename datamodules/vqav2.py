@@ -90,7 +90,7 @@ class VQAv2DataModule(QuestionData):
 
     @cached_property
     def metrics(self) -> VQAv2Metrics:
-        return VQAv2Metrics(self.questions(self.split), sync_on_compute=False)
+        return VQAv2Metrics(self.evaluated)
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         return unique_by_id(path, [(str(p.question_id), str(p.answer)) for p in read_json(path, list[_Prediction])])

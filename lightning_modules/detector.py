@@ -40,7 +40,7 @@ class DetectorTraining(LightningModule):
         attributes = self.attribute_head(torch.cat(self.detector.describe_boxes(maps, boxes)))
         losses = self.detector.losses(pixels, maps, usable_boxes, classes).values()
         loss = sum(losses, attribute_loss(attributes, torch.cat(batch.attributes)))
-        self.log("detector/loss", loss, prog_bar=True, batch_size=len(boxes))
+        self.log("detector/loss", loss)
         return loss
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:

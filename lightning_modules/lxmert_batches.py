@@ -43,6 +43,7 @@ class LxmertCollator:
     executor: Executor | None
     feature_dropout: float = 0.0
     shuffle_selections: bool = False
+    static: bool = False
 
     def __post_init__(self) -> None:
         self._executions: dict[tuple[str, str], Reasoning] = {}
@@ -53,7 +54,7 @@ class LxmertCollator:
             if len(ids) > self.max_tokens:
                 raise InputError(f"Question {sample.id} has {len(ids)} word pieces; LXMERT reads {self.max_tokens}.")
         records, selections, options = zip(*map(self._execute, samples), strict=True)
-        inputs = pack(tokens, [self._regions(sample) for sample in samples], selections)
+        inputs = pack(tokens, [self._regions(sample) for sample in samples], selections, self.static)
         if targets := [self.answer_ids[sample.answer] for sample in samples if sample.answer is not None]:
             return LxmertBatch(inputs, records, targets=torch.tensor(targets))
         allowed = torch.zeros(len(samples), len(self.answer_ids), dtype=torch.bool)

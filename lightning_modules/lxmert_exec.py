@@ -41,12 +41,15 @@ class LxmertExec(TrainedStage):
         weight_decay: float,
         executor: Executor,
         shuffle_selections: bool = False,
+        compile: bool = False,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["executor", "shuffle_selections"], logger=False)
+        self.save_hyperparameters(ignore=["executor", "shuffle_selections", "compile"], logger=False)
         architecture = LxmertConfig(**config)
         self.answers = answers
         self.model = RecurrentLxmert(architecture, answers=len(answers), recurrence=recurrence)
+        if compile:
+            self.model.compile_passes()
         is_plain = recurrence == "none"
         self.needs = Needs.REGIONS if is_plain else Needs.REGIONS | Needs.PROGRAM | Needs.SCENE
         self.collate = LxmertCollator(
@@ -56,6 +59,7 @@ class LxmertExec(TrainedStage):
             executor=None if is_plain else executor,
             feature_dropout=feature_dropout,
             shuffle_selections=shuffle_selections,
+            static=compile,
         )
 
     @classmethod
@@ -109,8 +113,9 @@ class LxmertExec(TrainedStage):
         executor: Executor,
         shuffle_selections: bool,
         restrict_answers: bool | None,
+        compile: bool = False,
     ) -> Self:
-        module = cls.load(checkpoint, executor=executor, shuffle_selections=shuffle_selections)
+        module = cls.load(checkpoint, executor=executor, shuffle_selections=shuffle_selections, compile=compile)
         if restrict_answers is not None:
             module.hparams["restrict_answers"] = restrict_answers
         return module
@@ -118,7 +123,7 @@ class LxmertExec(TrainedStage):
     def training_step(self, batch: LxmertBatch) -> Tensor:
         assert batch.targets is not None
         loss = cross_entropy(self.model(batch.inputs), batch.targets, label_smoothing=self.hparams["label_smoothing"])
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.records))
+        self.log("train/loss", loss)
         return loss
 
     def predict_step(self, batch: LxmertBatch) -> list[Record]:

@@ -76,7 +76,7 @@ class ProgramParser(TrainedStage):
         if not (batch := [sample for sample in batch if is_well_typed(sample.program)]):
             return next(self.parameters()).sum() * 0  # under DDP, no process may skip a step
         loss = self.parser.loss([sample.text for sample in batch], [sample.program for sample in batch])
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch))
+        self.log("train/loss", loss)
         return loss
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:

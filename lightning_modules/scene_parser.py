@@ -118,7 +118,7 @@ class SceneParser(TrainedStage):
 
     def training_step(self, batch: GraphBatch) -> Tensor:
         loss = self.loss(batch)
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.samples.all))
+        self.log("train/loss", loss)
         return loss
 
     def loss(self, batch: GraphBatch) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 import torch
 from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.plugins import Precision
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 
 from vqa_core.errors import InputError, some_of
@@ -68,9 +69,15 @@ class TrainedStage(Stage):
             {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.hparams["weight_decay"]},
             {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        # Lightning refuses to clip gradients for a fused optimiser under mixed precision.
-        optimizer = torch.optim.AdamW(groups, self.hparams["lr"], fused=self.trainer.precision == "32-true")
-        return rise_and_fall(optimizer, self.trainer)
+        is_unscaled = self.trainer.precision in ("32-true", "bf16-mixed")
+        return rise_and_fall(torch.optim.AdamW(groups, self.hparams["lr"], fused=is_unscaled), self.trainer)
+
+    def configure_gradient_clipping(
+        self, optimizer: torch.optim.Optimizer, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Lightning's mixed precision refuses to clip for a fused optimiser, though only fp16 scales its gradients."""
+        plugin = self.trainer.precision_plugin
+        Precision.clip_gradients(plugin, optimizer, gradient_clip_val or 0, gradient_clip_algorithm or "norm")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["compvqa"] = {

@@ -16,11 +16,18 @@ MIN_WIDTH, MIN_ROWS = 512, 32
 IS_AMD = hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
+def _forwards_only(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+
+
 class OneDnnLinear(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is linear and len(args[0]) >= MIN_ROWS:
-            return linear(args[0].contiguous().to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
-        return func(*args, **kwargs or {})
+        if func is not linear or len(args[0]) < MIN_ROWS:
+            return func(*args, **kwargs or {})
+        inputs, weight, bias = args
+        if torch.is_grad_enabled():
+            return linear(inputs.contiguous().to_mkldnn(), weight, bias).to_dense()
+        return _forwards_only(inputs, weight, bias)
 
 
 def _gains_from_onednn(like: Tensor, width: int) -> bool:
@@ -42,7 +49,7 @@ class PackedLinear(nn.Module):
         self.weight, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64), layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), self.weight, self.bias, "none", [], "")
+        return _forwards_only(inputs, self.weight, self.bias)
 
 
 def pack_linears(model: nn.Module) -> None:

@@ -1,4 +1,7 @@
-"""What boxes alone say about objects."""
+"""What boxes alone say about objects.
+
+The executor asks about millions of boxes, so `if` stands in for `min` and `max`, which take several times as long.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +39,8 @@ def centre(box: Box) -> tuple[float, float]:
 
 
 def area(box: Box) -> float:
-    return max(box[2] - box[0], 0.0) * max(box[3] - box[1], 0.0)
+    x1, y1, x2, y2 = box
+    return (x2 - x1) * (y2 - y1) if x2 > x1 and y2 > y1 else 0.0
 
 
 def measure(box: Box, name: str) -> float:
@@ -47,7 +51,7 @@ def measure(box: Box, name: str) -> float:
 
 def _ramp(offset: float, span: float) -> float:
     """One half at offset 0, rising to 1 at `span` and falling to 0 at `-span`."""
-    return min(max(0.5 + offset / (2 * span), 0.0), 1.0)
+    return 0.0 if offset <= -span else 1.0 if offset >= span else 0.5 + offset / (2 * span)
 
 
 def position(box: Box, side: str) -> float:
@@ -59,44 +63,48 @@ def position(box: Box, side: str) -> float:
     return _ramp(offsets[side], 0.3) if side in offsets else 0.0
 
 
-def _shared_sides(first: Box, second: Box) -> tuple[float, float]:
+def shared_sides(first: Box, second: Box) -> tuple[float, float]:
     """The width and height of the overlap. A negative one is a gap."""
-    return (min(first[2], second[2]) - max(first[0], second[0]), min(first[3], second[3]) - max(first[1], second[1]))
+    (x1, y1, x2, y2), (u1, v1, u2, v2) = first, second
+    return (x2 if x2 < u2 else u2) - (x1 if x1 > u1 else u1), (y2 if y2 < v2 else v2) - (y1 if y1 > v1 else v1)
 
 
 def is_one_object(first: Box, second: Box) -> bool:
     """Whether two boxes of the same name are likely to be on one object: the smaller lies mostly in the larger."""
-    width, height = _shared_sides(first, second)
+    width, height = shared_sides(first, second)
     return min(width, height) > 0 and width * height > min(area(first), area(second)) / 2
 
 
 def plausibility(layout: str, subject: Box, target: Box) -> float:
     """How well two boxes fit one of the lexicon's layouts of relations, from 0 to 1."""
-    width, height = _shared_sides(subject, target)
-    gap = max(-width, -height, 0.0)
-    shared = max(width, 0.0) * max(height, 0.0)
-    inside, around = shared / (area(subject) or 1.0), shared / (area(target) or 1.0)
-    if min(inside, around) > 0.7:
-        return 0.0  # two boxes on one object
-    close, touching = max(1 - 2 * gap, 0.1), max(1 - 10 * gap, 0.05)
-    (x, y), (target_x, target_y) = centre(subject), centre(target)
-    apart = 1 - 0.7 * max(inside, around)
-    level = 1.0 if height > 0 else 0.45
+    width, height = shared_sides(subject, target)
+    gap = inside = around = 0.0
+    apart = 1.0
+    if width > 0 and height > 0:
+        inside, around = width * height / area(subject), width * height / area(target)
+        if inside > 0.7 and around > 0.7:
+            return 0.0  # two boxes on one object
+        apart -= 0.7 * (inside if inside > around else around)
+    else:
+        gap = -width if width < height else -height
+    close, touching = 1 - 2 * gap if gap < 0.45 else 0.1, 1 - 10 * gap if gap < 0.095 else 0.05
+    across = (target[0] + target[2]) / 2 - (subject[0] + subject[2]) / 2
+    down = (target[1] + target[3]) / 2 - (subject[1] + subject[3]) / 2
     match layout:
         case "to the left of":
-            return _ramp(target_x - x, 0.05) * close * apart * level
+            return _ramp(across, 0.05) * close * apart * (1.0 if height > 0 else 0.45)
         case "to the right of":
-            return _ramp(x - target_x, 0.05) * close * apart * level
+            return _ramp(-across, 0.05) * close * apart * (1.0 if height > 0 else 0.45)
         case "above":
-            return _ramp(target_y - y, 0.1) * close * (1.0 if width > 0 else 0.3)
+            return _ramp(down, 0.1) * close * (1.0 if width > 0 else 0.3)
         case "below":
-            return _ramp(y - target_y, 0.1) * close * (1.0 if width > 0 else 0.3)
+            return _ramp(-down, 0.1) * close * (1.0 if width > 0 else 0.3)
         case "behind":  # what is further away ends higher up in the picture
             return _ramp(target[3] - subject[3], 0.1) * close * (1 - 0.7 * inside)
         case "in front of":
             return _ramp(subject[3] - target[3], 0.1) * close * (1 - 0.7 * around)
         case "on":
-            return max(_ramp(target_y - y, 0.1), inside) * touching * (1 - 0.7 * around)
+            return max(_ramp(down, 0.1), inside) * touching * (1 - 0.7 * around)
         case "in":
             return max(inside, 0.1 * touching)
         case "with":

@@ -5,8 +5,8 @@ rules, and the parsers decode under them.
 """
 
 import re
-from enum import Enum
-from functools import lru_cache
+from enum import StrEnum
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from vqa_core.program import Program, Step
@@ -14,13 +14,13 @@ from vqa_core.program import Program, Step
 MAX_BRANCHES = 3
 
 
-class Type(Enum):
+class Type(StrEnum):
     OBJECTS = "objects"
     TRUTH = "truth"
     TEXT = "text"
 
 
-class Form(Enum):
+class Form(StrEnum):
     """The shapes of an argument. In the patterns, `w` stands for one or more words."""
 
     NONE = r"\??"
@@ -81,10 +81,17 @@ def signature(operation: str, has_argument: bool) -> Signature:
     raise UnknownOperationError(f"unknown operation '{operation}'")
 
 
+@lru_cache(maxsize=1 << 16)
 def signature_of(step: Step) -> Signature:
     return signature(step.operation, step.has_argument)
 
 
+@lru_cache(maxsize=1 << 16)
+def _is_well_formed(step: Step) -> bool:
+    return signature_of(step).form.fits(step.argument)
+
+
+@cache
 def advance(stack: Stack, step: Signature) -> Stack | None:
     """The stack after a step, or None when the step cannot come next."""
     kept = len(stack) - len(step.inputs)
@@ -99,7 +106,6 @@ def is_complete(stack: Stack) -> bool:
     return stack in ((Type.TRUTH,), (Type.TEXT,))
 
 
-@lru_cache(maxsize=1 << 16)
 def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
     """For each step, the indices of the steps that it reads. Raises unless the program is well typed."""
     stack: Stack = ()
@@ -111,7 +117,7 @@ def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
         after = advance(stack, types)
         if after is None:
             raise IllTypedError(f"'{step}' cannot follow the steps before it")
-        if not types.form.fits(step.argument):
+        if not _is_well_formed(step):
             raise IllTypedError(f"'{step}' has a malformed argument")
         reads.append(tuple(branch_ends[-2:]) if len(types.inputs) == 2 else (latest_objects,) * len(types.inputs))
         stack, branch_ends = after, [*branch_ends[: len(after) - 1], index]

@@ -122,9 +122,12 @@ class Lexicon:
         """Whether an entry lists a name, or a category above it."""
         return not {self.lemma(name), *self.categories(name)}.isdisjoint(self.listed(section, head))
 
+    def entries_with(self, section: str, word: str) -> set[str]:
+        """A word and the entries that list it. Two words go together when these overlap."""
+        return {word, *self.heads(section, word)}
+
     def are_together(self, section: str, first: str, second: str) -> bool:
-        """Whether two words are the same, or stand in one entry, as its head or listed under it."""
-        return not {first, *self.heads(section, first)}.isdisjoint({second, *self.heads(section, second)})
+        return not self.entries_with(section, first).isdisjoint(self.entries_with(section, second))
 
     def learn(self, questions: Iterable[Question]) -> Entries:
         """The attribute types and category members that some questions show and this lexicon lacks."""

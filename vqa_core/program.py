@@ -8,7 +8,7 @@ from msgspec import Struct
 _OBJECT_IDS = re.compile(r"(?<!\bnot)\([^()]*\)")
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, gc=False):
     """One function of a program, such as `filter color: red`. Its inputs follow from its place."""
 
     operation: str

@@ -20,7 +20,7 @@ class Status(StrEnum):
     UNREADABLE_PHOTO = "unreadable_photo"
 
 
-class Mark(Struct, frozen=True):
+class Mark(Struct, frozen=True, gc=False):
     """A box that a step looked at."""
 
     label: str
@@ -28,7 +28,7 @@ class Mark(Struct, frozen=True):
     weight: float = 1.0
 
 
-class TraceStep(Struct, frozen=True):
+class TraceStep(Struct, frozen=True, gc=False):
     """A function of a GQA program or a call to the vision API, and what came of it."""
 
     action: str
@@ -73,7 +73,7 @@ class GraphMatches(Struct, frozen=True):
     attributes: tuple[int, int]
 
 
-class Record(Struct, frozen=True, omit_defaults=True):
+class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
 
     The scene parser has a Record for each image, under the image's id, with its `scene` and `matches`.

@@ -61,7 +61,7 @@ def add_left_and_right(scene: Scene) -> None:
         scene.objects[right].relations.setdefault(left, {})[RIGHT_OF] = 1.0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, frozen=True)
 class Regions:
     """A detector's output for one image: `boxes` [R, 4] scaled as `Box`, and `features` [R, D]."""
 

@@ -1,6 +1,7 @@
 # @package _global_
 stage: lxmert_exec
 batch_size: 128
+compile: false  # static batches and torch.compile, with CUDA graphs on a GPU
 checkpoint: null
 programs: null
 scenes: null
@@ -10,5 +11,6 @@ prior: null  # with programs=gold, a parser run whose answer prior and lexicon t
 
 method:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_evaluation
+  compile: ${compile}
   shuffle_selections: false  # a control: each step gets as many regions, drawn at random
   restrict_answers: null  # true or false; by default, as in training

@@ -3,6 +3,7 @@ stage: lxmert_exec
 epochs: ${size.lxmert_exec.epochs}
 batch_size: ${size.lxmert_exec.batch_size}
 recurrence: paper  # or `gated`, or `none` for plain LXMERT
+compile: false  # static batches and torch.compile, with CUDA graphs on a GPU
 programs: gold
 scenes: regions
 regions: null
@@ -13,6 +14,7 @@ min_questions: ${size.lxmert_exec.min_questions}
 model:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_data
   recurrence: ${recurrence}
+  compile: ${compile}
   pretrained: ${size.lxmert_exec.pretrained}
   pretrained_answers: null  # LXMERT's all_ans.json, to start from its answer head
   architecture: ${size.lxmert_exec.architecture}

@@ -1,5 +1,9 @@
 """The soft-logic executor: LXMERT reads the question again with the regions that each step selected."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from transformers import LxmertConfig, LxmertModel
@@ -10,6 +14,7 @@ from models.lxmert.layers import encode_alone, encode_together
 from models.lxmert.packing import PackedBatch
 
 RECURRENCES = ("none", "paper", "gated")
+Encoder = Callable[..., Tensor]
 
 
 class RecurrentLxmert(nn.Module):
@@ -32,6 +37,13 @@ class RecurrentLxmert(nn.Module):
         last = self.lxmert.encoder.x_layers[-1]
         for unused in (last.visn_self_att, last.visn_inter, last.visn_output):
             unused.requires_grad_(False)
+        self._encoders: tuple[Encoder, Encoder] = encode_alone, encode_together
+        self.is_compiled = False
+
+    def compile_passes(self) -> None:
+        """For static batches. The encoders are compiled once for all shapes. On a GPU, each shape is a CUDA graph."""
+        compiled = partial(torch.compile, mode="reduce-overhead", dynamic=True)
+        self._encoders, self.is_compiled = (compiled(encode_alone), compiled(encode_together)), True
 
     def _embed_words(self, batch: PackedBatch) -> Tensor:
         stock = self.lxmert.embeddings
@@ -50,23 +62,24 @@ class RecurrentLxmert(nn.Module):
 
     def forward(self, batch: PackedBatch) -> Tensor:
         """Scores of the answers, [B, answers]."""
-        with fastest_linear(self.nothing_found, self.lxmert.config.hidden_size):
+        if self.is_compiled:  # the graphs' outputs must last until the next batch
+            torch.compiler.cudagraph_mark_step_begin()
+        with nullcontext() if self.is_compiled else fastest_linear(self.nothing_found, self.lxmert.config.hidden_size):
             state = self._read(batch)
         return self.answer_head(self.lxmert.pooler(state[batch.first_tokens][:, None]))
 
     def _read(self, batch: PackedBatch) -> Tensor:
         """The language state after each question's last pass, [N, H]."""
-        encoder = self.lxmert.encoder
+        encoder, (alone, together) = self.lxmert.encoder, self._encoders
         state, table = self._embed_words(batch), self._embed_regions(batch)
         for index, step in enumerate(batch.passes[:1] if self.recurrence == "none" else batch.passes):
-            active = len(step.words.places)
-            words, regions = state[:active], table.index_select(0, step.region_rows)
+            words, views = state[: step.words.rows], table.index_select(0, step.view_rows)
             is_gated = self.recurrence == "gated" and index > 0
             if not is_gated:
-                words = encode_alone(encoder.layer, words, step.words)
-                regions = encode_alone(encoder.r_layers, regions, step.regions)
+                words, views = alone(encoder.layer, words, step.words), alone(encoder.r_layers, views, step.views)
             if self.recurrence == "gated" and index == 0:
-                table = torch.cat([table.index_copy(0, step.region_rows, regions.to(table))[:-1], table[-1:]])
-            read = encode_together(encoder.x_layers, words, step.words, regions, step.regions)
-            state = torch.cat([words + self.gate * (read - words) if is_gated else read, state[active:]])
+                table = torch.cat([views.index_select(0, batch.encoded_rows).to(table), table[-1:]])
+            read = together(encoder.x_layers, words, step.words, views.index_select(0, step.region_rows), step.regions)
+            read = words + self.gate * (read - words) if is_gated else read
+            state = torch.cat([read[: step.live], state[step.live :]])
         return state

@@ -54,12 +54,14 @@ class Automaton(nn.Module):
     def choose(self, states: Tensor, scores: Tensor, symbols: Tensor, steps_left: int) -> tuple[Tensor, Tensor]:
         """Each row's best token among those that can still reach the end in time, and its next state.
 
-        `states` is [B]; `scores` and `symbols` are [B, V], a score and a symbol's number for each token.
+        `states` is [B], `scores` [B, V], and `symbols` [V] has the number of each token's symbol.
         """
-        following = self.successors[states].gather(1, symbols)
-        tokens = scores.masked_fill(self.steps_to_end[following] > steps_left, -torch.inf).argmax(1)
-        return tokens, following.gather(1, tokens[:, None])[:, 0]
+        following = self.successors[states]
+        is_dead_end = (self.steps_to_end[following] > steps_left).index_select(1, symbols)
+        tokens = scores.masked_fill(is_dead_end, -torch.inf).argmax(1)
+        return tokens, following.gather(1, symbols[tokens, None])[:, 0]
 
     @staticmethod
-    def all_ended(states: Tensor) -> bool:
-        return bool((states == 1).all())
+    def unfinished(states: Tensor) -> Tensor:
+        """The rows whose output is not yet whole."""
+        return (states != 1).nonzero()[:, 0]

@@ -29,12 +29,20 @@ class Source(NamedTuple):
     copies: Tensor
     copy_keys: Tensor
 
+    def at(self, rows: Tensor) -> "Source":
+        return Source(
+            Memory(*(part[rows] for part in self.memory)), self.outputs, self.copies[rows], self.copy_keys[rows]
+        )
+
 
 class Progress(NamedTuple):
     """The decoder's state, and `used` [B, S], which is 1 at the question's words that the program already has."""
 
     state: State
     used: Tensor
+
+    def at(self, rows: Tensor) -> "Progress":
+        return Progress((self.state[0][:, rows], self.state[1][:, rows]), self.used[rows])
 
 
 class CopyingParser(nn.Module):
@@ -135,18 +143,21 @@ class CopyingParser(nn.Module):
         return -(chance[ids[:, 1:] > 0] + 1e-9).log().mean()
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
+        """Finished programs leave the batch once they are a quarter of it, since that copies the rest."""
         source, progress = self._encode([self.tagger.respell(question) for question in questions])
         extra = len(source.outputs) - len(self.tokens)
         symbols = nn.functional.pad(self.symbols, (0, extra), value=self.grammar.symbols[WORD])
-        symbols = symbols.expand(len(questions), -1)
         tokens = grammar_states = self.symbols.new_zeros(len(questions))
-        spelled = []
-        for tokens_left in range(MAX_TOKENS, -1, -1):
+        rows, spelled = torch.arange(len(tokens), device=tokens.device), tokens.new_zeros(len(tokens), MAX_TOKENS + 1)
+        for step in range(MAX_TOKENS + 1):
             generated, copied, progress = self._decode(tokens[:, None], source, progress)
             chances = nn.functional.pad(generated[:, 0], (0, extra))
             chances.scatter_add_(1, source.copies.flatten(1), copied[:, 0])
-            tokens, grammar_states = self.grammar.choose(grammar_states, chances, symbols, tokens_left)
-            spelled.append(tokens)
-            if self.grammar.all_ended(grammar_states):
+            tokens, grammar_states = self.grammar.choose(grammar_states, chances, symbols, MAX_TOKENS - step)
+            spelled[rows, step] = tokens
+            if not len(going := self.grammar.unfinished(grammar_states)):
                 break
-        return [from_tokens([source.outputs.tokens[i] for i in row]) for row in torch.stack(spelled, 1).tolist()]
+            if len(going) <= 0.75 * len(rows):
+                rows, tokens, grammar_states = rows[going], tokens[going], grammar_states[going]
+                source, progress = source.at(going), progress.at(going)
+        return [from_tokens([source.outputs.tokens[i] for i in row]) for row in spelled[:, : step + 1].tolist()]

@@ -94,16 +94,15 @@ class WholeArgumentParser(nn.Module):
     def parse(self, questions: Sequence[str]) -> list[Program]:
         memory, state = self._encode(questions)
         operations = arguments = grammar_states = self.symbols.new_zeros(len(questions))
-        symbols = self.symbols.expand(len(questions), -1)
         steps = []
         for steps_left in range(MAX_STEPS, -1, -1):
             outputs, state = self._decode(operations[:, None], arguments[:, None], memory, state)
             scores = self.operation_head(outputs[:, 0])
-            operations, grammar_states = self.grammar.choose(grammar_states, scores, symbols, steps_left)
+            operations, grammar_states = self.grammar.choose(grammar_states, scores, self.symbols, steps_left)
             scores = self.argument_head(outputs[:, 0])
             arguments = scores.masked_fill(~self.fitting_arguments[operations], -torch.inf).argmax(1)
             steps.append(torch.stack([operations, arguments], 1))
-            if self.grammar.all_ended(grammar_states):
+            if not len(self.grammar.unfinished(grammar_states)):
                 break
         end = self.operations[END]
         return [

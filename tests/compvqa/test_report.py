@@ -10,8 +10,8 @@ import pytest
 
 from compvqa import report
 from compvqa.page import render, row_of
-from vqa_core.metrics.answers import standard_error
 from vqa_core.metrics.grounding import grounding
+from vqa_core.metrics.means import standard_error
 from vqa_core.record import Candidate, Mark, Record, Status, TraceStep
 from vqa_core.scene import Scene, SceneObject
 

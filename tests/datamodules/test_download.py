@@ -55,7 +55,7 @@ def mirror(toy):
 
 def load(mirror, root, needs):
     data = GQADataModule(root=root, download=True, mirror=f"http://127.0.0.1:{mirror.server_port}/")
-    return data.samples("val", needs)
+    return data.samples(needs)
 
 
 def test_only_what_is_needed_is_fetched_once_and_its_size_is_told(mirror, tmp_path, caplog):

@@ -61,7 +61,7 @@ def test_the_parquet_copy(toy, official, tmp_path):
         (folder := tmp_path / f"testdev_balanced_{name}").mkdir()
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(table), folder / "testdev-00000-of-00001.parquet")
     assert questions(tmp_path, "testdev") == questions(toy)
-    (photo,) = GQADataModule(root=tmp_path).samples("testdev", Needs.PHOTO)[0].photos
+    (photo,) = GQADataModule(root=tmp_path, split="testdev").samples(Needs.PHOTO)[0].photos
     assert photo.read_bytes() == (toy / "images" / photo.name).read_bytes()
 
 
@@ -80,7 +80,7 @@ def test_questions_are_prepared_once_by_one_of_many_and_again_after_a_change(off
 def test_workers_read_the_right_rows(toy, start):
     data = GQADataModule(root=toy)
     data.scenes_of = data.gold_scenes
-    samples = data.samples("val", Needs.PROGRAM | Needs.SCENE | Needs.REGIONS)
+    samples = data.samples(Needs.PROGRAM | Needs.SCENE | Needs.REGIONS)
     expected = [samples[index] for index in range(len(samples))]  # opens every file before the workers start
     loader = DataLoader(samples, 8, collate_fn=list, num_workers=2, multiprocessing_context=start)
     for ours, true in zip((sample for batch in loader for sample in batch), expected, strict=True):
@@ -145,7 +145,7 @@ def test_a_users_own_questions(tmp_path, name):
         path.touch()
     (tmp_path / name).write_bytes(CUSTOM[name].encode())
     for root in (tmp_path, tmp_path / name):
-        samples = CustomDataModule(root=root).samples("custom", Needs.PHOTO, training=True)
+        samples = CustomDataModule(root=root).samples(Needs.PHOTO, training=True)
         assert [(s.id, s.text, s.answer, *s.photos) for s in (samples[0], samples[1])] == [
             ("1", "Is it red, or not?", "yes", photos[0]),
             ("2", "Combien de cafés?", "3", photos[1]),
@@ -165,4 +165,4 @@ def test_a_users_own_questions(tmp_path, name):
 def test_a_mistake_in_them_is_named(tmp_path, text, message):
     (tmp_path / "q.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        CustomDataModule(root=tmp_path).samples("custom", Needs.PHOTO)
+        CustomDataModule(root=tmp_path).samples(Needs.PHOTO)

@@ -8,7 +8,7 @@ from vqa_core.record import Record, Status
 
 
 def score(questions, answers, choices=None):
-    metric = GQAMetrics(questions, choices)
+    metric = GQAMetrics({question.id: question for question in questions}, choices)
     for key, answer in answers:
         metric.update([Record(key, answer, Status.OK)])
     return metric.compute()
@@ -57,9 +57,9 @@ def test_program_metrics_by_hand():
         "select: mug -> filter: red",
         "select: cup -> filter color: red -> exist -> and",
     ]
-    metric = ProgramMetrics([Question(str(i), "i", "", None, true) for i in range(3)])
+    metric = ProgramMetrics({str(i): Question(str(i), "i", "", None, true) for i in range(3)})
     metric.update([Record(str(i), None, Status.OK, parse_program(text)) for i, text in enumerate(parsed)])
-    assert metric.compute() == pytest.approx(
+    assert {name: value for name, value in metric.compute().items() if "error" not in name} == pytest.approx(
         {
             "operation_accuracy": 700 / 9,
             "argument_accuracy": 700 / 9,

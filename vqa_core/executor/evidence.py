@@ -6,6 +6,7 @@ misses, and never make anything true.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from math import fsum
 
 from vqa_core import geometry
@@ -22,8 +23,6 @@ NEAR_MISS = 0.05
 UNKNOWN, CONTRADICTED = 0.5, 0.15
 """Guesses for an unlisted attribute, without and with a rival value of its type on the object."""
 POSITIONS = {"hposition": ("left", "right"), "vposition": ("top", "bottom")}
-DOING = ("activity", "pose", "sportactivity")
-"""The types that "What is he doing?" may ask for."""
 COMPARED_TYPES = ("color", "material", "shape")
 
 
@@ -34,8 +33,14 @@ class Evidence:
         self.doubt = max(1 - scene.completeness, NEAR_MISS)
 
     def node(self, index: int) -> SceneObject:
-        return self._whole_scene() if index == WHOLE_SCENE else self.objects[index]
+        return self._whole_scene if index == WHOLE_SCENE else self.objects[index]
 
+    def salience(self, index: int) -> float:
+        """Among equal matches the larger is meant. On a true graph, size never outweighs a better match."""
+        size = geometry.area(self.node(index).box)
+        return 1 + self.doubt / 2 * (size**0.5 if size < 1 else 1.0)
+
+    @cached_property
     def _whole_scene(self) -> SceneObject:
         """The image as one object. Its weather is also the sky's, and its objects suggest its location."""
         attributes: Scores = {}
@@ -49,19 +54,19 @@ class Evidence:
 
     def _suggested(self, values: Iterable[str]) -> Scores:
         """Each value's share of the objects that imply one of them."""
-        votes = {value: fsum(n.confidence for n in self.objects if self._implies(n, value)) for value in values}
+        voters: dict[str, list[float]] = {value: [] for value in values}
+        for node in self.objects:
+            for value in self.match.implications(node.name):
+                if value in voters:
+                    voters[value].append(node.confidence)
+        votes = {value: fsum(confidences) for value, confidences in voters.items()}
         total = fsum(votes.values())
         return {value: ENTAILED * count / total for value, count in votes.items() if count}
 
-    def _implies(self, node: SceneObject, value: str) -> bool:
-        return self.match.is_among(node.name, "implies", value)
-
     def named(self, name: str) -> dict[int, float]:
         """The objects that a name may refer to."""
-        match = self.match.name
-        return {
-            index: fit * node.confidence for index, node in enumerate(self.objects) if (fit := match(name, node.name))
-        }
+        match = self.match.name_fit(name)
+        return {index: fit * node.confidence for index, node in enumerate(self.objects) if (fit := match(node.name))}
 
     def values(self, index: int, kind: str) -> Scores:
         """What an object, or the scene, has of one type: its colours, its name, its side of the image."""
@@ -71,20 +76,11 @@ class Evidence:
         if index == WHOLE_SCENE and kind in SCENE_CATEGORIES:
             return self._places(SCENE_CATEGORIES[kind])
         if kind in ("name", "type", *SCENE_CATEGORIES):
-            return {node.name: self._precision(node.name)}
-        of_kind = self.lexicon.listed("attributes", kind)
-        if not of_kind:
+            return {node.name: self.match.precision(node.name)}
+        if not (typed := self.match.typed(kind)):
             return dict(node.attributes)
-        values = {value: ENTAILED for value in self.lexicon.entries["implies"] if value in of_kind}
-        values = {value: weight for value, weight in values.items() if self._implies(node, value)}
-        if kind in DOING:
-            doing = {value for other in DOING for value in self.lexicon.listed("attributes", other)}
-            values |= {value: RELATED * weight for value, weight in node.attributes.items() if value in doing}
-        return values | {value: weight for value, weight in node.attributes.items() if value in of_kind}
-
-    def _precision(self, name: str) -> float:
-        """Asked what something is, `broccoli` is a better answer than `food`."""
-        return RELATED if self.lexicon.lemma(name) in self.lexicon.listed("answers", "vague") else 1.0
+        listed = {value: typed[value] * weight for value, weight in node.attributes.items() if value in typed}
+        return self.match.implied(kind, node.name) | listed
 
     def _places(self, category: str) -> Scores:
         """The objects that can name the whole scene, the larger the likelier, and the places that others suggest."""
@@ -92,7 +88,7 @@ class Evidence:
         places = {name: RELATED * share for name, share in self._suggested(implied).items()}
         for node in self.objects:
             if category in self.lexicon.categories(node.name):
-                score = node.confidence * self._precision(node.name) * (1 + min(geometry.area(node.box), 1.0)) / 2
+                score = node.confidence * self.match.precision(node.name) * (1 + min(geometry.area(node.box), 1.0)) / 2
                 places[node.name] = max(places.get(node.name, 0.0), score)
         return places
 
@@ -106,13 +102,11 @@ class Evidence:
             return max([suggested, *self.named(value).values()])
         if kind == "name" or kind in SCENE_CATEGORIES:
             return self.match.name(value, node.name)
-        listed = max((self.match.attribute(value, label) * c for label, c in node.attributes.items()), default=0.0)
+        listed = max([0.0] + [self.match.attribute(value, label) * c for label, c in node.attributes.items()])
         if listed >= 0.5:
             return listed
-        kinds = (kind,) if kind else self.lexicon.heads("attributes", value)
-        rivals = {rival for each in kinds for rival in self.lexicon.listed("attributes", each)}
-        has_rival = not rivals.isdisjoint(node.attributes)
-        if not has_rival and self._implies(node, value):
+        has_rival = not self.match.rivals(kind, value).isdisjoint(node.attributes)
+        if not has_rival and value in self.match.implications(node.name):
             return ENTAILED
         return max(listed, self.doubt * (CONTRADICTED if has_rival else UNKNOWN))
 
@@ -120,19 +114,32 @@ class Evidence:
         """The belief that two objects have a value of one type in common."""
         ours, theirs = self.values(first, kind), self.values(second, kind)
         if kind == "type":
-            return float(self.lexicon.lemma(self.node(first).name) == self.lexicon.lemma(self.node(second).name))
+            return float(self.match.noun(self.node(first).name).lemma == self.match.noun(self.node(second).name).lemma)
         common = max((min(weight, theirs[value]) for value, weight in ours.items() if value in theirs), default=0.0)
         return max(common, self.doubt * (CONTRADICTED if ours and theirs else UNKNOWN))
 
-    def related(self, subject: int, relation: str, target: int) -> float:
-        """The belief that `subject` stands in a relation to `target`."""
-        if subject == target:
-            return 0.0
+    def related(self, anchor: int, relation: str, role: str, others: Iterable[int]) -> list[float]:
+        """The belief that each of `others` is the subject (`s`) or the object (`o`) of a relation with `anchor`."""
         if relation.startswith("same "):
-            return self.shares(subject, target, relation.removeprefix("same "))
-        first, second = self.node(subject), self.node(target)
-        belief = self.doubt * ENTAILED * geometry.plausibility(self.match.layout(relation), first.box, second.box)
-        for direction, edges in enumerate((first.relations.get(target), second.relations.get(subject))):
-            for label, confidence in (edges or {}).items():
-                belief = max(belief, self.match.relation(relation, label)[direction] * confidence)
+            kind = relation.removeprefix("same ")
+            return [self.shares(index, anchor, kind) if index != anchor else 0.0 for index in others]
+        ours, layout, guess = self.node(anchor), self.match.layout(relation), self.doubt * ENTAILED
+        outward, inward = (0, 1) if role == "o" else (1, 0)
+        beliefs = []
+        for index in others:
+            other = self.objects[index]
+            subject, target = (ours, other) if role == "o" else (other, ours)
+            belief = guess * geometry.plausibility(layout, subject.box, target.box)
+            if index in ours.relations:
+                belief = self._with_edges(belief, relation, ours.relations[index], outward)
+            if anchor in other.relations:
+                belief = self._with_edges(belief, relation, other.relations[anchor], inward)
+            beliefs.append(belief if index != anchor else 0.0)
+        return beliefs
+
+    def _with_edges(self, belief: float, relation: str, edges: Scores, direction: int) -> float:
+        """`direction` is 0 for edges that point as the question does, and 1 for those that point back."""
+        for label, confidence in edges.items():
+            if (listed := self.match.relation(relation, label)[direction] * confidence) > belief:
+                belief = listed
         return belief

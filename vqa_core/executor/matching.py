@@ -1,39 +1,78 @@
 """How far a label in a scene bears out a word in a program, from 0 to 1. One half and more counts as true."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
 from vqa_core.lexicon import Lexicon
 
 SAME, ENTAILED, RELATED, DISTANT = 1.0, 0.95, 0.4, 0.1
 ANYTHING = ("_", "this", "it", "thing", "object")
+DOING = ("activity", "pose", "sportactivity")
+"""The types that "What is he doing?" may ask for."""
 _GENERAL_RELATIONS = ("on", "in", "near", "above", "below", "behind", "in front of")
 
 
+class _Noun(NamedTuple):
+    """What the lexicon says of a name. `also_called` has its synonyms and those of the categories `above` it."""
+
+    lemma: str
+    last_word: str
+    above: frozenset[str]
+    synonyms: set[str]
+    also_called: set[str]
+    lookalikes: set[str]
+
+
 class Matcher:
+    """All of this follows from the words alone, so it is remembered from one question to the next."""
+
     def __init__(self, lexicon: Lexicon) -> None:
         self.lexicon = lexicon
         remember = lru_cache(maxsize=1 << 18)
-        self.name = remember(self._name)
+        self.noun = remember(self._noun)
+        self.name_fit = lru_cache(maxsize=1 << 12)(lambda asked: cache(partial(self.name, asked)))
+        """`name` for one asked name. Its own small table is quicker to look in than one of all pairs."""
+        self.precision = remember(self._precision)
         self.attribute = remember(self._attribute)
+        self.typed = remember(self._typed)
+        self.implications = remember(self._implications)
+        self.implied = remember(self._implied)
+        self.rivals = remember(self._rivals)
         self.relation = remember(self._relation)
-        self.is_among = remember(lexicon.is_among)
+        self.layout = remember(self._layout)
         self.suits = remember(self._suits)
 
-    def _name(self, asked: str, label: str) -> float:
+    def _noun(self, name: str) -> _Noun:
+        lexicon = self.lexicon
+        lemma = lexicon.lemma(name)
+        above = lexicon.categories(lemma)
+        return _Noun(
+            lemma,
+            lemma.rpartition(" ")[2],
+            above,
+            synonyms=lexicon.entries_with("synonyms", lemma),
+            also_called={word for each in (lemma, *above) for word in lexicon.entries_with("synonyms", each)},
+            lookalikes=lexicon.entries_with("lookalikes", lemma),
+        )
+
+    def name(self, asked: str, label: str) -> float:
         if asked == label or asked in ANYTHING:
             return SAME
-        lexicon = self.lexicon
-        asked, label = lexicon.lemma(asked), lexicon.lemma(label)
-        above_asked, above_label = lexicon.categories(asked), lexicon.categories(label)
-        if any(lexicon.are_together("synonyms", asked, name) for name in (label, *above_label)):
+        wanted, seen = self.noun(asked), self.noun(label)
+        if not wanted.synonyms.isdisjoint(seen.also_called):
             return ENTAILED
-        if label in above_asked or asked.rpartition(" ")[2] == label.rpartition(" ")[2]:
+        if (
+            seen.lemma in wanted.above
+            or wanted.last_word == seen.last_word
+            or not wanted.lookalikes.isdisjoint(seen.lookalikes)
+            or (seen.lemma == "child" and wanted.lemma in ("he", "she", "they"))
+        ):
             return RELATED
-        if lexicon.are_together("lookalikes", asked, label):
-            return RELATED
-        if asked in ("he", "she", "they") and label in above_asked | {"child"}:
-            return RELATED
-        return DISTANT if above_asked & above_label else 0.0
+        return 0.0 if wanted.above.isdisjoint(seen.above) else DISTANT
+
+    def _precision(self, name: str) -> float:
+        """Asked what something is, `broccoli` is a better answer than `food`."""
+        return RELATED if self.noun(name).lemma in self.lexicon.listed("answers", "vague") else 1.0
 
     def _attribute(self, asked: str, label: str) -> float:
         if asked == label:
@@ -42,6 +81,24 @@ class Matcher:
         if self.lexicon.are_together("synonyms", asked, label):
             return ENTAILED
         return RELATED if set(asked.split()) & set(label.split()) else 0.0
+
+    def _typed(self, kind: str) -> dict[str, float]:
+        """The attributes that answer a question about one type, and how well."""
+        own = dict.fromkeys(self.lexicon.listed("attributes", kind), SAME)
+        near = DOING if own and kind in DOING else ()
+        return {value: RELATED for other in near for value in self.lexicon.listed("attributes", other)} | own
+
+    def _implications(self, name: str) -> list[str]:
+        """The attributes and places that go without saying for a name."""
+        return [value for value in self.lexicon.entries["implies"] if self.lexicon.is_among(name, "implies", value)]
+
+    def _implied(self, kind: str, name: str) -> dict[str, float]:
+        return {value: ENTAILED for value in self.implications(name) if self.typed(kind).get(value) == SAME}
+
+    def _rivals(self, kind: str, value: str) -> frozenset[str]:
+        """The values of a type, or without one, of the value's own types."""
+        kinds = (kind,) if kind else self.lexicon.heads("attributes", value)
+        return frozenset(rival for each in kinds for rival in self.lexicon.listed("attributes", each))
 
     def _relation(self, asked: str, label: str) -> tuple[float, float]:
         """The match with an edge that points the same way as the question, and with one that points back."""
@@ -61,8 +118,8 @@ class Matcher:
     def _suits(self, relation: str, role: str, name: str) -> float:
         """How likely a name is to be what an open question about a relation is after, as its subject or object."""
         if role == "o" and self.lexicon.listed("objects", relation):
-            return SAME if self.is_among(name, "objects", relation) else DISTANT
-        return RELATED if self.is_among(name, "answers", "incidental") else SAME
+            return SAME if self.lexicon.is_among(name, "objects", relation) else DISTANT
+        return RELATED if self.lexicon.is_among(name, "answers", "incidental") else SAME
 
-    def layout(self, relation: str) -> str:
+    def _layout(self, relation: str) -> str:
         return next(iter(self.lexicon.heads("relations", relation)), relation)

@@ -18,8 +18,9 @@ _SHORT_RELATIONS = {"to the left of": "left", "to the right of": "right", "in fr
 
 def leading(selection: Selection) -> Selection:
     """The objects with at least half the weight of the best: what a step is taken to have found."""
-    best = max(selection.values(), default=0.0)
-    return {index: weight for index, weight in selection.items() if weight >= best / 2 and weight > 0}
+    if not selection or not (least := max(selection.values()) / 2):
+        return {}
+    return {index: weight for index, weight in selection.items() if weight >= least}
 
 
 def _referents(evidence: Evidence, selection: Selection) -> Selection:
@@ -27,11 +28,6 @@ def _referents(evidence: Evidence, selection: Selection) -> Selection:
     found = leading(selection)
     scale = max([*found.values(), evidence.scene.completeness])
     return {index: weight / scale for index, weight in found.items()}
-
-
-def _salience(evidence: Evidence, index: int) -> float:
-    """Among equal matches the larger is meant. On a true graph, size never outweighs a better match."""
-    return 1 + evidence.doubt / 2 * min(geometry.area(evidence.node(index).box), 1.0) ** 0.5
 
 
 def _best(evidence: Evidence, selection: Selection, belief: Callable[[int], float]) -> float:
@@ -47,17 +43,22 @@ def _holds(evidence: Evidence, step: Step, index: int) -> float:
 
 def _across(evidence: Evidence, selection: Selection, name: str, relation: str, role: str) -> Selection:
     """The objects called `name` that are the subject (`s`) or the object (`o`) of a relation with a selected one."""
-    anchors = _referents(evidence, selection).items()
+    named = evidence.named(name)
+    beliefs = [0.0] * len(named)
+    for anchor, weight in _referents(evidence, selection).items() if named else ():
+        related = zip(beliefs, evidence.related(anchor, relation, role, named), strict=True)
+        beliefs = [best if best > weight * belief else weight * belief for best, belief in related]
+    if name == "_":
+        suits, nodes = evidence.match.suits, evidence.objects
+        named = {
+            index: fit * suits(relation, role, nodes[index].name) ** evidence.doubt for index, fit in named.items()
+        }
     # An incomplete graph may lack the object that was meant. Then it cannot tell what relates to that object.
-    lacking = (1 - evidence.scene.completeness) * max(1 - 2 * max(selection.values(), default=0.0), 0.0)
-    found = {}
-    for index, fit in evidence.named(name).items():
-        pairs = ((weight, (anchor, index) if role == "o" else (index, anchor)) for anchor, weight in anchors)
-        belief = max((weight * evidence.related(a, relation, b) for weight, (a, b) in pairs), default=0.0)
-        if name == "_":
-            fit *= evidence.match.suits(relation, role, evidence.node(index).name) ** evidence.doubt
-        found[index] = fit * ((1 - lacking) * belief + lacking * UNKNOWN)
-    return found
+    lacking = (1 - evidence.scene.completeness) * max(1 - 2 * max([0.0, *selection.values()]), 0.0)
+    return {
+        index: fit * ((1 - lacking) * belief + lacking * UNKNOWN)
+        for (index, fit), belief in zip(named.items(), beliefs, strict=True)
+    }
 
 
 def select(evidence: Evidence, step: Step) -> Selection:
@@ -86,26 +87,28 @@ def verify(evidence: Evidence, step: Step, selection: Selection) -> float:
 
 
 def query(evidence: Evidence, step: Step, selection: Selection) -> Scores:
-    scores: Scores = {}
-    # Any match may be the thing to name, but a poor one must not lend its attributes to a good one.
-    for index, weight in (selection if step.argument == "name" else leading(selection)).items():
-        for value, belief in evidence.values(index, step.argument.lower()).items():
-            scores[value] = max(scores.get(value, 0.0), weight * belief * _salience(evidence, index))
     if step.argument == "name":
-        for name in _repeated_names(evidence, selection):
-            plural = evidence.lexicon.plural(name)
-            scores[plural] = max(scores.get(plural, 0.0), scores[name] * evidence.doubt)
+        return _names(evidence, selection)
+    scores: Scores = {}
+    for index, weight in leading(selection).items():  # a poor match must not lend its attributes to a good one
+        for value, belief in evidence.values(index, step.argument.lower()).items():
+            scores[value] = max(scores.get(value, 0.0), weight * belief * evidence.salience(index))
     return scores
 
 
-def _repeated_names(evidence: Evidence, selection: Selection) -> set[str]:
-    """A detector finds each chair where a graph would have one node, `chairs`."""
-    found = [evidence.node(index) for index in leading(selection)]
-    return {
-        a.name
-        for a, b in combinations(found, 2)
-        if a.name == b.name and a.name in evidence.lexicon.names and not geometry.is_one_object(a.box, b.box)
-    }
+def _names(evidence: Evidence, selection: Selection) -> Scores:
+    """Any match may be the thing to name. A detector finds each chair where a graph would have one node, `chairs`."""
+    scores: Scores = {}
+    for index, weight in selection.items():
+        name = evidence.node(index).name
+        if (score := weight * evidence.match.precision(name) * evidence.salience(index)) >= scores.get(name, 0.0):
+            scores[name] = score
+    pairs = combinations(map(evidence.node, leading(selection)), 2)
+    for name in {a.name for a, b in pairs if a.name == b.name and not geometry.is_one_object(a.box, b.box)}:
+        if name in evidence.lexicon.names:
+            plural = evidence.lexicon.plural(name)
+            scores[plural] = max(scores.get(plural, 0.0), scores[name] * evidence.doubt)
+    return scores
 
 
 def choose(evidence: Evidence, step: Step, selection: Selection, other: Selection | None = None) -> Scores:
@@ -118,7 +121,7 @@ def choose(evidence: Evidence, step: Step, selection: Selection, other: Selectio
     kind = step.qualifier.lower()
 
     def support(option: str) -> float:
-        beliefs = (w * evidence.has(index, kind, option) * _salience(evidence, index) for index, w in selection.items())
+        beliefs = (w * evidence.has(index, kind, option) * evidence.salience(index) for index, w in selection.items())
         return max(beliefs, default=0.0)
 
     return {option: support(option) for option in step.argument.split("|")}
@@ -130,7 +133,7 @@ def _compare(evidence: Evidence, comparative: str, *selections: Selection) -> Sc
     if len(meaning) < 2 or not all(map(leading, selections)):
         return {}
     more, less, *measures = meaning
-    meant = [max(found, key=lambda i: found[i] * _salience(evidence, i)) for found in selections]
+    meant = [max(found, key=lambda i: found[i] * evidence.salience(i)) for found in selections]
     scores = {}
     for index, rival in (meant, meant[::-1]):
         score = 1 + evidence.has(index, "", more) - evidence.has(index, "", less)

@@ -1,6 +1,7 @@
 """Runs a program on a scene, step by step, and settles on an answer."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from vqa_core.executor.evidence import WHOLE_SCENE, Evidence, Scores
@@ -67,32 +68,28 @@ class Executor:
         values: list[Any] = []
         trace, selections, lacks_subject = [], [], False
         for step, reads in zip(program, inputs, strict=True):
-            arguments = [values[index] for index in reads]
-            lacks_subject |= step.family in _TESTS_OF_GIVEN_OBJECTS and not all(map(leading, arguments))
-            value = OPERATIONS[step.family](evidence, step, *arguments)
-            values.append(value)
-            output = signature_of(step).output
+            (family, text, output), arguments = _described(step), [values[index] for index in reads]
+            if family in _TESTS_OF_GIVEN_OBJECTS and not all(map(leading, arguments)):
+                lacks_subject = True
+            values.append(value := OPERATIONS[family](evidence, step, *arguments))
             if output is Type.OBJECTS:
                 found = sorted(leading(value), key=value.get, reverse=True)[:MAX_SHOWN]
                 selections.append(tuple(range(len(scene.objects)) if found == [WHOLE_SCENE] else found))
-                trace.append(_trace_selection(evidence, step, value, found))
+                trace.append(_trace_selection(evidence, text, value, found))
             else:
                 scores = {"yes": value, "no": 1 - value} if output is Type.TRUTH else value
                 best = _best_answer(scores)
-                trace.append(TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
+                trace.append(TraceStep(text, f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
         status = Status.OK if best and not lacks_subject else Status.UNDECIDABLE
-        answer = self._decide(program, scores, evidence.doubt)
+        answer = self._weigh(program, scores, prior, evidence.doubt) if (prior := self.prior(program)) else best
         if answer != best:
             trace.append(TraceStep("weigh with the answer prior", answer or "no answer"))
-        is_open = step.family == "query" or (step.family == "choose" and not step.has_argument)
+        is_open = family == "query" or (family == "choose" and not step.has_argument)
         options = () if is_open else tuple(scores)
         return Execution(answer, status, tuple(trace), tuple(selections), scores.get(answer or "", 0.0), options)
 
-    def _decide(self, program: Program, scores: Scores, doubt: float) -> str | None:
+    def _weigh(self, program: Program, scores: Scores, prior: Scores, doubt: float) -> str | None:
         """The prior counts as much as the scene is in doubt, and alone when the scene says nothing."""
-        prior = self.prior(program)
-        if not prior:
-            return _best_answer(scores)
         allowed = prior | scores if program[-1].family == "query" else scores
         return _best_answer(
             {
@@ -103,12 +100,21 @@ class Executor:
         )
 
 
+@lru_cache(maxsize=1 << 16)
+def _described(step: Step) -> tuple[str, str, Type]:
+    return step.family, str(step), signature_of(step).output
+
+
 def _best_answer(scores: Scores) -> str | None:
     """Ties go by the alphabet, so that the order of objects and options never matters."""
-    best = min(scores, key=lambda answer: (-scores[answer], answer), default=None)
-    return best if best is not None and scores[best] > 0 else None
+    top = max(scores.values()) if scores else 0.0
+    return min([answer for answer, score in scores.items() if score == top]) if top > 0 else None
 
 
-def _trace_selection(evidence: Evidence, step: Step, selection: Selection, found: list[int]) -> TraceStep:
-    marks = tuple(Mark(evidence.node(i).name, evidence.node(i).box, round(selection[i], 3)) for i in found)
-    return TraceStep(str(step), ", ".join(mark.label for mark in marks) or "nothing", marks)
+def _trace_selection(evidence: Evidence, action: str, selection: Selection, found: list[int]) -> TraceStep:
+    names, marks = [], []
+    for index in found:
+        node = evidence.node(index)
+        names.append(node.name)
+        marks.append(Mark(node.name, node.box, round(selection[index], 3)))
+    return TraceStep(action, ", ".join(names) or "nothing", tuple(marks))

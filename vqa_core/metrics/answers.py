@@ -1,43 +1,17 @@
 """What the metrics of all data sets' answers share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import starmap
 from typing import Any
 
-import torch
-from torch import Tensor
 from torchmetrics import Metric
-from torchmetrics.utilities import dim_zero_cat
 
+from vqa_core.metrics.means import mean_and_error, per_cent
 from vqa_core.question import Question
 from vqa_core.record import Record
 
 Answered = list[tuple[Question, str]]
-ERROR = "_error"
-"""Ends the name of a score's standard error."""
-
-
-def per_cent(values: Iterable[float]) -> float | None:
-    """The mean in per cent, or None when there is nothing to average."""
-    values = list(values)
-    return 100 * sum(values) / len(values) if values else None
-
-
-def standard_error(values: Sequence[float], images: Sequence[str]) -> float | None:
-    """Of the values' mean, in points. Questions about one image rise and fall together, so they are one cluster."""
-    clusters: dict[str, float] = defaultdict(float)
-    mean = sum(values) / max(len(values), 1)
-    for value, image in zip(values, images, strict=True):
-        clusters[image] += value - mean
-    if (count := len(clusters)) < 2:
-        return None
-    return 100 * (count / (count - 1) * sum(total**2 for total in clusters.values())) ** 0.5 / len(values)
-
-
-def mean_and_error(name: str, values: Iterable[tuple[float, str]]) -> dict[str, float | None]:
-    """`values` come with their images' ids."""
-    numbers, images = list(zip(*values, strict=True)) or ((), ())
-    return {name: per_cent(numbers), f"{name}{ERROR}": standard_error(numbers, images)}
 
 
 def grouped(answered: Answered, by: Callable[[Question], Any]) -> dict[Any, Answered]:
@@ -49,26 +23,23 @@ def grouped(answered: Answered, by: Callable[[Question], Any]) -> dict[Any, Answ
     return dict(sorted(groups.items()))
 
 
-class AnswerMetrics(Metric):
-    """Each of `questions` counts once, however often it is given to `update`."""
+class RecordMetrics(Metric):
+    """Its state is the Records themselves. Processes gather those before they score, so nothing is synchronised."""
 
     full_state_update = False
-    rows: list[Tensor]
-    text: list[Tensor]
+    records: list[Record]
 
-    def __init__(self, questions: Sequence[Question], **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, questions: Mapping[str, Question]) -> None:
+        super().__init__(sync_on_compute=False)
         self.questions = questions
-        self._index = {question.id: index for index, question in enumerate(questions)}
-        # States must be tensors to be gathered across processes, so answers travel as bytes.
-        self.add_state("rows", default=[], dist_reduce_fx="cat")
-        self.add_state("text", default=[], dist_reduce_fx="cat")
+        self.add_state("records", default=[])
 
-    def update(self, records: Sequence[Record]) -> None:
-        answers = [(record.answer or "").encode() for record in records]
-        rows = [(self._index[record.question_id], len(text)) for record, text in zip(records, answers, strict=True)]
-        self.rows.append(torch.tensor(rows, device=self.device))
-        self.text.append(torch.tensor(list(b"".join(answers)), dtype=torch.uint8, device=self.device))
+    def update(self, records: Iterable[Record]) -> None:
+        self.records += records
+
+    def distinct(self) -> Iterable[Record]:
+        """A question counts once, however often it was given to `update`."""
+        return {record.question_id: record for record in self.records}.values()
 
     def score(self, records: Sequence[Record]) -> dict[str, Any]:
         """The metrics of these records alone."""
@@ -76,27 +47,29 @@ class AnswerMetrics(Metric):
         self.update(records)
         return self.compute()
 
+
+class AnswerMetrics(RecordMetrics):
     def answered(self) -> Answered:
-        text, start, answers = dim_zero_cat(self.text).cpu().numpy().tobytes(), 0, {}
-        for index, length in dim_zero_cat(self.rows).tolist():
-            answers[index] = text[start : start + length].decode()
-            start += length
-        return [(self.questions[index], answer) for index, answer in answers.items()]
+        questions = self.questions
+        return [(questions[record.question_id], record.answer or "") for record in self.distinct()]
 
     @staticmethod
     def credit(question: Question, answer: str) -> float:
         """What one answer earns, from 0 to 1."""
         return answer == question.answer
 
+    def credits(self, answered: Answered) -> list[float]:
+        return list(starmap(self.credit, answered))
+
     def accuracy(self, answered: Answered) -> float | None:
-        return per_cent(self.credit(*pair) for pair in answered)
+        return per_cent(self.credits(answered))
 
     def overall(self, scored: Answered) -> dict[str, Any]:
         """`questions` counts those that are scored; in a split without answers, all."""
         return self.accuracy_as("accuracy", scored) | {"questions": len(scored) or len(self.answered())}
 
     def accuracy_as(self, name: str, answered: Answered) -> dict[str, Any]:
-        return mean_and_error(name, ((self.credit(*pair), pair[0].image_id) for pair in answered))
+        return mean_and_error(name, self.credits(answered), [question.image_id for question, _ in answered])
 
     def break_down(self, answered: Answered, by: Callable[[Question], Any]) -> dict[str, Any] | None:
         """Each group's accuracy and size."""

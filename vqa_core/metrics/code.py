@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from vqa_core.metrics.answers import per_cent
+from vqa_core.metrics.means import per_cent
 from vqa_core.record import Record, Usage
 
 _BARE_QUERY = re.compile(r"(#.*\n)*answer = query\(img, (\"[^\"\n]*\"|'[^'\n]*')\)")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from vqa_core.geometry import area
+from vqa_core.geometry import area, shared_sides
 from vqa_core.record import TraceStep
 from vqa_core.scene import Scene
 
@@ -16,8 +16,9 @@ def grounding(trace: Sequence[TraceStep], truth: Scene, object_ids: Collection[s
         return None
     selections, total = [step.marks for step in trace if step.marks], 0.0
     for marks in selections:
+        weights = sum([mark.weight for mark in marks]) or 1
         for mark in marks:
-            x1, y1, x2, y2 = mark.box
-            inside = sum(area((max(x1, a), max(y1, b), min(x2, c), min(y2, d))) for a, b, c, d in objects)
-            total += mark.weight / (sum(each.weight for each in marks) or 1) * inside / (area(mark.box) or 1)
+            overlaps = [shared_sides(mark.box, box) for box in objects]
+            inside = sum([width * height for width, height in overlaps if width > 0 and height > 0])
+            total += mark.weight / weights * inside / (area(mark.box) or 1)
     return total / (len(selections) or 1)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from vqa_core.metrics.answers import AnswerMetrics, grouped, per_cent
+from vqa_core.metrics.answers import AnswerMetrics, grouped
+from vqa_core.metrics.means import per_cent
 from vqa_core.question import Question
 
 

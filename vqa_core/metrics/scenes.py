@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_core.geometry import MIN_IOU, SIDEWAYS, iou
-from vqa_core.metrics.answers import mean_and_error, per_cent
+from vqa_core.metrics.means import mean_and_error, per_cent
 from vqa_core.record import GraphMatches, Record
 from vqa_core.scene import Scene
 
@@ -94,7 +94,7 @@ def score_graphs(images: Sequence[GraphMatches]) -> dict[str, float | None]:
                 by_relation[name].append(np.mean(hits, 0))
             overall += [np.concatenate(list(places.values())).mean(0)] if places else []
         for i, k in enumerate(CUT_OFFS):
-            scores |= mean_and_error(f"{task}_recall@{k}", ((float(row[i]), str(n)) for n, row in enumerate(overall)))
+            scores |= mean_and_error(f"{task}_recall@{k}", [float(row[i]) for row in overall], range(len(overall)))
             scores[f"{task}_mean_recall@{k}"] = per_cent(float(np.mean(rows, 0)[i]) for rows in by_relation.values())
     found, total = (sum(image.attributes[i] for image in images) for i in (0, 1))
     return scores | {

@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from vqa_core.metrics.answers import AnswerMetrics, grouped, mean_and_error
+from vqa_core.metrics.answers import AnswerMetrics, grouped
+from vqa_core.metrics.means import mean_and_error
 from vqa_core.question import Question
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
@@ -51,9 +52,9 @@ class VQAv2Metrics(AnswerMetrics):
 
     def compute(self) -> dict[str, Any]:
         scored = [pair for pair in self.answered() if pair[0].answers]
-        exact = ((_trimmed(answer).lower() == (q.answer or "").lower(), q.image_id) for q, answer in scored)
+        exact = [_trimmed(answer).lower() == (question.answer or "").lower() for question, answer in scored]
         by_type = grouped(scored, lambda question: question.structural_type)
         return self.overall(scored) | {
-            **mean_and_error("exact_match", exact),
+            **mean_and_error("exact_match", exact, [question.image_id for question, _ in scored]),
             "by_answer_type": {name: self.accuracy(group) for name, group in by_type.items()} or None,
         }
