@@ -1,32 +1,35 @@
-"""Runs one benchmark. The last line of output is a JSON object with `speedup`."""
+"""Runs one benchmark, or `all`. The last line of output is a JSON object with `speedup`."""
 
 import json
+import sys
 from argparse import ArgumentParser
 from importlib import import_module
+from inspect import signature
 
-import torch
+from benchmarks.survey import BENCHMARKS, survey
 
-BENCHMARKS = {
-    "data": "benchmarks.data",
-    "lxmert_eval": "benchmarks.lxmert",
-    "lxmert_train": "benchmarks.lxmert",
-    "relation_train": "benchmarks.scene_parser",
-    "generation": "benchmarks.generation",
-    "pyramidcoder": "benchmarks.pyramidcoder",
-}
 
-if __name__ == "__main__":
+def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("name", choices=BENCHMARKS)
+    parser.add_argument("name", choices=["all", *BENCHMARKS])
+    parser.add_argument("--size", choices=("small", "full"), help="of the input; `all` runs both, the others full")
+    parser.add_argument("--seed", type=int, help="draws other inputs")
     parser.add_argument("--batches", type=int, help="how many different batches to time")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--size", choices=("full", "small"), help="of the model for relation_train, and of the set for data"
-    )
-    parser.add_argument("--llm", help="a name on the hub or a folder, for generation and pyramidcoder")
-    parser.add_argument("--examples", choices=("retrieved", "fixed"), help="for pyramidcoder")
-    parser.add_argument("--no-onednn", action="store_true", help="use the same matrix kernels on both sides")
+    parser.add_argument("--questions-per-image", type=int, help="for lxmert_eval")
+    parser.add_argument("--compile", action="store_const", const=True, help="for LXMERT, as compile=true")
+    parser.add_argument("--llm", help="a name on the hub, or a folder")
+    parser.add_argument("--examples", choices=("retrieved", "fixed"), help="for the methods that write programs")
+    parser.add_argument("--no-onednn", action="store_const", const=True, help="the same matrix kernels on both sides")
     options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
     name = options.pop("name")
-    torch.backends.mkldnn.set_flags(not options.pop("no_onednn"))
-    print(json.dumps({"benchmark": name, **getattr(import_module(BENCHMARKS[name]), name)(**options)}))
+    if name != "all" and options.pop("no_onednn", False):
+        import_module("torch").backends.mkldnn.set_flags(False)
+    run = survey if name == "all" else getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)
+    if unknown := options.keys() - signature(run).parameters.keys():
+        parser.error(f"{name} has no --{min(unknown).replace('_', '-')}")
+    print(json.dumps(result := {"benchmark": name, **run(**options)}))
+    sys.exit(bool(result.get("failed")))
+
+
+if __name__ == "__main__":
+    main()

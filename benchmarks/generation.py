@@ -1,23 +1,22 @@
-"""Greedy programs for 36 questions after one long prompt, against transformers' `generate` on a reused prefix cache."""
+"""Greedy programs for different questions after one long prompt, against `generate` on a reused prefix cache."""
 
 import copy
 import random
-from time import perf_counter
-from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, DynamicCache, GenerationConfig
 
 from benchmarks.questions import draw_questions
-from benchmarks.timing import DEVICE, DTYPE, race
+from benchmarks.timing import DEVICE, DTYPE, Result, clock, outcome, peak_gigabytes
+from benchmarks.weights import LLM, described, pretrained_or_random
 from models.hub import load_pretrained
 from models.pyramidcoder.api import describe_api
 from models.pyramidcoder.engine import Draw, Tokens, shared_length
 from models.pyramidcoder.local_llm import LocalLLM
 from models.pyramidcoder.prompt import template
 
-LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROGRAMS, EXAMPLES, NEW_TOKENS = 36, 30, 32
+PROGRAMS = {"small": 3, "full": 36}
+EXAMPLES, NEW_TOKENS = 30, 32
 BATCH_SIZES = (9, 18, 36)
 
 
@@ -42,36 +41,39 @@ class StockGeneration:
         return written
 
 
+class Generation:
+    """Our side: every program gets the same number of tokens. `warm_up` are prompts with other questions."""
+
+    def __init__(self, name: str, size: str, seed: int) -> None:
+        llm, examples, count = LocalLLM(name), template("one_photo").examples[:EXAMPLES], PROGRAMS[size]
+        llm.follow(DEVICE, DTYPE)
+        questions = draw_questions(random.Random(seed), 2 * count)
+        texts = [template("code").fill(examples, api=describe_api(1), question=text).text() for text in questions]
+        prompts = [tuple(ids) for ids in llm.tokenizer(texts).input_ids]
+        self.prefix, self.warm_up, self.prompts = prompts[0][: shared_length(prompts)], prompts[:count], prompts[count:]
+        for each in (self.warm_up, self.prompts):
+            draws = [Draw(prompt) for prompt in each]
+            self.seconds, self.written = clock(llm.engine.generate, "code", draws, lambda _: False, NEW_TOKENS)
+        self.peak, self.weights = peak_gigabytes(), described(name)
+
+    def against(self, baseline: str, seconds: float, written: list[Tokens]) -> Result:
+        same = sum(ours == theirs for ours, theirs in zip(self.written, written, strict=True)) / len(written)
+        # In bf16 the order of additions decides near ties, for the stock model as well.
+        assert same == 1 or torch.float32 != DTYPE, "the greedy tokens differ"
+        return outcome(self.seconds, seconds, self.peak) | {
+            "input": f"{len(written)} programs after {len(self.prefix):,} tokens",
+            "baseline": baseline,
+            "same_programs": same,
+            "weights": self.weights,
+        }
+
+
 @torch.inference_mode()
-def generation(batches: int = 1, seed: int = 0, llm: str = LLM) -> dict[str, Any]:
-    """Every program gets the same number of tokens, and no two have the same question."""
-    rng, ours = random.Random(seed), LocalLLM(llm)
-    ours.follow(DEVICE, DTYPE)
-    examples = template("one_photo").examples[:EXAMPLES]
-
-    def draw_prompts() -> list[Tokens]:
-        prompts = (
-            template("code").fill(examples, api=describe_api(1), question=q) for q in draw_questions(rng, PROGRAMS)
-        )
-        return [tuple(ids) for ids in ours.tokenizer([prompt.text() for prompt in prompts]).input_ids]
-
-    items = [draw_prompts() for _ in range(batches + 1)]
-    stock = StockGeneration(llm, items[0][0][: shared_length([prompt for item in items for prompt in item])])
-    seconds = {}
-    for batch_size in BATCH_SIZES:
-        start = perf_counter()
-        stock.batched(items[0][:batch_size], batch_size)
-        seconds[batch_size] = (perf_counter() - start) / batch_size
-    best = min(seconds, key=seconds.__getitem__)
-    ours.engine.generate("code", [Draw(prompt) for prompt in items[0]], lambda _: False, NEW_TOKENS)
-    results: tuple[list[Tokens], list[Tokens]] = ([], [])
-    result = race(
-        lambda item: results[0].extend(ours.engine.generate("code", [*map(Draw, item)], lambda _: False, NEW_TOKENS)),
-        lambda item: results[1].extend(stock.batched(item, best)),
-        items[1:],
-        warm_up=False,
-    )
-    same = sum(a == b for a, b in zip(*results, strict=True)) / len(results[0])
-    # In bf16 the order of additions decides near ties, for the stock model as well.
-    assert same == 1 or torch.float32 != DTYPE, "the greedy tokens differ"
-    return result | {"prompt_tokens": len(stock.prefix), "baseline_batch_size": best, "same_programs": same}
+def generation(size: str = "full", seed: int = 0, llm: str | None = None) -> Result:
+    """The baseline has the best of three batch sizes."""
+    ours = Generation(name := llm or pretrained_or_random(LLM), size, seed)
+    stock = StockGeneration(name, ours.prefix)
+    sizes = {min(count, len(ours.prompts)) for count in BATCH_SIZES}
+    best = min(sizes, key=lambda count: clock(stock.batched, ours.warm_up[:count], count)[0] / count)
+    timed = clock(stock.batched, ours.prompts, best)
+    return ours.against("`generate` on copies of the prompt's cache", *timed) | {"baseline_batch_size": best}

@@ -1,9 +1,11 @@
-"""Recurrent LXMERT at the paper's size, with random weights, against a loop over the stock model.
+"""Recurrent LXMERT with random weights, against a loop over the stock model.
 
 Both sides start from lists of token ids, regions and selections, so packing and padding are timed too.
 """
 
 import random
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +16,17 @@ from torch.nn.functional import cross_entropy
 from transformers import LxmertConfig
 
 from benchmarks.stock_lxmert import stock_forward
-from benchmarks.timing import DEVICE, product_precision, race
+from benchmarks.timing import DEVICE, ON_GPU, Result, product_precision, race
 from models.lxmert.packing import pack
 from models.lxmert.recurrent import RecurrentLxmert
 from vqa_core.scene import Regions
 
 BATCH_SIZE, REGIONS, ANSWERS = 32, 36, 1842
+GQA_STEPS = 4 * 943_000 / BATCH_SIZE
+"""The paper's four epochs."""
+SMALL = {"hidden_size": 128, "num_attention_heads": 4, "intermediate_size": 256}
+SMALL |= {"l_layers": 1, "r_layers": 1, "x_layers": 1}
+BASELINE = "a loop over `LxmertModel`"
 
 # Counted on 3,739 GQA testdev questions with scenes=regions: 11.8 word pieces, 1.9 steps, 3.4 regions a step.
 # For each number of selecting steps, how many questions have 6, 7, 8, ... word pieces.
@@ -38,55 +45,90 @@ class Questions(NamedTuple):
     selections: list[list[list[int]]]
 
 
-def _draw_batch(rng: random.Random, config: LxmertConfig) -> Questions:
-    """Every question has an image of its own."""
+def draw_batch(rng: random.Random, config: LxmertConfig, questions_per_image: int = 1) -> Questions:
+    """In the order of their images, as evaluation takes them. Selections are drawn anew for every question."""
     shapes = {(steps, 6 + i): count for steps, counts in LENGTHS.items() for i, count in enumerate(counts)}
     arrays = np.random.default_rng(rng.getrandbits(32))
     batch = Questions([], [], [])
     for steps, length in rng.choices(list(shapes), list(shapes.values()), k=BATCH_SIZE):
         sizes = rng.choices(list(SELECTION_SIZES), list(SELECTION_SIZES.values()), k=steps)
         batch.tokens.append(rng.choices(range(1, config.vocab_size), k=length))
-        batch.regions.append(Regions(*(arrays.random((REGIONS, w), np.float32) for w in (4, config.visual_feat_dim))))
+        if not batch.regions or rng.random() < 1 / questions_per_image:
+            image = Regions(*(arrays.random((REGIONS, width), np.float32) for width in (4, config.visual_feat_dim)))
+        batch.regions.append(image)
         batch.selections.append([rng.sample(range(REGIONS), size) for size in sizes])
     return batch
 
 
-def _fast_forward(model: RecurrentLxmert, *questions: Any) -> Tensor:
-    return model(move_data_to_device(pack(*questions), DEVICE))
+Forward = Callable[[RecurrentLxmert, Questions], Tensor]
 
 
-def _prepare(batches: int, seed: int) -> tuple[RecurrentLxmert, list[Questions], float]:
-    """The model, the batches, and how far the two sides' fp32 scores differ on the first."""
+def _ours(model: RecurrentLxmert, batch: Questions) -> Tensor:
+    return model(move_data_to_device(pack(*batch, static=model.is_compiled), DEVICE))
+
+
+def _stock(model: RecurrentLxmert, batch: Questions) -> Tensor:
+    return stock_forward(model, *batch)
+
+
+def _plain_pass(model: RecurrentLxmert, batch: Questions) -> Tensor:
+    """LXMERT with no explanation."""
+    return stock_forward(model, batch.tokens, batch.regions, [[]] * BATCH_SIZE)
+
+
+def _build(size: str, seed: int, compile: bool) -> RecurrentLxmert:
     torch.manual_seed(seed)
-    rng, config = random.Random(seed), LxmertConfig()
-    model = RecurrentLxmert(config, answers=ANSWERS, recurrence="paper").to(DEVICE).eval()
-    items = [_draw_batch(rng, config) for _ in range(batches + 1)]
+    model = RecurrentLxmert(LxmertConfig(**SMALL if size == "small" else {}), answers=ANSWERS, recurrence="paper")
+    if compile:
+        model.compile_passes()
+    return model.to(DEVICE)
+
+
+def _race(model: RecurrentLxmert, step: Callable[[Forward, Questions], Any], items: list[Questions]) -> Result:
+    for batch in items * 3 if model.is_compiled else ():  # each shape is compiled, run once, and then recorded
+        step(_ours, batch)
+    result = race(items, partial(step, _ours), baseline=partial(step, _stock), plain_pass=partial(step, _plain_pass))
     with torch.no_grad():
-        ours, stock = _fast_forward(model, *items[0]), stock_forward(model, *items[0])
+        ours, stock = _ours(model.eval(), items[0]), _stock(model, items[0])
     torch.testing.assert_close(ours, stock, atol=1e-4, rtol=1e-4)
-    return model, items, float((ours - stock).abs().max())
+    return result | {
+        "baseline": BASELINE,
+        "cost_against_plain_pass": round(result["seconds"] / result["plain_pass_seconds"], 2),
+        "largest_difference": float((ours - stock).abs().max()),
+    }
 
 
-def lxmert_eval(batches: int = 8, seed: int = 0) -> dict[str, Any]:
-    model, items, difference = _prepare(batches, seed)
-    with torch.inference_mode(), product_precision():
-        result = race(lambda batch: _fast_forward(model, *batch), lambda batch: stock_forward(model, *batch), items)
-    return result | {"largest_difference": difference}
+def lxmert_eval(
+    size: str = "full", seed: int = 0, batches: int = 0, questions_per_image: int = 32, compile: bool = False
+) -> Result:
+    """GQA's testdev has 32 questions an image."""
+    model, rng = _build(size, seed, compile).eval(), random.Random(seed)
+    count = batches or (50 if ON_GPU or size == "small" else 6)
+    items = [draw_batch(rng, model.lxmert.config, questions_per_image) for _ in range(count + 1)]
+
+    def step(forward: Forward, batch: Questions) -> None:
+        with torch.inference_mode(), product_precision():
+            forward(model, batch)
+
+    return _race(model, step, items) | {"input": f"`size={size}`, a batch of {BATCH_SIZE}"}
 
 
-def lxmert_train(batches: int = 4, seed: int = 0) -> dict[str, Any]:
+def lxmert_train(size: str = "full", seed: int = 0, batches: int = 0, compile: bool = False) -> Result:
     """A whole step: forward with dropout, backward, clipping, and the same fused AdamW on both sides."""
-    model, items, difference = _prepare(batches, seed)
-    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
+    model, rng = _build(size, seed, compile).train(), random.Random(seed)
+    count = batches or (50 if ON_GPU or size == "small" else 3)
+    items = [draw_batch(rng, model.lxmert.config) for _ in range(count + 1)]
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
     targets = torch.randint(ANSWERS, (BATCH_SIZE,), device=DEVICE)
 
-    def step(forward: Any, batch: Questions) -> None:
+    def step(forward: Forward, batch: Questions) -> None:
         with product_precision():
-            loss = cross_entropy(forward(model, *batch), targets)
+            loss = cross_entropy(forward(model, batch), targets)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
         optimizer.step()
         optimizer.zero_grad()
 
-    result = race(lambda batch: step(_fast_forward, batch), lambda batch: step(stock_forward, batch), items)
-    return result | {"largest_difference": difference}
+    result = _race(model, step, items)
+    hours = round(result["seconds"] * GQA_STEPS / 3600, 2)
+    return result | {"input": f"`size={size}`, a step on {BATCH_SIZE}", "hours_for_four_gqa_epochs": hours}

@@ -1,51 +1,36 @@
-"""An epoch of the graph heads on cached regions, against running the frozen detector at every step.
-
-The model is the paper's size with random weights, and the photos are drawn. Both sides start from files and take the
-same steps with the same heads.
-"""
+"""The scene parser with random weights, on drawn photos."""
 
 import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Any
 
-import numpy as np
 import torch
 from lightning_fabric.utilities import move_data_to_device
-from PIL import Image
 
-from benchmarks.timing import DEVICE, product_precision, race
+from benchmarks.gqa_questions import draw_scene
+from benchmarks.gqa_set import write_photo
+from benchmarks.timing import DEVICE, ON_GPU, Result, clock, outcome, peak_gigabytes, product_precision, race
+from datamodules.region_files import Detections
 from datamodules.region_store import RegionStore, StoreWriter
 from datamodules.samples import ImageSamples
 from lightning_modules.detector import read_photos
-from lightning_modules.scene_batches import PhotoCollator
+from lightning_modules.scene_batches import PhotoBatch, PhotoCollator
 from lightning_modules.scene_parser import SceneParser
 from models.scene_parser.vocabulary import Vocabulary
 from vqa_core.question import ImageSample
-from vqa_core.scene import Regions, Scene, SceneObject
+from vqa_core.scene import Regions, Scene
 
-OBJECTS, RELATIONS, MAX_OBJECTS = 17, 6, 36
-"""An average GQA graph's objects, and its relations other than left and right."""
+MAX_OBJECTS, BATCH_SIZE = 36, 16 if ON_GPU else 4
 SIZES: dict[str, Any] = {
     "full": ({"name": "resnet101", "stages": [1, 2, 3, 4], "width": 256}, (800, 256, 1024), (512, 256)),
     "small": ({"name": "resnet18", "stages": [2, 3, 4], "width": 96}, (320, 128, 512), (128, 192)),
 }
 
 
-def _draw_scene(rng: random.Random) -> Scene:
-    objects = []
-    for _ in range(OBJECTS):
-        (x1, x2), (y1, y2) = (sorted([rng.random(), rng.random()]) for _ in range(2))
-        objects.append(SceneObject(f"n{rng.randrange(500)}", (x1, y1, x2, y2), 1.0, {f"a{rng.randrange(400)}": 1.0}))
-    for subject, target in (rng.sample(range(OBJECTS), 2) for _ in range(RELATIONS)):
-        objects[subject].relations[target] = {f"r{rng.randrange(50)}": 1.0}
-    return Scene(objects)
-
-
-def make_parser(size: str, rng: random.Random) -> SceneParser:
+def _make_parser(size: str, rng: random.Random) -> SceneParser:
     backbone, (side, proposals, features), (width, pairs) = SIZES[size]
-    scenes = [_draw_scene(rng) for _ in range(500)]
+    scenes = [draw_scene(rng) for _ in range(500)]
     rcnn = {"side": side, "proposals": proposals, "feature_size": features}
     parser = SceneParser(
         words=Vocabulary.of(scenes, names=500, attributes=400, relations=50, sideways=False).words(),
@@ -65,33 +50,48 @@ def make_parser(size: str, rng: random.Random) -> SceneParser:
     return parser.to(DEVICE).eval()
 
 
-def draw_photos(folder: Path, count: int, rng: random.Random) -> ImageSamples:
-    ids, pixels = [str(number) for number in range(count)], np.random.default_rng(rng.getrandbits(32))
+def _draw_photos(folder: Path, count: int, rng: random.Random) -> ImageSamples:
+    ids = [str(number) for number in range(count)]
     for key in ids:
-        Image.fromarray(pixels.integers(256, size=(30, 40, 3), dtype=np.uint8)).resize((640, 480)).save(
-            folder / f"{key}.jpg"
-        )
-    return ImageSamples(ids, {key: (folder / f"{key}.jpg",) for key in ids}, {key: _draw_scene(rng) for key in ids})
+        write_photo(folder / f"{key}.jpg", rng)
+    return ImageSamples(ids, {key: (folder / f"{key}.jpg",) for key in ids}, {key: draw_scene(rng) for key in ids})
 
 
-def relation_train(batches: int = 3, seed: int = 0, size: str = "full") -> dict[str, Any]:
+def _batches(count: int) -> list[range]:
+    return [range(number * BATCH_SIZE, (number + 1) * BATCH_SIZE) for number in range(count + 1)]
+
+
+def _detect(parser: SceneParser, batch: PhotoBatch) -> list[tuple[Detections, Detections]]:
+    assert parser.detector is not None
+    with torch.no_grad(), product_precision():
+        return list(read_photos(parser.detector, move_data_to_device(batch, DEVICE), MAX_OBJECTS))
+
+
+def _collator(parser: SceneParser) -> PhotoCollator:
+    return PhotoCollator(parser.hparams["detector"]["side"], parser.vocabulary)
+
+
+def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Result:
+    """A step of the graph heads on cached regions. Both sides start from files, and have the same heads."""
     torch.manual_seed(seed)
-    rng, batch_size = random.Random(seed), 16 if DEVICE.type == "cuda" else 4
-    parser = make_parser(size, rng)
-    detector, optimizer = parser.detector, torch.optim.AdamW(parser.graph.parameters(), 1e-4, fused=True)
-    assert detector is not None
-    to_tensors = PhotoCollator(detector.side, parser.vocabulary)
+    rng, items = random.Random(seed), _batches(batches)
+    parser = _make_parser(size, rng)
+    optimizer = torch.optim.AdamW(parser.graph.parameters(), 1e-4, fused=True)
 
-    def detect(indices: range) -> list[Any]:
-        with torch.no_grad(), product_precision():
-            batch = move_data_to_device(to_tensors([photos[index] for index in indices]), DEVICE)
-            return list(read_photos(detector, batch, MAX_OBJECTS))
+    def detect(indices: range) -> list[tuple[Detections, Detections]]:
+        return _detect(parser, _collator(parser)([photos[index] for index in indices]))
+
+    def fill_cache() -> None:
+        with StoreWriter(folder / "found.h5") as found, StoreWriter(folder / "true.h5") as true:
+            for regions, true_boxes in (pair for indices in items for pair in detect(indices)):
+                found.add(regions)
+                true.add(true_boxes)
 
     def with_detector(indices: range) -> list[ImageSample]:
         regions = [[Regions(each.boxes, each.features) for each in pair] for pair in detect(indices)]
         return [
-            ImageSample("", (), photos[i].truth, found, None, true)
-            for i, (found, true) in zip(indices, regions, strict=True)
+            ImageSample("", truth=photos[index].truth, found=found, annotated=true)
+            for index, (found, true) in zip(indices, regions, strict=True)
         ]
 
     def loss(samples: list[ImageSample]) -> torch.Tensor:
@@ -104,19 +104,43 @@ def relation_train(batches: int = 3, seed: int = 0, size: str = "full") -> dict[
         optimizer.zero_grad()
 
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        photos = draw_photos(folder, (batches + 1) * batch_size, rng)
-        items = [range(start, start + batch_size) for start in range(0, len(photos), batch_size)]
-        start = perf_counter()
-        with StoreWriter(folder / "found.h5") as found, StoreWriter(folder / "true.h5") as true:
-            for regions, true_boxes in (pair for indices in items for pair in detect(indices)):
-                found.add(regions)
-                true.add(true_boxes)
-        caching = (perf_counter() - start) / len(items)
-        stores = {name: RegionStore(folder / f"{name}.h5") for name in ("found", "true")}
-        cached = ImageSamples(photos.ids, None, photos.truths, stores["found"], None, stores["true"])
+        photos = _draw_photos(folder := Path(name), items[-1].stop, rng)
+        caching = clock(fill_cache)[0] / len(items)
+        found, true = (RegionStore(folder / f"{name}.h5") for name in ("found", "true"))
+        cached = ImageSamples(photos.ids, truths=photos.truths, found=found, annotated=true)
         torch.testing.assert_close(loss([cached[index] for index in items[0]]), loss(with_detector(items[0])))
         parser.graph.train()
-        result = race(lambda ids: step([cached[i] for i in ids]), lambda ids: step(with_detector(ids)), items)
-        regions_per_image = np.mean([len(stores["found"].regions(key).boxes) for key in photos.ids])
-    return result | {"caching_seconds_per_batch": round(caching, 2), "regions_per_image": float(regions_per_image)}
+        result = race(items, lambda ids: step([cached[i] for i in ids]), baseline=lambda ids: step(with_detector(ids)))
+    return result | {
+        "input": f"`size={size}`, a step on {BATCH_SIZE} photos",
+        "baseline": "the frozen detector at every step",
+        "caching_seconds_per_batch": round(caching, 2),
+    }
+
+
+def scene_parser_eval(size: str = "full", seed: int = 0, batches: int = 3) -> Result:
+    """What RePN, the aGCN and decoding into Scenes add to the detector. Photos are decoded before the clock starts."""
+    torch.manual_seed(seed)
+    rng, items = random.Random(seed), _batches(batches)
+    parser = _make_parser(size, rng)
+
+    def parse(found: list[tuple[Detections, Detections]]) -> list[Scene]:
+        samples = [ImageSample("", found=Regions(each.boxes, each.features)) for each, _ in found]
+        with torch.no_grad(), product_precision():
+            return parser.parse(move_data_to_device(parser.collate(samples), DEVICE))
+
+    with TemporaryDirectory() as name:
+        photos = _draw_photos(Path(name), items[-1].stop, rng)
+        pixels = [_collator(parser)([ImageSample("", photos[i].photos) for i in indices]) for indices in items]
+    detecting, found = zip(*(clock(_detect, parser, batch) for batch in pixels), strict=True)
+    parsing, scenes = zip(*(clock(parse, batch) for batch in found), strict=True)
+    objects = [len(scene.objects) for batch in scenes for scene in batch]
+    assert objects == [len(regions.boxes) for batch in found for regions, _ in batch], "objects were lost"
+    detector, heads = sum(detecting[1:]) / batches, sum(parsing[1:]) / batches
+    return outcome(detector + heads, detector, peak_gigabytes()) | {
+        "input": f"`size={size}`, {BATCH_SIZE} photos",
+        "baseline": "the detector alone",
+        "is_floor": True,
+        "added_per_cent": round(100 * heads / detector, 1),
+        "objects_per_image": sum(objects) / len(objects),
+    }

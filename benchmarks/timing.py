@@ -1,6 +1,8 @@
-"""Times ours and a baseline in turn on the same inputs, so that a busy machine slows both alike."""
+"""Clocks, peak memory, and the result that every benchmark returns."""
 
 import platform
+import resource
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -8,8 +10,10 @@ from typing import Any, TypeVar
 import torch
 
 T = TypeVar("T")
+Result = dict[str, Any]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-DTYPE = torch.bfloat16 if DEVICE.type == "cuda" and torch.cuda.is_bf16_supported(False) else torch.float32
+ON_GPU = DEVICE.type == "cuda"
+DTYPE = torch.bfloat16 if ON_GPU and torch.cuda.is_bf16_supported(False) else torch.float32
 
 
 def product_precision() -> torch.autocast:
@@ -17,30 +21,48 @@ def product_precision() -> torch.autocast:
     return torch.autocast(DEVICE.type, torch.bfloat16, torch.bfloat16 == DTYPE)
 
 
-def hardware() -> str:
-    on_cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
-    return torch.cuda.get_device_name() if DEVICE.type == "cuda" else on_cpu
+def hardware(on_gpu: bool) -> str:
+    cpu = torch.cpu.get_capabilities().get("cpu_name") if hasattr(torch.cpu, "get_capabilities") else None
+    return torch.cuda.get_device_name() if on_gpu else f"{cpu or platform.machine()}, {torch.get_num_threads()} threads"
 
 
-def _seconds(work: Callable[[T], object], item: T) -> float:
+def peak_gigabytes() -> float:
+    """So far: the GPU's if this process has used one, and else its own, libraries included."""
+    if torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def clock(work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
     start = time.perf_counter()
-    work(item)
-    if DEVICE.type == "cuda":
+    result = work(*arguments)
+    if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    return time.perf_counter() - start
+    return time.perf_counter() - start, result
 
 
-def race(
-    ours: Callable[[T], object], baseline: Callable[[T], object], items: Sequence[T], warm_up: bool = True
-) -> dict[str, Any]:
-    """With `warm_up`, the first item is not timed."""
-    times = [(_seconds(ours, item), _seconds(baseline, item)) for item in items][warm_up:]
-    our_time, baseline_time = (sum(column) / len(times) for column in zip(*times, strict=True))
+def outcome(seconds: float, baseline_seconds: float, peak: float, on_gpu: bool | None = None) -> Result:
+    """A benchmark adds `input` and `baseline`, in words."""
     return {
-        "speedup": round(baseline_time / our_time, 2),
-        "seconds_per_batch": round(our_time, 4),
-        "baseline_seconds_per_batch": round(baseline_time, 4),
-        "batches": len(times),
-        "hardware": hardware(),
+        "speedup": round(baseline_seconds / seconds, 2),
+        "seconds": round(seconds, 4),
+        "baseline_seconds": round(baseline_seconds, 4),
+        "peak_gigabytes": round(peak, 2),
+        "hardware": hardware(torch.cuda.is_initialized() if on_gpu is None else on_gpu),
         "torch": torch.__version__,
     }
+
+
+def race(items: Sequence[T], ours: Callable[[T], object], **rivals: Callable[[T], object]) -> Result:
+    """The mean seconds for an item. All take each item in turn, so that a busy machine slows them alike.
+
+    The first item warms them up, and gives our peak memory before a rival has run. One rival is the `baseline`.
+    """
+    ours(items[0])
+    peak = peak_gigabytes()
+    for work in rivals.values():
+        clock(work, items[0])
+    rounds = [[clock(work, item)[0] for work in (ours, *rivals.values())] for item in items[1:]]
+    seconds, *theirs = (sum(column) / len(rounds) for column in zip(*rounds, strict=True))
+    named = {f"{name}_seconds": value for name, value in zip(rivals, theirs, strict=True)}
+    return {key: round(value, 4) for key, value in named.items()} | outcome(seconds, named["baseline_seconds"], peak)

@@ -60,7 +60,7 @@ def ask() -> None:
         config = compose_ask_config(options)
         if not questions:
             raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
-        asking = _load("asking")
+        asking = load("asking")
         paths = asking.checked_photos(photos)
         out = Path(config.out or Path(config.runs) / f"{datetime.now():%Y%m%d-%H%M%S}-ask").expanduser()
         page = out if out.suffix.lower() == ".html" else out / "report.html"
@@ -82,10 +82,10 @@ def main() -> None:
         print(_TOOLS_USAGE)
         sys.exit(0 if {"-h", "--help"} & set(sys.argv) else 2)
     with friendly_errors():
-        print(getattr(_load(_TOOLS[name]), name)(arguments))
+        print(getattr(load(_TOOLS[name]), name)(arguments))
 
 
-def _load(module: str) -> ModuleType:
+def load(module: str) -> ModuleType:
     """The libraries make many objects that stay. Left alone by the collector, they load in two thirds the time."""
     gc.disable()
     try:
@@ -102,7 +102,7 @@ def _run(name: str, module: str, command: str) -> None:
             print(describe_options(name, arguments))
         else:
             config = compose_config(name, arguments)
-            getattr(_load(module), command)(config)
+            getattr(load(module), command)(config)
 
 
 def _is_later_process() -> bool:

@@ -1,4 +1,4 @@
-"""The one error that commands show without a traceback."""
+"""The errors that are not compvqa's own fault, and parts of their messages."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -10,7 +10,11 @@ T = TypeVar("T")
 
 
 class InputError(Exception):
-    """Something the user can put right. The message names the cause and the fix."""
+    """Something the user can put right. The message names the cause and the fix, and comes without a traceback."""
+
+
+class ProgramError(Exception):
+    """A generated program's own fault. Any other error, such as a model out of memory, stops the run."""
 
 
 def did_you_mean(word: str, known: Collection[str]) -> str:

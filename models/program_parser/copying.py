@@ -98,7 +98,7 @@ class CopyingParser(nn.Module):
             "tokens": sorted(set(to_tokens(steps, []))),
         }
 
-    def _encode(self, questions: list[list[str]]) -> tuple[Source, Progress]:
+    def encode(self, questions: list[list[str]]) -> tuple[Source, Progress]:
         device = self.symbols.device
         ids = pad_ids([[self.words[word] for word in words] for words in questions], device)
         is_word = ids > 0
@@ -116,7 +116,7 @@ class CopyingParser(nn.Module):
         keys = self.copy_key(memory.states).unflatten(2, (FORMS, -1)).flatten(1, 2)
         return Source(memory, outputs, copies, keys), Progress(state, torch.zeros_like(ids))
 
-    def _decode(self, previous: Tensor, source: Source, progress: Progress) -> tuple[Tensor, Tensor, Progress]:
+    def decode(self, previous: Tensor, source: Source, progress: Progress) -> tuple[Tensor, Tensor, Progress]:
         """From the previous outputs [B, T], the chances of generating [B, T, V] and copying [B, T, S * FORMS]."""
         # The decoder also reads the places in the question where its last word stands.
         places = (previous[:, :, None, None] == source.copies[:, None]).any(-1) & (previous > 0)[..., None]
@@ -132,10 +132,10 @@ class CopyingParser(nn.Module):
 
     def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
         words = [self.tagger.respell(question) for question in questions]
-        source, progress = self._encode(words)
+        source, progress = self.encode(words)
         spelled = [to_tokens(program, question) for program, question in zip(programs, words, strict=True)]
         ids = pad_ids([[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device)
-        generated, copied, _ = self._decode(ids[:, :-1], source, progress)
+        generated, copied, _ = self.decode(ids[:, :-1], source, progress)
         targets = ids[:, 1:, None]
         is_known = targets < len(self.tokens)
         chance = (generated.gather(2, targets * is_known) * is_known)[..., 0]
@@ -144,13 +144,13 @@ class CopyingParser(nn.Module):
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
         """Finished programs leave the batch once they are a quarter of it, since that copies the rest."""
-        source, progress = self._encode([self.tagger.respell(question) for question in questions])
+        source, progress = self.encode([self.tagger.respell(question) for question in questions])
         extra = len(source.outputs) - len(self.tokens)
         symbols = nn.functional.pad(self.symbols, (0, extra), value=self.grammar.symbols[WORD])
         tokens = grammar_states = self.symbols.new_zeros(len(questions))
         rows, spelled = torch.arange(len(tokens), device=tokens.device), tokens.new_zeros(len(tokens), MAX_TOKENS + 1)
         for step in range(MAX_TOKENS + 1):
-            generated, copied, progress = self._decode(tokens[:, None], source, progress)
+            generated, copied, progress = self.decode(tokens[:, None], source, progress)
             chances = nn.functional.pad(generated[:, 0], (0, extra))
             chances.scatter_add_(1, source.copies.flatten(1), copied[:, 0])
             tokens, grammar_states = self.grammar.choose(grammar_states, chances, symbols, MAX_TOKENS - step)

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from models.pyramidcoder.perception.base import Answerer, Finder, Photo, Picture, Region
 from models.pyramidcoder.plans import Plan, together
-from models.pyramidcoder.sandbox import ProgramError
+from vqa_core.errors import ProgramError
 from vqa_core.limits import QUESTION_CHARACTERS
 from vqa_core.record import Mark, TraceStep, Usage
 

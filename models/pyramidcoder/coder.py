@@ -17,9 +17,9 @@ from models.pyramidcoder.perception.base import Answerer, Finder, Photo
 from models.pyramidcoder.plans import Plan, run, together
 from models.pyramidcoder.prompt import Example, Prompt, template
 from models.pyramidcoder.replies import extract_program, first_line, to_answer
-from models.pyramidcoder.sandbox import ProgramError, Sandbox
+from models.pyramidcoder.sandbox import Sandbox
 from models.pyramidcoder.voting import llm_choice, most_trusted
-from vqa_core.errors import InputError, require_choice
+from vqa_core.errors import InputError, ProgramError, require_choice
 from vqa_core.question import Sample
 from vqa_core.record import Candidate, Record, Status, TraceStep, Usage
 

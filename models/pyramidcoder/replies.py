@@ -6,7 +6,7 @@ import warnings
 from textwrap import dedent
 from typing import Any
 
-from models.pyramidcoder.sandbox import ProgramError
+from vqa_core.errors import ProgramError
 
 MAX_ANSWER_LENGTH = 60
 _FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t]*$", re.MULTILINE)

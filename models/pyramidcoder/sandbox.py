@@ -17,14 +17,11 @@ from pydantic_monty import (
 )
 
 from models.pyramidcoder.plans import Plan
+from vqa_core.errors import ProgramError
 
 _MAX_ERROR_LENGTH = 200
 _MAX_PAUSED_BYTES = 1 << 20
 _NO_CHANCE_OR_SLEEP = OSPolicy(random_start={"seed": 0}, sleep="zero")
-
-
-class ProgramError(Exception):
-    """The program's own fault. Any other error, such as a model out of memory, stops the run."""
 
 
 class _Paused(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import compvqa.config
-from benchmarks.__main__ import BENCHMARKS
+from benchmarks.survey import BENCHMARKS
 from compvqa import tables
 from compvqa.config import compose_ask_config, compose_config, describe_options
 from vqa_core.errors import InputError

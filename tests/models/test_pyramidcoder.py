@@ -10,9 +10,10 @@ from models.pyramidcoder.llm import LLM, Reply
 from models.pyramidcoder.perception.base import Found, Photo, Reading
 from models.pyramidcoder.plans import call, run
 from models.pyramidcoder.prompt import template
-from models.pyramidcoder.sandbox import ProgramError, Sandbox
+from models.pyramidcoder.sandbox import Sandbox
 from models.pyramidcoder.voting import llm_choice, most_trusted
 from tests import tiny_models
+from vqa_core.errors import ProgramError
 from vqa_core.question import Sample
 from vqa_core.record import Candidate, Status, Usage
 

@@ -2,7 +2,8 @@ import pytest
 
 from models.pyramidcoder.plans import done, run
 from models.pyramidcoder.replies import extract_program, to_answer
-from models.pyramidcoder.sandbox import ProgramError, Sandbox
+from models.pyramidcoder.sandbox import Sandbox
+from vqa_core.errors import ProgramError
 
 BODY = 'color = query(img, "What color?")\nanswer = color'
 FUNCTION = 'def solve(image):\n    color = query(image, "What color?")\n\n    return color'

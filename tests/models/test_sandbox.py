@@ -1,7 +1,8 @@
 import pytest
 
 from models.pyramidcoder.plans import call, run, together
-from models.pyramidcoder.sandbox import ProgramError, Sandbox
+from models.pyramidcoder.sandbox import Sandbox
+from vqa_core.errors import ProgramError
 
 
 class OneAtATime(Sandbox):

@@ -1,0 +1,67 @@
+"""From a submission file to GQA's metrics, against one loop over the JSON files. Our questions are prepared already."""
+
+import gc
+import math
+import random
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from benchmarks.gqa_set import VAL, generated_set
+from benchmarks.symbolic import json_load_seconds, load_json
+from benchmarks.timing import Result, clock, outcome, peak_gigabytes
+from datamodules.gqa import GQADataModule
+from datamodules.gqa_files import write_predictions
+from lightning_modules.predictions import Predictions
+from vqa_core.question import Sample
+
+
+def _plain_loop(root: Path, submission: Path) -> dict[str, float]:
+    """It has no standard errors and no break-downs."""
+    questions, choices = (load_json(root / f"val_{name}.json") for name in ("balanced_questions", "choices"))
+    answers = {row["questionId"]: row["prediction"] for row in load_json(submission)}
+    marks: dict[str, list[float]] = defaultdict(list)
+    groups: dict[str, tuple[Counter[str], Counter[str]]] = defaultdict(lambda: (Counter(), Counter()))
+    for key, question in questions.items():
+        marks["accuracy"].append(is_right := answers[key] == question["answer"])
+        marks["open" if question["types"]["structural"] == "query" else "binary"].append(is_right)
+        marks["validity"].append(answers[key] in choices[key]["valid"])
+        marks["plausibility"].append(answers[key] in choices[key]["plausible"])
+        if is_right and (entailed := [other for other in question["entailed"] if other != key and other in answers]):
+            marks["consistency"].append(fmean(answers[other] == questions[other]["answer"] for other in entailed))
+        if group := question["groups"]["global"]:
+            groups[group][0][question["answer"]] += 1
+            groups[group][1][answers[key]] += 1
+    distances = [sum((ours[a] - n) ** 2 / n for a, n in true.items()) for true, ours in groups.values()]
+    distribution = fmean(distances, [true.total() for true, _ in groups.values()]) / 100
+    return {name: 100 * fmean(values) for name, values in marks.items()} | {"distribution": distribution}
+
+
+def _ours(root: Path, submission: Path) -> tuple[float, dict[str, Any]]:
+    """The seconds that the metrics alone take, and the scores."""
+    data = GQADataModule(root=root)
+    samples = [Sample(question.id, question.image_id, question.text) for question in data.evaluated.values()]
+    return clock(data.metrics.score, Predictions(data, str(submission)).predict_step(samples))
+
+
+def _submit(root: Path, path: Path, rng: random.Random) -> None:
+    questions = GQADataModule(root=root).metrics.questions
+    write_predictions(path, {key: rng.choice([q.answer or "", "yes", "white"]) for key, q in questions.items()})
+
+
+def scoring(size: str = "full", seed: int = 0) -> Result:
+    with generated_set(*VAL[size], seed, "choices") as root:
+        preparing, _ = clock(_submit, root, submission := root.parent / "predictions.json", random.Random(seed))
+        gc.freeze()  # as the commands do
+        seconds, (metrics_seconds, scores) = clock(_ours, root, submission)
+        peak, reading = peak_gigabytes(), json_load_seconds(root)
+        baseline_seconds, expected = clock(_plain_loop, root, submission)
+    assert all(math.isclose(scores[name], value) for name, value in expected.items()), "the scores differ"
+    return outcome(seconds, baseline_seconds, peak) | {
+        "input": f"{scores['questions']:,} predictions",
+        "baseline": "one loop over the JSON files",
+        "times_json_load": round(seconds / reading, 2),
+        "metrics_times_json_load": round(metrics_seconds / reading, 2),
+        "preparing_seconds": round(preparing, 1),
+    }

@@ -1,0 +1,91 @@
+"""The pretrained models that the benchmarks use, or where one cannot be had, its architecture with random weights."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from tokenizers import ByteLevelBPETokenizer
+
+from benchmarks.timing import DEVICE, DTYPE, ON_GPU
+from models.lxmert.tokenizer import collect_words
+from models.pyramidcoder import prompt
+
+SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-Coder-7B"
+LLM = LARGE_LLM if ON_GPU else SMALL_LLM
+BLIP, DETR, ENCODER = "Salesforce/blip-vqa-base", "facebook/detr-resnet-50", "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def _prompts() -> list[str]:
+    return [path.read_text(encoding="utf-8") for path in Path(prompt.__file__).with_name("prompts").glob("*.toml")]
+
+
+def _llm(family: str, vocabulary: int, width: int, inner: int, layers: int, heads: int, key_heads: int) -> list[Any]:
+    """Its tokenizer is learned from the prompts, so that they are about as long as with the real one."""
+    (pieces := ByteLevelBPETokenizer()).train_from_iterator(_prompts(), special_tokens=["<end>"], show_progress=False)
+    config = transformers.AutoConfig.for_model(
+        family,
+        **{"vocab_size": vocabulary, "hidden_size": width, "intermediate_size": inner, "num_hidden_layers": layers},
+        **{"num_attention_heads": heads, "num_key_value_heads": key_heads, "max_position_embeddings": 8192},
+        **{"bos_token_id": 0, "eos_token_id": 0, "tie_word_embeddings": family == "llama"},
+    )
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, eos_token="<end>")
+    return [transformers.AutoModelForCausalLM.from_config(config, dtype=DTYPE), tokenizer]
+
+
+def _bert_tokenizer() -> Any:
+    words = [*collect_words(_prompts()), "[MASK]"]
+    words += [f"word{number}" for number in range(30_524 - len(words))]
+    return transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)})
+
+
+def _encoder() -> list[Any]:
+    config = transformers.BertConfig(vocab_size=30_524, hidden_size=384, intermediate_size=1536, num_hidden_layers=6)
+    return [transformers.BertModel(config), _bert_tokenizer()]
+
+
+_RANDOM: dict[str, Callable[[], list[Any]]] = {
+    SMALL_LLM: lambda: _llm("llama", 49_152, 576, 1536, 30, 9, 3),
+    LARGE_LLM: lambda: _llm("qwen2", 152_064, 3584, 18_944, 28, 28, 4),
+    BLIP: lambda: [
+        transformers.BlipForQuestionAnswering(transformers.BlipConfig(text_config={"num_attention_heads": 12})),
+        transformers.BlipProcessor(transformers.BlipImageProcessor(), _bert_tokenizer()),
+    ],
+    DETR: lambda: [
+        transformers.DetrForObjectDetection(
+            transformers.DetrConfig(backbone_config=transformers.ResNetConfig(out_features=["stage4"]))
+        ),
+        transformers.DetrImageProcessor(),
+    ],
+    ENCODER: _encoder,
+}
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="random-weights-")
+
+
+def pretrained_or_random(name: str) -> str:
+    """The name itself, or a folder that lasts as long as this process."""
+    try:
+        hf_hub_download(name, "config.json")
+    except OSError:
+        torch.manual_seed(0)
+        with DEVICE:
+            parts = _RANDOM[name]()
+        for part in parts:
+            part.save_pretrained(Path(_scratch().name) / name)
+        del parts, part
+        if ON_GPU:
+            torch.cuda.reset_peak_memory_stats()
+        return str(Path(_scratch().name) / name)
+    return name
+
+
+def described(*names: str) -> str:
+    return ", ".join(name.rpartition("/")[2] + " (random)" * name.startswith(_scratch().name) for name in names)
