@@ -24,7 +24,8 @@ from benchmarks.weights import SMALL_LLM, pretrained_or_random
 from models.hub import load_pretrained
 from models.pyramidcoder.engine import Tokens
 
-SLOTS, SLOT_TOKENS = 9, 2560
+SLOTS, SLOT_TOKENS = 36 if ON_GPU else 3, 2560
+"""On two cores, it writes as many tokens a second with 1, 4 or 9 slots."""
 _open = build_opener(ProxyHandler({})).open
 
 
@@ -74,6 +75,7 @@ def _serving(program: str, model: Path, slots: int) -> Iterator[str]:
     precision = "bf16" if torch.bfloat16 == DTYPE else "f32"
     options = f"--port {port} -t {torch.get_num_threads()} -np {slots} -c {slots * SLOT_TOKENS} -ngl {99 * ON_GPU}"
     options += f" -ctk {precision} -ctv {precision} --host 127.0.0.1 --log-disable"
+    options += "" if ON_GPU else " -fa off"  # on a CPU, its flash attention is slower, and changes some tokens
     with subprocess.Popen([program, "-m", model, *options.split()]) as server:
         try:
             while server.poll() is None:

@@ -11,23 +11,36 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
-MIN_WIDTH, MIN_ROWS = 512, 32
-"""Below these sizes, converting tensors for oneDNN costs more than it saves."""
+MIN_WIDTH, MIN_ROWS = 512, 8
+"""Below these sizes, oneDNN is no faster."""
 IS_AMD = hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
-def _forwards_only(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, weight), needed, rows = context.saved_tensors, context.needs_input_grad, gradient.flatten(0, -2)
+        return (
+            _product(gradient, weight.T) if needed[0] else None,
+            _product(rows.T, inputs.flatten(0, -2).contiguous().T) if needed[1] else None,
+            rows.sum(0) if needed[2] else None,
+        )
 
 
 class OneDnnLinear(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not linear or len(args[0]) < MIN_ROWS:
-            return func(*args, **kwargs or {})
-        inputs, weight, bias = args
-        if torch.is_grad_enabled():
-            return linear(inputs.contiguous().to_mkldnn(), weight, bias).to_dense()
-        return _forwards_only(inputs, weight, bias)
+        if func is linear and len(args[0]) >= MIN_ROWS:
+            return _Linear.apply(*args)
+        return func(*args, **kwargs or {})
 
 
 def _gains_from_onednn(like: Tensor, width: int) -> bool:
@@ -49,7 +62,7 @@ class PackedLinear(nn.Module):
         self.weight, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64), layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return _forwards_only(inputs, self.weight, self.bias)
+        return _product(inputs, self.weight, self.bias)
 
 
 def pack_linears(model: nn.Module) -> None:

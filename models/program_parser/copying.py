@@ -14,7 +14,7 @@ from models.program_parser.words import FORMS, Tagger, Vocabulary
 from vqa_core.lexicon import Lexicon
 from vqa_core.program import Program
 
-MAX_TOKENS = 80
+MAX_TOKENS, MIN_SPLIT = 80, 32
 
 
 class Source(NamedTuple):
@@ -132,19 +132,37 @@ class CopyingParser(nn.Module):
 
     def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
         words = [self.tagger.respell(question) for question in questions]
-        source, progress = self.encode(words)
         spelled = [to_tokens(program, question) for program, question in zip(programs, words, strict=True)]
+        groups = self.groups([len(question) + len(row) for question, row in zip(words, spelled, strict=True)])
+        return torch.cat([self._surprisals([words[i] for i in g], [spelled[i] for i in g]) for g in groups]).mean()
+
+    def groups(self, lengths: list[int]) -> list[list[int]]:
+        """On a CPU, the longest quarter goes by itself, so that the rest is not padded to it."""
+        order = sorted(range(len(lengths)), key=lengths.__getitem__)
+        cut = len(order) * 3 // 4
+        return [order[:cut], order[cut:]] if self.symbols.is_cpu and len(order) >= MIN_SPLIT else [order]
+
+    def _surprisals(self, questions: list[list[str]], spelled: list[list[str]]) -> Tensor:
+        """Minus the log of each true token's chance."""
+        source, progress = self.encode(questions)
         ids = pad_ids([[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device)
         generated, copied, _ = self.decode(ids[:, :-1], source, progress)
         targets = ids[:, 1:, None]
         is_known = targets < len(self.tokens)
         chance = (generated.gather(2, targets * is_known) * is_known)[..., 0]
         chance = chance + (copied * (source.copies.flatten(1)[:, None] == targets)).sum(-1)
-        return -(chance[ids[:, 1:] > 0] + 1e-9).log().mean()
+        return -(chance[ids[:, 1:] > 0] + 1e-9).log()
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
+        words = [self.tagger.respell(question) for question in questions]
+        programs: dict[int, Program] = {}
+        for group in self.groups([len(question) for question in words]):
+            programs |= dict(zip(group, self._spell([words[index] for index in group]), strict=True))
+        return [programs[index] for index in range(len(words))]
+
+    def _spell(self, questions: list[list[str]]) -> list[Program]:
         """Finished programs leave the batch once they are a quarter of it, since that copies the rest."""
-        source, progress = self.encode([self.tagger.respell(question) for question in questions])
+        source, progress = self.encode(questions)
         extra = len(source.outputs) - len(self.tokens)
         symbols = nn.functional.pad(self.symbols, (0, extra), value=self.grammar.symbols[WORD])
         tokens = grammar_states = self.symbols.new_zeros(len(questions))
