@@ -79,7 +79,7 @@ def _start(root: Path) -> dict[str, Any]:
     processes = [psutil.Process(), *psutil.Process().children()]
     # Each process's share of what they hold together, less what is mapped from files and can be dropped.
     private = sum(m.pss for p in processes for m in p.memory_maps(grouped=False) if not m.path.startswith("/"))
-    check = sum(float(data.served[True][index].regions.features.astype(float).sum()) for index in range(BATCH_SIZE))
+    check = sum(float(data.training_samples[index].regions.features.astype(float).sum()) for index in range(BATCH_SIZE))
     return {"seconds": seconds, "gigabytes": private / 1e9, "check": check}
 
 

@@ -6,7 +6,7 @@ import random
 import torch
 from transformers import AutoModelForCausalLM, DynamicCache, GenerationConfig
 
-from benchmarks.questions import draw_questions
+from benchmarks.photo_questions import draw_questions
 from benchmarks.timing import DEVICE, DTYPE, Result, clock, outcome, peak_gigabytes
 from benchmarks.weights import LLM, described, pretrained_or_random
 from models.hub import load_pretrained

@@ -39,7 +39,7 @@ def _value(rng: random.Random, kind: str) -> str:
 def draw_scene(rng: random.Random) -> Scene:
     """The first `SUBJECTS` objects have a name of their own, a colour and a material. The rest may repeat."""
     names = list(dict.fromkeys(rng.choices(NAMES, cum_weights=_ZIPF, k=3 * OBJECTS)))
-    objects = []
+    objects: list[SceneObject] = []
     for name in names[:SUBJECTS] + rng.choices(names[SUBJECTS:OBJECTS], k=OBJECTS - SUBJECTS):
         x, y, width, height = (rng.random() for _ in range(4))
         box = (0.9 * x, 0.9 * y, 0.9 * x + (1 - 0.9 * x) * max(width, 0.1), 0.9 * y + (1 - 0.9 * y) * max(height, 0.1))

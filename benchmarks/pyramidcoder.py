@@ -15,10 +15,10 @@ from typing import Any
 import torch
 
 from benchmarks import stock_models, weights
-from benchmarks.questions import draw_questions
+from benchmarks.photo_questions import draw_questions
 from benchmarks.timing import DEVICE, DTYPE, Result, clock, outcome, peak_gigabytes
 from compvqa.config import build, compose_config
-from compvqa.setting import make_executor
+from compvqa.run_setup import make_executor
 from datamodules.toy.world import draw, make_things
 from models.pyramidcoder.coder import Case, PyramidCoder
 from models.pyramidcoder.plans import Plan, together

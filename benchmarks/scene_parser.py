@@ -14,8 +14,7 @@ from benchmarks.timing import DEVICE, ON_GPU, Result, clock, outcome, peak_gigab
 from datamodules.region_files import Detections
 from datamodules.region_store import RegionStore, StoreWriter
 from datamodules.samples import ImageSamples
-from lightning_modules.detector import read_photos
-from lightning_modules.scene_batches import PhotoBatch, PhotoCollator
+from lightning_modules.photo_batches import PhotoBatch
 from lightning_modules.scene_parser import SceneParser
 from models.scene_parser.vocabulary import Vocabulary
 from vqa_core.question import ImageSample
@@ -62,13 +61,8 @@ def _batches(count: int) -> list[range]:
 
 
 def _detect(parser: SceneParser, batch: PhotoBatch) -> list[tuple[Detections, Detections]]:
-    assert parser.detector is not None
     with torch.no_grad(), product_precision():
-        return list(read_photos(parser.detector, move_data_to_device(batch, DEVICE), MAX_OBJECTS))
-
-
-def _collator(parser: SceneParser) -> PhotoCollator:
-    return PhotoCollator(parser.hparams["detector"]["side"], parser.vocabulary)
+        return list(parser.read_photos(move_data_to_device(batch, DEVICE)))
 
 
 def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Result:
@@ -79,7 +73,7 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
     optimizer = torch.optim.AdamW(parser.graph.parameters(), 1e-4, fused=True)
 
     def detect(indices: range) -> list[tuple[Detections, Detections]]:
-        return _detect(parser, _collator(parser)([photos[index] for index in indices]))
+        return _detect(parser, parser.photo_collator()([photos[index] for index in indices]))
 
     def fill_cache() -> None:
         with StoreWriter(folder / "found.h5") as found, StoreWriter(folder / "true.h5") as true:
@@ -131,7 +125,7 @@ def scene_parser_eval(size: str = "full", seed: int = 0, batches: int = 3) -> Re
 
     with TemporaryDirectory() as name:
         photos = _draw_photos(Path(name), items[-1].stop, rng)
-        pixels = [_collator(parser)([ImageSample("", photos[i].photos) for i in indices]) for indices in items]
+        pixels = [parser.photo_collator()([ImageSample("", photos[i].photos) for i in indices]) for indices in items]
     detecting, found = zip(*(clock(_detect, parser, batch) for batch in pixels), strict=True)
     parsing, scenes = zip(*(clock(parse, batch) for batch in found), strict=True)
     objects = [len(scene.objects) for batch in scenes for scene in batch]

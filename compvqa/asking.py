@@ -1,7 +1,6 @@
 """Asks questions about photos of your own. It needs no data set, makes no run and logs nothing."""
 
 import html
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -9,19 +8,17 @@ from pathlib import Path
 
 import torch
 from msgspec.structs import replace
+from omegaconf import DictConfig
 
 from compvqa.config import build, compose_ask_config
 from compvqa.page import render, row_of
+from compvqa.run_setup import make_executor
 from compvqa.runs import find_checkpoint
 from compvqa.scene_parsing import require_extractor
-from compvqa.setting import make_executor
-from compvqa.tracking import make_trainer, running
-from compvqa.upstream import scene_parser_option
-from lightning_modules.detector import read_photos
+from compvqa.trainers import make_trainer, running
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.pyramidcoder import PyramidCoderStage
-from lightning_modules.scene_batches import PhotoCollator
-from lightning_modules.scene_parser import SceneParser
+from lightning_modules.scene_parser import OWN_REGIONS, SceneParser
 from vqa_core.errors import InputError
 from vqa_core.limits import check_question
 from vqa_core.photos import open_photo
@@ -31,7 +28,6 @@ from vqa_core.scene import Regions, Scene
 
 Photos = str | PathLike[str] | Sequence[str | PathLike[str]]
 IMAGE = "photo"
-log = logging.getLogger(__name__)
 
 
 @dataclass(repr=False)
@@ -74,6 +70,22 @@ def page_of(answers: Sequence[Answer]) -> str:
     return render(" and ".join(path.name for path in photos), rows, {IMAGE: photos}, {IMAGE: scene} if scene else {})
 
 
+def _scene_parser(config: DictConfig, extractor: str) -> SceneParser:
+    """One that reads photos, and makes the regions of `extractor` if the method was trained on any."""
+    if extractor and not extractor.startswith(OWN_REGIONS):
+        raise InputError(
+            f"{config.checkpoint} was trained on a region file ({extractor}), which your photo does not have. "
+            "Use method=symbolic, or a model trained with scenes=RUN regions=RUN."
+        )
+    option = "regions" if config.get("regions") else "scenes"
+    parser = SceneParser.load(find_checkpoint(config, option, "scene_parser", Path(), extractor))
+    if parser.detector is None:
+        raise InputError(f"{config[option]} reads region files, not photos. Name another as scenes=RUN.")
+    if extractor:
+        require_extractor(config.checkpoint, extractor, parser.extractor())
+    return parser
+
+
 class Asker:
     """Loads a method once. Its options are those of `eval.py`, as `"llm.name=X"` or as `method="symbolic"`."""
 
@@ -91,13 +103,7 @@ class Asker:
             self.parser = ProgramParser.load(find_checkpoint(config, "programs", "program_parser", nowhere))
             executor.teach(self.parser.lexicon, self.parser.prior)
         if method.needs & (Needs.SCENE | Needs.REGIONS):
-            extractor = method.hparams.get("extractor", "")
-            option = scene_parser_option(config, extractor)
-            self.scene_parser = SceneParser.load(find_checkpoint(config, option, "scene_parser", nowhere, extractor))
-            if self.scene_parser.detector is None:
-                raise InputError(f"{config[option]} reads region files, not photos. Name another as scenes=RUN.")
-            if extractor:
-                require_extractor(str(checkpoint), extractor, self.scene_parser.extractor())
+            self.scene_parser = _scene_parser(config, method.hparams.get("extractor", ""))
 
     def __call__(self, photos: Photos, question: str) -> Answer:
         return self.ask_all(photos, [question])[0]
@@ -126,10 +132,8 @@ class Asker:
         return [Answer(record, paths, samples[0].scene) for record in named]
 
     def _look(self, parser: SceneParser, paths: tuple[Path, ...]) -> tuple[Scene, Regions]:
-        assert parser.detector is not None
-        pixels = PhotoCollator(parser.detector.side, parser.vocabulary)([ImageSample(IMAGE, paths)])
-        with running(self.config, parser, [pixels]) as batches:
-            ((found, _),) = read_photos(parser.detector, next(batches), parser.hparams["max_objects"])
+        with running(self.config, parser, [parser.photo_collator()([ImageSample(IMAGE, paths)])]) as batches:
+            ((found, _),) = parser.read_photos(next(batches))
         regions = Regions(found.boxes, found.features)
         with running(self.config, parser, [parser.collate([ImageSample(IMAGE, found=regions)])]) as batches:
             return parser.parse(next(batches))[0], regions

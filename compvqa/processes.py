@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from omegaconf import DictConfig
 from torch import distributed
 
-from compvqa.tracking import make_trainer
+from compvqa.trainers import make_trainer
 
 T = TypeVar("T")
 

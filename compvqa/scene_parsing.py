@@ -3,11 +3,10 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from omegaconf import DictConfig
 
-from compvqa.tracking import running
+from compvqa.trainers import running
 from datamodules import region_store, table
 from datamodules.gqa import GQADataModule
 from datamodules.gqa_images import GQAImages
@@ -15,8 +14,6 @@ from datamodules.region_files import has_labelled_regions
 from datamodules.region_store import RegionStore, StoreWriter
 from datamodules.samples import ImageSamples
 from datamodules.table import Table, write_table
-from lightning_modules.detector import read_photos
-from lightning_modules.scene_batches import PhotoCollator
 from lightning_modules.scene_parser import SceneParser
 from vqa_core.cache import build_once, digest, fingerprint
 from vqa_core.errors import InputError
@@ -49,41 +46,39 @@ class SceneParsing:
         samples.photos = data.required_photos(split)
         photos = [path for key in samples.ids for path in samples.photos[key]]
         name = f"regions-v{region_store.FORMAT}-{digest(self.extractor, samples.ids, fingerprint(photos))}"
-        found = f"{name}.h5"
+
+        def build_both(path: Path) -> None:
+            """The detected regions are then there for later runs that have no use for the true boxes."""
+            self._detect(samples, found := path.with_name("found.h5"), path)
+            build_once(f"{name}.h5", found.rename)
+
+        def build_found(path: Path) -> None:
+            self._detect(ImageSamples(samples.ids, samples.photos), path, path.with_name("unused.h5"))
+
         if samples.truths:
-            # One pass makes both stores. The first is then there for later runs that have no use for the second.
-            annotated = build_once(f"{name}-{fingerprint([data.graph_file(split)])}.h5", self._detect(samples, found))
-            samples.annotated = RegionStore(annotated)
-        samples.found = RegionStore(build_once(found, self._detect(ImageSamples(samples.ids, samples.photos))))
+            samples.annotated = RegionStore(
+                build_once(f"{name}-{fingerprint([data.graph_file(split)])}.h5", build_both)
+            )
+        samples.found = RegionStore(build_once(f"{name}.h5", build_found))
         for cause in samples.found.unreadable.values():
             log.warning("%s Its questions count as failed, and are not trained on.", cause)
         data.unreadable |= samples.found.unreadable
         return samples
 
-    def _detect(self, samples: ImageSamples, found_name: str | None = None) -> Any:
-        """A builder of the detected regions' store, or with `found_name`, of the true boxes' beside it."""
-        detector = self.parser.detector
-        assert detector is not None
-
-        def build(path: Path) -> None:
-            log.info("Running the detector on %d photos, once, into %s", len(samples), path.parents[1])
-            found_path, annotated_path = path.with_name("found.h5"), path.with_name("annotated.h5")
-            loader = self.data.loader(samples, PhotoCollator(detector.side, self.parser.vocabulary), PHOTOS_PER_BATCH)
-            with (
-                running(self.config, self.parser, loader, "Regions") as batches,
-                StoreWriter(found_path, self.extractor) as found,
-                StoreWriter(annotated_path, self.extractor) as annotated,
-            ):
-                for batch in batches:
-                    found.unreadable |= batch.unreadable
-                    for regions, true_boxes in read_photos(detector, batch, self.parser.hparams["max_objects"]):
-                        found.add(regions)
-                        annotated.add(true_boxes)
-            if found_name:
-                build_once(found_name, found_path.rename)
-            (annotated_path if found_name else found_path).rename(path)
-
-        return build
+    def _detect(self, samples: ImageSamples, found_path: Path, annotated_path: Path) -> None:
+        """One pass makes two stores: of the detected regions, and of the true boxes."""
+        log.info("Running the detector on %d photos, once, into %s", len(samples), found_path.parents[1])
+        loader = self.data.loader(samples, self.parser.photo_collator(), PHOTOS_PER_BATCH)
+        with (
+            running(self.config, self.parser, loader, "Regions") as batches,
+            StoreWriter(found_path, self.extractor) as found,
+            StoreWriter(annotated_path, self.extractor) as annotated,
+        ):
+            for batch in batches:
+                found.unreadable |= batch.unreadable
+                for regions, true_boxes in self.parser.read_photos(batch):
+                    found.add(regions)
+                    annotated.add(true_boxes)
 
     def scenes(self, split: str, checkpoint: Path) -> Mapping[str, Scene]:
         samples = self.images(split)

@@ -1,25 +1,20 @@
 """From a method's Records to the files of a run folder."""
 
-import logging
-import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 from omegaconf import DictConfig
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
 
 from compvqa import processes
-from compvqa.records import Records, open_for_appending
+from compvqa.records import Records
 from compvqa.report import shown_scores, write_report
 from compvqa.runs import Run
-from compvqa.tracking import make_trainer
 from compvqa.wandb_extras import TraceLogger
 from datamodules.base import QuestionData
-from datamodules.samples import Batches
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.stage import Stage
 from vqa_core.metrics.code import score_code
@@ -30,7 +25,6 @@ from vqa_core.question import Needs
 from vqa_core.record import Record
 
 _WATCHED = ("accuracy", "function_accuracy", "predcls_recall@100", "sgdet_recall@50")
-log = logging.getLogger(__name__)
 
 
 class Scorer:
@@ -86,46 +80,11 @@ class ValidationScores(Callback):
         self.records = []
 
 
-class RecordWriter(Callback):
-    """Appends each batch's Records to the run folder as soon as they exist."""
-
-    def __init__(self, file: BinaryIO, data: QuestionData) -> None:
-        self.file, self.data = file, data
-
-    def on_predict_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
-        records = [self.data.graded(record, by_program=isinstance(module, ProgramParser)) for record in outputs]
-        self.file.write(msgspec.json.Encoder().encode_lines(records))
-        self.file.flush()
-        if trainer.received_sigterm:  # Lightning catches it, and acts on it only in training
-            sys.exit("Stopped. Run the same command with this run folder as out= to go on.")
-
-
-def _answer(config: DictConfig, run: Run, method: Stage, data: QuestionData) -> None:
-    """The batches are those of one unbroken process, so neither devices nor restarts change an answer."""
-    ids, batches = data.served[False].question_ids(), []
-    if processes.rank() == 0:
-        with Records(run.folder) as done:
-            batches = [
-                range(len(ids))[start : start + data.batch_size] for start in range(0, len(ids), data.batch_size)
-            ]
-            batches = [batch for batch in batches if not all(ids[index] in done for index in batch)]
-            if done:
-                log.info("Going on: %d of %d are already answered.", len(done), len(ids))
-    batches = processes.from_each(batches)[0]
-    with open_for_appending(run.folder, processes.rank()) as file:
-        if batches:
-            share = Batches(data.served[False], batches[processes.rank() :: processes.world_size()])
-            trainer = make_trainer(config, [RecordWriter(file, data)], use_distributed_sampler=False)
-            trainer.predict(method, data.loader(share, data.collate, None), return_predictions=False)
-    processes.from_each("written")
-
-
-def answer_and_score(config: DictConfig, run: Run, method: Stage, data: QuestionData, loggers: list[Logger]) -> None:
-    """Runs a method on the evaluated split, and fills the run folder."""
-    _answer(config, run, method, data)
+def score_run(config: DictConfig, run: Run, method: Stage, data: QuestionData, loggers: list[Logger]) -> None:
+    """Fills the run folder, once every question has its Record."""
     if processes.rank() > 0:
         return
-    scorer, ids = Scorer(config, data, method), data.questions(data.split).ids()
+    scorer, ids = Scorer(config, data, method), list(data.evaluated)
     with Records(run.folder) as records:
         records.put_in_order(ids)
         slim = [scorer.slim(records[key]) for key in ids]

@@ -3,22 +3,19 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import torch
 from omegaconf import DictConfig
-from pytorch_lightning import Callback, LightningModule, Trainer, seed_everything
-from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning import Trainer, seed_everything
 from pytorch_lightning.loggers import Logger
-from torch.utils.data import DataLoader
 
-from compvqa import processes
+from compvqa.answering import answer_all
 from compvqa.config import build
+from compvqa.fitting import fit
+from compvqa.run_setup import finish, make_executor, open_run
 from compvqa.runs import CHECKPOINT, Run
 from compvqa.scene_parsing import GRAPHS_PER_BATCH, SceneParsing
-from compvqa.scoring import Scorer, ValidationScores, answer_and_score
-from compvqa.setting import finish, make_executor, open_run
-from compvqa.tracking import make_trainer, running
+from compvqa.scoring import Scorer, ValidationScores, score_run
+from compvqa.trainers import running
 from compvqa.upstream import Upstream
 from compvqa.wandb_extras import TraceLogger
 from datamodules.base import TRAIN
@@ -26,7 +23,6 @@ from datamodules.gqa import GQADataModule
 from datamodules.gqa_images import GQAImages
 from datamodules.samples import ImageSamples
 from lightning_modules.detector import DetectorTraining
-from lightning_modules.scene_batches import PhotoCollator
 from lightning_modules.scene_parser import SceneParser
 from lightning_modules.stage import TrainedStage
 from vqa_core.errors import InputError
@@ -68,24 +64,18 @@ def _train_scene_parser(config: DictConfig, data: GQAImages) -> Path:
     """First the detector. Then the graph heads, on what the frozen detector found."""
     seed_everything(config.seed, workers=True, verbose=False)
     parser: SceneParser = build(config.model, data=data)
-    require_inputs = data.required_photos if parser.detector else data.file_regions
-    inputs: dict[str, Any] = {split: require_inputs(split) for split in (TRAIN, data.split)}
+    for split in (TRAIN, data.split):  # what is missing is told before hours of training
+        (data.required_photos if parser.detector else data.file_regions)(split)
     with open_run(config, "train", parser, data) as (run, loggers):
         if parser.detector:
-            settings = config.detector_training
-            training = DetectorTraining(parser.detector, vocabulary=parser.vocabulary, lr=settings.lr)
-            photos = ImageSamples(data.image_ids(TRAIN), inputs[TRAIN], data.truths(TRAIN))
-            collate = PhotoCollator(parser.detector.side, parser.vocabulary)
-            loader = data.loader(photos, collate, settings.batch_size, shuffle=True)
-            checkpoint = run.folder / DETECTOR_CHECKPOINT
-            _fit(config, checkpoint, loggers, training, config.epochs or settings.epochs, [], (loader, None))
-            parser.detector.requires_grad_(False)
+            _fit_detector(config, run, loggers, parser, data)
         parsing = SceneParsing(config, data, parser)
         run.description["extractor"] = parsing.extractor
-        data.collate, data.served = parser.collate, {True: parsing.images(TRAIN), False: parsing.images(data.split)}
+        data.collate = parser.collate
+        data.training_samples, data.evaluation_samples = parsing.images(TRAIN), parsing.images(data.split)
         seed_everything(config.seed, workers=True, verbose=False)
         trainer = _fit_stage(config, run, loggers, parser.train(), data, config.epochs or config.graph_epochs)
-        some = replace(data.served[True], ids=data.served[True].ids[:CALIBRATION_IMAGES])
+        some = replace(data.training_samples, ids=data.training_samples.ids[:CALIBRATION_IMAGES])
         with running(config, parser, data.loader(some, parser.collate, GRAPHS_PER_BATCH), "Calibrating") as batches:
             parser.calibrate(batches)
         trainer.save_checkpoint(run.folder / CHECKPOINT, weights_only=False)
@@ -94,53 +84,29 @@ def _train_scene_parser(config: DictConfig, data: GQAImages) -> Path:
     return run.folder
 
 
-class RandomState(Callback):
-    """Travels in the checkpoint, so that a training that goes on draws what an unbroken one would."""
-
-    def state_dict(self) -> dict[str, Any]:
-        on_gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
-        return {"states": processes.from_each((torch.get_rng_state(), on_gpu))}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        on_cpu, on_gpu = state_dict["states"][processes.rank()]
-        torch.set_rng_state(on_cpu.cpu())
-        if on_gpu is not None:
-            torch.cuda.set_rng_state(on_gpu.cpu())
-
-
-def _fit(
-    config: DictConfig,
-    checkpoint: Path,
-    loggers: list[Logger],
-    module: LightningModule,
-    epochs: int,
-    callbacks: list[Callback],
-    loaders: tuple[DataLoader, DataLoader | None],
-) -> Trainer:
-    """Saves the checkpoint after each epoch, and goes on from it if it is already there."""
-    saver = ModelCheckpoint(
-        checkpoint.parent, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
-    )
-    trainer = make_trainer(
-        config, [*callbacks, RandomState(), saver], logger=loggers, enable_checkpointing=True, max_epochs=epochs
-    )
-    if is_resumed := processes.from_each(checkpoint.exists())[0]:
-        log.info("Going on from %s.", checkpoint)
-    trainer.fit(module, *loaders, ckpt_path=checkpoint if is_resumed else None, weights_only=True)
-    return trainer
+def _fit_detector(config: DictConfig, run: Run, loggers: list[Logger], parser: SceneParser, data: GQAImages) -> None:
+    assert parser.detector is not None
+    settings = config.detector_training
+    training = DetectorTraining(parser.detector, vocabulary=parser.vocabulary, lr=settings.lr)
+    photos = ImageSamples(data.image_ids(TRAIN), data.required_photos(TRAIN), data.truths(TRAIN))
+    loader = data.loader(photos, parser.photo_collator(), settings.batch_size, shuffle=True)
+    epochs = config.epochs or settings.epochs
+    fit(config, run.folder / DETECTOR_CHECKPOINT, loggers, training, epochs, [], (loader, None))
+    parser.detector.requires_grad_(False)
 
 
 def _fit_stage(
     config: DictConfig, run: Run, loggers: list[Logger], model: TrainedStage, data: GQADataModule, epochs: int
 ) -> Trainer:
     scores, loaders = ValidationScores(Scorer(config, data, model)), (data.train_dataloader(), data.val_dataloader())
-    return _fit(config, run.folder / CHECKPOINT, loggers, model, epochs, [scores], loaders)
+    return fit(config, run.folder / CHECKPOINT, loggers, model, epochs, [scores], loaders)
 
 
 def _finish(
     config: DictConfig, run: Run, loggers: list[Logger], model: TrainedStage, data: GQADataModule, trainer: Trainer
 ) -> None:
-    answer_and_score(config, run, model, data, loggers)
+    answer_all(config, run, model, data)
+    score_run(config, run, model, data, loggers)
     finish(run)
     trainer.save_checkpoint(run.folder / CHECKPOINT, weights_only=True)  # a finished run needs no optimiser state
     for logger in loggers:

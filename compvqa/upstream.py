@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 from compvqa.runs import find_checkpoint, is_unnamed, newest_run, training_command
 from compvqa.scene_parsing import SceneParsing
-from compvqa.tracking import running
+from compvqa.trainers import running
 from datamodules.base import QuestionData
 from datamodules.gqa import GQADataModule
 from datamodules.region_files import find_region_files, has_labelled_regions
@@ -17,7 +17,6 @@ from datamodules.table import FORMAT, Table, write_table
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.scene_parser import OWN_REGIONS, SceneParser
 from vqa_core.cache import build_once, digest, fingerprint
-from vqa_core.errors import InputError
 from vqa_core.executor import Executor
 from vqa_core.program import Program
 from vqa_core.question import Needs, Question
@@ -109,13 +108,3 @@ class Upstream:
         else:
             checkpoint = self._checkpoint("scenes", "scene_parser")
             data.scenes_of = partial(self._parsing(data, checkpoint).scenes, checkpoint=checkpoint)
-
-
-def scene_parser_option(config: DictConfig, extractor: str) -> str:
-    """For a photo that has no files beside it: the option that names the scene parser."""
-    if extractor and not extractor.startswith(OWN_REGIONS):
-        raise InputError(
-            f"{config.checkpoint} was trained on a region file ({extractor}), which your photo does not have. "
-            "Use method=symbolic, or a model trained with scenes=RUN regions=RUN."
-        )
-    return "regions" if config.get("regions") else "scenes"

@@ -48,8 +48,8 @@ class QuestionData(LightningDataModule):
         self.split, self.limit, self.seed, self.batch_size = split, limit, seed, batch_size
         self.workers = min(workers, suggested_max_num_workers(1))
         self.collate: Collate = list
-        self.served: dict[bool, Any] = {}
-        """The samples for training (True) and for evaluation (False)."""
+        self.training_samples: Any = None
+        self.evaluation_samples: Any = None
         self.unreadable: dict[str, str] = {}
         """Why an upstream stage could not read an image's photo."""
         self._all: dict[str, Questions] = {}
@@ -135,9 +135,9 @@ class QuestionData(LightningDataModule):
 
     def serve(self, needs: Needs, collate: Collate, training_needs: Needs | None = None) -> None:
         """Sets what the data loaders give."""
-        self.collate, self.served = collate, {False: self.samples(needs)}
+        self.collate, self.evaluation_samples = collate, self.samples(needs)
         if training_needs is not None:
-            self.served[True] = self.samples(needs | training_needs, training=True)
+            self.training_samples = self.samples(needs | training_needs, training=True)
 
     def loader(self, samples: Dataset[Any], collate: Collate, size: int | None, shuffle: bool = False) -> DataLoader:
         """Without a batch `size`, each of the samples is a batch."""
@@ -145,10 +145,10 @@ class QuestionData(LightningDataModule):
         return DataLoader(samples, size, shuffle, collate_fn=collate, num_workers=self.workers, pin_memory=on_gpu)
 
     def train_dataloader(self) -> DataLoader:
-        return self.loader(self.served[True], self.collate, self.batch_size, shuffle=True)
+        return self.loader(self.training_samples, self.collate, self.batch_size, shuffle=True)
 
     def val_dataloader(self) -> DataLoader:
-        return self.loader(self.served[False], self.collate, self.batch_size)
+        return self.loader(self.evaluation_samples, self.collate, self.batch_size)
 
 
 def answers_by_id(records: Iterable[Record]) -> Mapping[str, str]:

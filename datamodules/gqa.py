@@ -173,7 +173,7 @@ class GQADataModule(QuestionData):
 
     def add_practice(self, executor: Executor, count: int) -> int:
         """Adds up to `count` practice questions to the training set, which must have programs and scenes."""
-        real = self.served[True]
+        real = self.training_samples
         made = list(islice(practice_questions(real, executor, random.Random(self.seed)), count))
-        self.served[True] = replace(real, questions=[*real.questions, *made])
+        self.training_samples = replace(real, questions=[*real.questions, *made])
         return len(made)

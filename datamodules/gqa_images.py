@@ -1,6 +1,6 @@
 """GQA as the scene parser sees it: each image is one question, under the image's own id."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,17 @@ from vqa_core.metrics.scenes import SceneMetrics
 from vqa_core.photos import photo_size
 from vqa_core.question import Question
 from vqa_core.record import Record
+from vqa_core.scene import Scene
 
 SHAPE_TOLERANCE = 0.03
 
 
 class GQAImages(GQADataModule):
     """A split's images are those of its scene graphs. Where it has none, as testdev, they are its questions'."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._checked_photos: dict[str, Photos] = {}
 
     def read_questions(self, split: str) -> Questions:
         if truths := self.graphs(split) if split == TRAIN else self.truths(split):
@@ -37,8 +42,13 @@ class GQAImages(GQADataModule):
             )
 
     def required_photos(self, split: str) -> Photos:
+        if split not in self._checked_photos:
+            self._checked_photos[split] = self._with_true_shapes(super().required_photos(split), self.truths(split))
+        return self._checked_photos[split]
+
+    @staticmethod
+    def _with_true_shapes(photos: Photos, truths: Mapping[str, Scene]) -> Photos:
         """A photo may have been scaled since it was annotated, but not cropped or turned."""
-        photos, truths = super().required_photos(split), self.truths(split)
         for key, (path,) in photos.items() if truths else ():
             try:
                 (width, height), (true_width, true_height) = photo_size(path), truths[key].size or (1, 1)

@@ -1,18 +1,17 @@
-"""The scene parser's first stage: training its detector, and reading photos with it."""
+"""The scene parser's first stage: training its detector."""
 
 import math
-from collections.abc import Iterator
 
 import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
-from datamodules.region_files import Detections
-from lightning_modules.scene_batches import PhotoBatch, mirrored
+from lightning_modules.photo_batches import PhotoBatch
 from lightning_modules.stage import rise_and_fall
 from models.scene_parser.detector import Detector
 from models.scene_parser.graph import attribute_loss
+from models.scene_parser.pairs import mirrored
 from models.scene_parser.vocabulary import Vocabulary
 
 
@@ -46,15 +45,3 @@ class DetectorTraining(LightningModule):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         return rise_and_fall(torch.optim.SGD(trained, self.lr, momentum=0.9, weight_decay=1e-4), self.trainer)
-
-
-def read_photos(detector: Detector, batch: PhotoBatch, max_objects: int) -> Iterator[tuple[Detections, Detections]]:
-    """Each image's detected regions, and its true boxes with their features."""
-    maps = detector.see(batch.pixels)
-    found = detector.detect(batch.pixels, maps, max_objects)
-    features = detector.describe_boxes(maps, [torch.cat(pair) for pair in zip(found, batch.boxes, strict=True)])
-    for key, boxes, true_boxes, rows in zip(batch.ids, found, batch.boxes, features, strict=True):
-        yield (
-            Detections(key, 1, 1, boxes.cpu().numpy(), rows[: len(boxes)].cpu().numpy()),
-            Detections(key, 1, 1, true_boxes.cpu().numpy(), rows[len(boxes) :].cpu().numpy()),
-        )

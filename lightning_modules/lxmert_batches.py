@@ -13,7 +13,7 @@ from vqa_core.errors import InputError
 from vqa_core.executor import Executor
 from vqa_core.question import Sample
 from vqa_core.record import Record, Status
-from vqa_core.region_scenes import match_regions
+from vqa_core.regions import match_regions
 from vqa_core.scene import Regions
 
 Reasoning = tuple[Record, list[list[int]], tuple[str, ...]]

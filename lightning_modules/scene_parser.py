@@ -1,6 +1,6 @@
 """The scene parser: training its graph heads on a frozen detector's regions, and running them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -11,12 +11,15 @@ from torch import Tensor
 
 from datamodules.base import TRAIN
 from datamodules.gqa_images import GQAImages
-from lightning_modules.scene_batches import GraphBatch, GraphCollator, mirrored
+from datamodules.region_files import Detections
+from lightning_modules.graph_batches import GraphBatch, GraphCollator
+from lightning_modules.photo_batches import PhotoBatch, PhotoCollator
 from lightning_modules.stage import TrainedStage
 from models.scene_parser.back_ends import DETECTORS, build_detector, detectron2_settings
 from models.scene_parser.decoding import decode
 from models.scene_parser.detector import Detector
 from models.scene_parser.graph import NOT_GIVEN, PRIORS, GraphHeads, Nodes
+from models.scene_parser.pairs import mirrored
 from models.scene_parser.vocabulary import Vocabulary
 from vqa_core.errors import InputError, require_choice
 from vqa_core.geometry import SIDEWAYS
@@ -111,6 +114,23 @@ class SceneParser(TrainedStage):
         for weights in self.detector.state_dict().values():
             digest.update(weights.cpu().numpy().tobytes())
         return f"{OWN_REGIONS} {digest.hexdigest()[:12]}, {self.detector.feature_size} wide"
+
+    def photo_collator(self) -> PhotoCollator:
+        return PhotoCollator(self.hparams["detector"]["side"], self.vocabulary)
+
+    def read_photos(self, batch: PhotoBatch) -> Iterator[tuple[Detections, Detections]]:
+        """Each image's detected regions, and its true boxes with their features."""
+        assert self.detector is not None
+        maps = self.detector.see(batch.pixels)
+        found = self.detector.detect(batch.pixels, maps, self.hparams["max_objects"])
+        features = self.detector.describe_boxes(
+            maps, [torch.cat(pair) for pair in zip(found, batch.boxes, strict=True)]
+        )
+        for key, boxes, true_boxes, rows in zip(batch.ids, found, batch.boxes, features, strict=True):
+            yield (
+                Detections(key, 1, 1, boxes.cpu().numpy(), rows[: len(boxes)].cpu().numpy()),
+                Detections(key, 1, 1, true_boxes.cpu().numpy(), rows[len(boxes) :].cpu().numpy()),
+            )
 
     def _scored(self, nodes: Nodes) -> Nodes:
         """The detector's class scores are one linear layer away from its features, so they are not stored."""

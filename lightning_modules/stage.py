@@ -76,8 +76,8 @@ class TrainedStage(Stage):
         self, optimizer: torch.optim.Optimizer, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
     ) -> None:
         """Lightning's mixed precision refuses to clip for a fused optimiser, though only fp16 scales its gradients."""
-        plugin = self.trainer.precision_plugin
-        Precision.clip_gradients(plugin, optimizer, gradient_clip_val or 0, gradient_clip_algorithm or "norm")
+        algorithm: Any = gradient_clip_algorithm or "norm"
+        Precision.clip_gradients(self.trainer.precision_plugin, optimizer, gradient_clip_val or 0, algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["compvqa"] = {
@@ -102,12 +102,8 @@ class TrainedStage(Stage):
         if "settings" in header and header["settings"] != _digest(settings):
             raise InputError(f"{checkpoint} has other vocabularies or settings than its weights were trained with.")
         module = cls(**settings, **parts)
-        ours = module.state_dict()
-        if unfit := [
-            k
-            for k in ours.keys() | weights.keys()
-            if k not in ours or k not in weights or ours[k].shape != weights[k].shape
-        ]:
+        ours, theirs = ({(key, value.shape) for key, value in each.items()} for each in (module.state_dict(), weights))
+        if unfit := {key for key, _ in ours ^ theirs}:
             raise InputError(
                 f"{checkpoint} has {len(unfit)} weights missing, unknown or of another size ({some_of(unfit)})."
             )

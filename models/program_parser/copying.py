@@ -15,6 +15,7 @@ from vqa_core.lexicon import Lexicon
 from vqa_core.program import Program
 
 MAX_TOKENS, MIN_SPLIT = 80, 32
+WORD_DROPOUT = 0.05
 
 
 class Source(NamedTuple):
@@ -59,13 +60,11 @@ class CopyingParser(nn.Module):
         hidden_size: int,
         layers: int,
         dropout: float,
-        word_dropout: float = 0.05,
     ) -> None:
         super().__init__()
         self.tagger = Tagger(lexicon)
         self.words = Vocabulary(vocabularies["words"])
         self.tokens = Vocabulary([*MARKS, *vocabularies["tokens"]])
-        self.word_dropout = word_dropout
         self.embed_word = nn.Embedding(len(self.words), embedding_size)
         self.embed_tags = nn.EmbeddingBag(len(self.tagger.tags), embedding_size, mode="sum")
         self.embed_token = nn.Embedding(len(self.tokens), embedding_size)
@@ -103,7 +102,7 @@ class CopyingParser(nn.Module):
         ids = pad_ids([[self.words[word] for word in words] for words in questions], device)
         is_word = ids > 0
         if self.training:
-            ids = ids.masked_fill(torch.rand(ids.shape, device=device) < self.word_dropout, 1)
+            ids = ids.masked_fill(torch.rand(ids.shape, device=device) < WORD_DROPOUT, 1)
         tags = [word_tags for words in questions for word_tags in self.tagger.tag(words)]
         starts = torch.tensor([0, *accumulate(map(len, tags[:-1]))], device=device)
         embedded = self.embed_word(ids)

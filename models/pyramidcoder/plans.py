@@ -48,7 +48,7 @@ def together(plans: Iterable[Plan[T]]) -> Plan[list[T]]:
         replies = {index: [next(done) for _ in jobs] for index, jobs in waiting.items()}
 
 
-def in_batches(jobs: list[Job]) -> list[Any]:
+def _in_batches(jobs: list[Job]) -> list[Any]:
     """One call to each worker."""
     arguments = defaultdict(list)
     for job in jobs:
@@ -57,11 +57,11 @@ def in_batches(jobs: list[Job]) -> list[Any]:
     return [next(results[job.worker]) for job in jobs]
 
 
-def run(plan: Plan[T], work: Callable[[list[Job]], list[Any]] = in_batches) -> T:
+def run(plan: Plan[T]) -> T:
     results: Any = None
     while True:
         try:
             jobs = plan.send(results)
         except StopIteration as end:
             return end.value
-        results = work(jobs)
+        results = _in_batches(jobs)

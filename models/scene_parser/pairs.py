@@ -16,6 +16,11 @@ def take(values: Tensor, indices: Tensor) -> Tensor:
     return values[torch.arange(len(values), device=values.device)[:, None], indices]
 
 
+def mirrored(boxes: Tensor) -> Tensor:
+    x1, y1, x2, y2 = boxes.unbind(-1)
+    return torch.stack([1 - x2, y1, 1 - x1, y2], -1)
+
+
 def layouts(boxes: Tensor) -> Tensor:
     """How each box lies against each other one: [B, N, 4] to [B, N, N, LAYOUT_SIZE], of which the first is IoU."""
     first, second = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from compvqa.tracking import has_wandb_credentials
 from datamodules.toy import write_toy_set
@@ -186,3 +187,23 @@ def test_the_papers_parser_trains_past_a_program_outside_the_grammar(commands, r
     run = commands.train("model=program_parser", "model.arguments=whole", "epochs=1", f"data.root={root}")
     assert "Not learning from 1 programs" in caplog.text
     assert commands.read(run, "metrics.json")["questions"] == 200
+
+
+def test_compile_changes_no_answer(commands, lxmert_run):
+    options = ["method=lxmert_exec", f"checkpoint={lxmert_run}", "programs=gold", "scenes=regions", "compile=true"]
+    with torch.compiler.set_stance("force_eager"):
+        run = commands.evaluate(*options)
+    assert commands.read(run, "predictions.json") == commands.read(lxmert_run, "predictions.json")
+
+
+def test_bf16_training_has_a_fused_optimiser_and_still_clips(commands):
+    norms = []
+
+    def note(optimizer, args, kwargs):
+        gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+        norms.append((optimizer.defaults["fused"], float(torch.nn.utils.get_total_norm(gradients))))
+
+    options = ["trainer.precision=bf16-mixed", "trainer.gradient_clip_val=0.01", "min_questions=0", "limit=64"]
+    with register_optimizer_step_post_hook(note):
+        commands.train("model=lxmert_exec", "epochs=1", *options)
+    assert norms == [(True, pytest.approx(0.01, rel=1e-3))] * 2

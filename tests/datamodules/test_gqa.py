@@ -191,3 +191,11 @@ def test_practice_asks_training_questions_about_other_training_images(toy):
     assert all(executor.run(sample.program, sample.scene).answer == sample.answer for sample in made)
     answers = [sample.answer for sample in made]
     assert abs(answers.count("yes") - answers.count("no")) <= 3 < answers.count("yes")
+
+
+def test_evaluation_takes_an_images_questions_together_whatever_the_files_order(toy, tmp_path):
+    root = shutil.copytree(toy, tmp_path / "data")
+    questions = list(json.loads((path := root / "val_balanced_questions.json").read_text()).items())
+    path.write_text(json.dumps(dict(questions[::2] + questions[1::2])))
+    samples = served(root)
+    assert len({id(sample.regions) for sample in samples}) == len({sample.image_id for sample in samples}) == 25

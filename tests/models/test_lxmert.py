@@ -7,6 +7,7 @@ import torch
 import transformers
 from lightning_fabric.utilities import move_data_to_device
 
+from benchmarks.lxmert import draw_batch
 from benchmarks.stock_lxmert import stock_forward
 from models import kernels
 from models.lxmert.packing import pack
@@ -25,13 +26,15 @@ def make_model(recurrence, **changes):
 
 
 def draw_questions(seed, region_counts=(6,)):
-    """Mixed lengths and step counts, with an empty selection and a question that has no step."""
+    """Mixed lengths and step counts, with an empty selection, a question that has no step, and two that are alike."""
     rng, arrays = random.Random(seed), np.random.default_rng(seed)
     tokens = [rng.choices(range(1, 50), k=rng.randint(3, 12)) for _ in range(7)]
     counts = rng.choices(region_counts, k=7)
     regions = [Regions(arrays.random((n, 4), np.float32), arrays.random((n, 432), np.float32)) for n in counts]
     selections = [[rng.sample(range(n), rng.randint(0, n)) for _ in range(rng.randint(1, 4))] for n in counts]
     selections[1], selections[2][0] = [], []
+    regions[4], selections[4][0] = regions[0], selections[0][0]  # the same image, and the same first step
+    selections[4][1:] = [[index % counts[0] for index in found[:1]] for found in selections[4][1:]]
     return tokens, regions, selections
 
 
@@ -43,12 +46,12 @@ def outputs_and_gradients(model, forward):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("onednn", [False, True])
-def test_outputs_and_gradients_equal_a_loop_over_the_stock_model(seed, onednn, monkeypatch):
+@pytest.mark.parametrize(("onednn", "static"), [(False, False), (True, False), (False, True)])
+def test_outputs_and_gradients_equal_a_loop_over_the_stock_model(seed, onednn, static, monkeypatch):
     monkeypatch.setattr(kernels, "IS_AMD", onednn)
     monkeypatch.setattr(kernels, "MIN_WIDTH", 0)
     model, questions = make_model("paper"), draw_questions(seed)
-    ours = outputs_and_gradients(model, lambda: model(pack(*questions)))
+    ours = outputs_and_gradients(model, lambda: model(pack(*questions, static)))
     stock = outputs_and_gradients(model, lambda: stock_forward(model, *questions))
     torch.testing.assert_close(ours, stock, atol=1e-4, rtol=1e-4)
     assert ours[1]["nothing_found"].abs().max() > 1e-3
@@ -71,12 +74,13 @@ def test_gated_starts_as_plain_lxmert_and_can_leave_it():
 
 
 @pytest.mark.parametrize("recurrence", RECURRENCES)
-def test_a_questions_scores_do_not_depend_on_its_batch(recurrence):
+@pytest.mark.parametrize("static", [False, True])
+def test_a_questions_scores_do_not_depend_on_its_batch(recurrence, static):
     model, questions = make_model(recurrence), draw_questions(0, region_counts=(0, 1, 5, 9))
     if recurrence == "gated":
         model.gate.data += 0.5
     alone = [model(pack(*([part[q]] for part in questions))) for q in range(7)]
-    torch.testing.assert_close(model(pack(*questions)), torch.cat(alone), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(model(pack(*questions, static)), torch.cat(alone), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("recurrence", RECURRENCES)
@@ -90,6 +94,46 @@ def test_bf16_stays_close_to_fp32(recurrence, device):
         scores = model(batch)
     scores.sum().backward()
     torch.testing.assert_close(scores.float(), model(batch), atol=0.05, rtol=0.05)
+
+
+def test_an_image_and_a_selection_that_questions_share_are_encoded_once():
+    image, other = (Regions(np.zeros((5, 4), np.float32), np.zeros((5, 8), np.float32)) for _ in range(2))
+    batch = pack([[1, 2]] * 4, [image, image, image, other], [[[0, 1]], [[0, 1]], [[2]], [[0, 1]]])
+    assert [(step.views.rows, step.regions.rows) for step in batch.passes] == [(10, 20), (5, 7)]
+    assert len(batch.features) == 10
+
+
+@pytest.mark.parametrize("recurrence", RECURRENCES)
+@pytest.mark.parametrize("static", [False, True])
+def test_a_step_never_reads_a_value_back_from_the_device(recurrence, static):
+    """Tensors on the meta device have no values, so any such read would raise."""
+    model = make_model(recurrence).train().to("meta")
+    model(move_data_to_device(pack(*draw_questions(0), static), "meta")).sum().backward()
+    assert model.lxmert.pooler.dense.weight.grad.is_meta
+
+
+def test_static_batches_like_gqas_come_in_a_few_shapes():
+    rng, config = random.Random(0), transformers.LxmertConfig(visual_feat_dim=1)
+    passes = [step for _ in range(200) for step in pack(*draw_batch(rng, config), static=True).passes]
+    assert len({(step.words.sources.shape, step.regions.sources.shape) for step in passes}) <= 6
+
+
+def test_the_encoders_compile_whole_and_once_for_all_shapes(monkeypatch):
+    graphs, compile_ = [], torch.compile
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", lambda f, mode, **more: compile_(f, backend=backend, fullgraph=True, **more))
+    plain, model, counts = make_model("paper", r_layers=1), make_model("paper", r_layers=1), []
+    model.compile_passes()
+    for seed, regions in enumerate([(6,), (20,), (30, 50), (9,), (70,)]):
+        questions = draw_questions(seed, regions)
+        torch.testing.assert_close(model(pack(*questions, static=True)), plain(pack(*questions)), atol=1e-4, rtol=1e-4)
+        counts.append(len(graphs))
+    torch.compiler.reset()
+    assert 3 <= counts[1] == counts[-1] <= 5
 
 
 def test_a_stock_checkpoint_loads_unchanged(tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from vqa_core.geometry import iou, left_of
-from vqa_core.region_scenes import match_regions, scene_from_regions
+from vqa_core.regions import match_regions, scene_from_regions
 from vqa_core.scene import SceneObject
 
 ANCHOR = (0.1, 0.1, 0.3, 0.3)

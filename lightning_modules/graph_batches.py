@@ -1,4 +1,4 @@
-"""From images' samples to the detector's and the graph heads' tensors."""
+"""From images' samples to the graph heads' tensors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,55 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 from models.scene_parser.graph import NOT_GIVEN, Nodes, Targets
 from models.scene_parser.vocabulary import Vocabulary
-from vqa_core.errors import InputError
-from vqa_core.photos import side_by_side
 from vqa_core.question import ImageSample
-from vqa_core.region_scenes import best_overlaps
+from vqa_core.regions import best_overlaps
 from vqa_core.scene import Regions, Scene
-
-LONGEST_SIDE = 2048
-
-
-class PhotoBatch(NamedTuple):
-    """`pixels` [B, 3, S, S] are bytes. Each image has its true `boxes` [R, 4], as shares of it, their `classes` [R]
-    and their `attributes` [R, attributes]. An `unreadable` photo is blank."""
-
-    ids: list[str]
-    pixels: Tensor
-    boxes: list[Tensor]
-    classes: list[Tensor]
-    attributes: list[Tensor]
-    unreadable: dict[str, str]
-
-
-@dataclass
-class PhotoCollator:
-    side: int
-    vocabulary: Vocabulary
-
-    def __call__(self, samples: list[ImageSample]) -> PhotoBatch:
-        size, bilinear = (self.side, self.side), Image.Resampling.BILINEAR
-        photos, unreadable = [], {}
-        for sample in samples:
-            try:
-                photos.append(side_by_side(sample.photos, LONGEST_SIDE)[0].resize(size, bilinear))
-            except InputError as error:
-                photos.append(Image.new("RGB", size))
-                unreadable[sample.id] = str(error)
-        truths = [sample.truth or Scene([]) for sample in samples]
-        return PhotoBatch(
-            [sample.id for sample in samples],
-            torch.from_numpy(np.array(photos)).permute(0, 3, 1, 2),
-            [torch.from_numpy(truth.boxes()).float() for truth in truths],
-            [torch.from_numpy(self.vocabulary.classes_of(truth.names())) for truth in truths],
-            [torch.from_numpy(self.vocabulary.attributes_of(truth)) for truth in truths],
-            unreadable,
-        )
 
 
 class GraphBatch(NamedTuple):
@@ -76,11 +34,6 @@ class Opaque:
 
     def __init__(self, samples: list[ImageSample]) -> None:
         self.all = [ImageSample(sample.id, sample.photos, sample.truth, labelled=sample.labelled) for sample in samples]
-
-
-def mirrored(boxes: Tensor) -> Tensor:
-    x1, y1, x2, y2 = boxes.unbind(-1)
-    return torch.stack([1 - x2, y1, 1 - x1, y2], -1)
 
 
 def _pad(arrays: Sequence[NDArray], fill: float = 0, axes: int = 1) -> Tensor:
