@@ -82,7 +82,8 @@ class Lexicon:
 
     def spelling(self, phrase: str) -> str:
         """GQA's own way to write a phrase: `airplane` for `plane`."""
-        return next(iter(self.heads("spellings", phrase)), phrase)
+        heads = self._heads["spellings"].get(phrase)
+        return heads[0] if heads else phrase
 
     def singular(self, name: str) -> str:
         """Names that the lexicon lists as they are, such as `glasses`, stay as they are."""

@@ -45,6 +45,8 @@ class Tagger:
                 for phrase in phrases:
                     self._add(phrase, [section, f"{section} {head}"])
         self._first_words = {phrase.partition(" ")[0] for phrase in self._tags}
+        spelt = (*self._tags, *(phrase for phrases in lexicon.entries["spellings"].values() for phrase in phrases))
+        self._opening_words = {phrase.partition(" ")[0] for phrase in spelt if " " in phrase}
         self.tags = Vocabulary(["continues", *(tag for tags in self._tags.values() for tag in tags)])
 
     def _add(self, phrase: str, tags: list[str]) -> None:
@@ -54,11 +56,10 @@ class Tagger:
         """The words, grouped from the left into the longest known phrases."""
         start = 0
         while start < len(words):
-            for end in range(min(start + _LONGEST_PHRASE, len(words)), start, -1):
-                phrase = " ".join(words[start:end])
-                if self.lexicon.spelling(phrase) in self._tags:
-                    break
-            yield phrase
+            end = min(start + _LONGEST_PHRASE, len(words)) if words[start] in self._opening_words else start + 1
+            while end > start + 1 and self.lexicon.spelling(" ".join(words[start:end])) not in self._tags:
+                end -= 1
+            yield " ".join(words[start:end])
             start = end
 
     def forms(self, word: str) -> list[str]:
