@@ -53,7 +53,7 @@ def _cells(result: dict[str, Any]) -> list[str]:
         result["baseline"] + " ‡" * result.get("is_floor", False),
         *(f"{_figure(result[key])} s" for key in ("seconds", "baseline_seconds")),
         f"{_figure(result['speedup'])}x",
-        f"{result['peak_gigabytes']:.1f} GB",
+        f"{result['peak_gigabytes']:.{2 if result['peak_gigabytes'] < 0.1 else 1}f} GB",
         result["hardware"],
     ]
 
