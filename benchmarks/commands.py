@@ -112,19 +112,10 @@ def start_up(size: str = "full", seed: int = 0) -> Result:
         ours, theirs, what = ["eval.py", "--help"], ["-c", _IMPORTS], "`eval.py --help`"
         return _best_of_three(ours, theirs) | {"input": what, "baseline": "importing Lightning, Hydra and W&B"}
     with generated_set(*VAL["full"], seed, "graphs") as root:
-        ours = [
-            "eval.py",
-            "method=symbolic",
-            "data=gqa",
-            f"data.root={root}",
-            "programs=gold",
-            "scenes=gold",
-            "limit=1",
-        ]
+        ours = ["eval.py", "method=symbolic", "programs=gold", "scenes=gold", "limit=1"]
+        ours += ["data=gqa", f"data.root={root}", f"runs={root.parent / 'runs'}"]
         loading = f"{_IMPORTS}, json, sys; data = [json.load(open(path)) for path in sys.argv[1:]]"
-        result = _best_of_three(
-            [*ours, f"runs={root.parent / 'runs'}"], ["-c", loading, *map(str, root.glob("*.json"))]
-        )
+        result = _best_of_three(ours, ["-c", loading, *map(str, root.glob("*.json"))])
     return result | {"input": f"`limit=1` of {VAL['full'][0]:,} questions", "baseline": "those imports and `json.load`"}
 
 

@@ -55,10 +55,8 @@ class Seq2Seq(nn.Module):
     def encode(self, words: Tensor, is_word: Tensor) -> tuple[Memory, State]:
         """`words` [B, S, E] to the memory and the decoder's first state."""
         states, (hidden, cell) = self.read(self.dropout(words), is_word)
-        return Memory(self.merge_directions(self.dropout(states)), is_word), (
-            hidden[0::2] + hidden[1::2],
-            cell[0::2] + cell[1::2],
-        )
+        memory = Memory(self.merge_directions(self.dropout(states)), is_word)
+        return memory, (hidden[0::2] + hidden[1::2], cell[0::2] + cell[1::2])
 
     def read(self, words: Tensor, is_word: Tensor) -> tuple[Tensor, State]:
         return (read_padded if words.is_cpu else read_packed)(self.encoder, words, is_word)

@@ -106,3 +106,13 @@ def test_a_large_batch_gives_what_its_questions_give_alone(toy):
     lengths = torch.tensor([len(to_tokens(program, [])) for program in gold])
     alone = torch.stack([parser.loss([text], [program]) for text, program in zip(texts, gold, strict=True)])
     torch.testing.assert_close(parser.loss(texts, gold), (alone * lengths).sum() / lengths.sum())
+
+
+@pytest.mark.parametrize("kind", ["words", "whole"])
+def test_bf16_on_a_cpu_stays_close_to_fp32(kind, toy):
+    texts, gold = (each[:40] for each in pairs(toy, "train"))
+    parser = make_parser(kind, texts, gold).eval()
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = parser.loss(texts, gold)
+    loss.backward()
+    torch.testing.assert_close(loss.float(), parser.loss(texts, gold), atol=0.05, rtol=0.05)
