@@ -90,8 +90,9 @@ class GQADataModule(QuestionData):
     def graded(self, record: Record, by_program: bool = False) -> Record:
         """The executor's selections get their grounding too, where the split has true graphs."""
         record = super().graded(record, by_program)
-        question, has_selections = self.evaluated[record.question_id], record.program and record.trace
-        if has_selections and record.credit is not None and (truth := self._truths.get(question.image_id)):
+        question = self.evaluated[record.question_id]
+        can_be_grounded = record.program and record.trace and record.credit is not None and question.object_ids
+        if can_be_grounded and (truth := self._truths.get(question.image_id)):
             return msgspec.structs.replace(record, grounding=grounding(record.trace, truth, question.object_ids))
         return record
 

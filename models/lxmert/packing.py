@@ -29,12 +29,13 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, lengths: Sequence[int], padded_to: int | None = None) -> "Layout":
         is_real = torch.arange(padded_to or max(lengths)) < torch.tensor(lengths)[:, None]
-        if padded_to or min(lengths) == max(lengths):
-            return cls(
-                torch.arange(is_real.numel()).view_as(is_real), None, is_real[:, None, None] if padded_to else None
-            )
+        mask, every_place = is_real[:, None, None], torch.arange(is_real.numel()).view_as(is_real)
+        if padded_to:
+            return cls(every_place, None, mask)
+        if min(lengths) == max(lengths):
+            return cls(every_place, None, None)
         sources = (is_real.flatten().cumsum(0) - 1).view_as(is_real)
-        return cls(sources, is_real.flatten().nonzero()[:, 0], is_real[:, None, None])
+        return cls(sources, is_real.flatten().nonzero()[:, 0], mask)
 
     @property
     def rows(self) -> int:
