@@ -32,7 +32,7 @@ print("Answer:", processor.decode(tokens[0], skip_special_tokens=True))
 """
 _CLOCKED_EVAL = """
 from compvqa import cli
-cli.load("evaluation")
+cli.load("evaluate")
 from benchmarks.timing import clock
 from models.lxmert.recurrent import RecurrentLxmert
 forward, spent = RecurrentLxmert.forward, []
@@ -94,9 +94,9 @@ def ask(size: str = "full", seed: int = 0, llm: str | None = None) -> Result:
     with TemporaryDirectory() as folder:
         os.environ["COMPVQA_CACHE"] = folder
         (sample,) = draw_samples(Path(folder), 1, random.Random(seed))
-        asked, blip = [str(sample.photos[0]), sample.text], names["size.pyramidcoder.answerer.name"]
-        command = ["ask.py", *asked, "size=small", f"out={folder}", *map("=".join, names.items())]
-        ours = run_command(*command, *["method=direct"] * (size == "small"))
+        asked, blip = [str(sample.photos[0]), sample.text], names["vision.name"]
+        options = ["method=direct", f"vision.name={blip}"] if size == "small" else map("=".join, names.items())
+        ours = run_command(*(command := ["ask.py", *asked, "size=small", f"out={folder}", *options]))
         theirs = run_command(*["-c", _STOCK_BLIP, blip, *asked] if size == "small" else command + stock_models.OPTIONS)
     answers = [re.findall("^Answer: .*", finished.output, re.M)[0] for finished in (ours, theirs)]
     assert answers[0] == answers[1] or ON_GPU, f"the answers differ: {answers}"

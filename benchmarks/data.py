@@ -23,8 +23,10 @@ from transformers import LxmertConfig
 
 from benchmarks.gqa_set import LEXICON, generated_set
 from benchmarks.timing import DEVICE, Result, outcome, peak_gigabytes, product_precision
-from datamodules.base import TRAIN
-from datamodules.gqa import GQADataModule
+from datamodules.datamodule import DataModule
+from datamodules.gqa import GQA
+from datamodules.loaders import ResumableLoader
+from datamodules.tasks.answering import Answering
 from lightning_modules.lxmert_batches import LxmertCollator
 from models.lxmert.recurrent import RecurrentLxmert
 from models.lxmert.tokenizer import build_tokenizer, collect_words
@@ -48,17 +50,19 @@ def _in_memory(root: Path) -> dict[str, Any]:
     return {"seconds": perf_counter() - start, "gigabytes": peak_gigabytes(), "check": float(batch.double().sum())}
 
 
-def _served(root: Path, workers: int) -> GQADataModule:
-    data = GQADataModule(root=root, batch_size=BATCH_SIZE)
-    data.workers, questions = workers, data.questions(TRAIN)
+def _served(root: Path, workers: int) -> ResumableLoader:
+    data = DataModule(GQA(root))
+    questions = data.training.questions
     collate = LxmertCollator(
         tokenizer=build_tokenizer(collect_words(question.text for question in questions[:2000])),
         max_tokens=512,
         answer_ids={answer: index for index, answer in enumerate(sorted(questions.summary.answers))},
         executor=Executor(LEXICON),
     )
-    data.serve(Needs.REGIONS | Needs.PROGRAM | Needs.SCENE, collate, Needs.TEXT_ONLY)
-    return data
+    (task := Answering(data, Needs.REGIONS | Needs.PROGRAM | Needs.SCENE)).check(training=True)
+    loader = ResumableLoader(task.training_samples, collate, BATCH_SIZE)
+    loader.num_workers = workers  # also where there are fewer cores
+    return loader
 
 
 def _prepare(root: Path) -> dict[str, Any]:
@@ -71,21 +75,21 @@ def _start(root: Path) -> dict[str, Any]:
     warnings.filterwarnings("ignore", "This DataLoader will create")
     torch.multiprocessing.set_start_method("fork", force=True)
     start = perf_counter()
-    data = _served(root, WORKERS)
-    next(batches := iter(data.train_dataloader()))
+    loader = _served(root, WORKERS)
+    next(batches := iter(loader))
     seconds = perf_counter() - start
     for _ in islice(batches, LOADED_BATCHES):
         pass
     processes = [psutil.Process(), *psutil.Process().children()]
     # Each process's share of what they hold together, less what is mapped from files and can be dropped.
     private = sum(m.pss for p in processes for m in p.memory_maps(grouped=False) if not m.path.startswith("/"))
-    check = sum(float(data.training_samples[index].regions.features.astype(float).sum()) for index in range(BATCH_SIZE))
+    check = sum(float(loader.dataset[index].regions.features.astype(float).sum()) for index in range(BATCH_SIZE))
     return {"seconds": seconds, "gigabytes": private / 1e9, "check": check}
 
 
 def _loading_share(root: Path) -> float:
     """Of a training step at the paper's size, with the loading done in the same process."""
-    batches = iter(_served(root, 0).train_dataloader())
+    batches = iter(_served(root, 0))
     start = perf_counter()
     loaded = [batch.inputs for batch in islice(batches, 20)]
     loading = (perf_counter() - start) / len(loaded)

@@ -10,10 +10,10 @@ from benchmarks.photo_questions import draw_questions
 from benchmarks.timing import DEVICE, DTYPE, Result, clock, outcome, peak_gigabytes
 from benchmarks.weights import LLM, described, pretrained_or_random
 from models.hub import load_pretrained
+from models.llm.engine import Draw, Tokens, shared_length
+from models.llm.local import LocalLLM
 from models.pyramidcoder.api import describe_api
-from models.pyramidcoder.engine import Draw, Tokens, shared_length
-from models.pyramidcoder.local_llm import LocalLLM
-from models.pyramidcoder.prompt import template
+from models.pyramidcoder.prompts import template
 
 PROGRAMS = {"small": 3, "full": 36}
 EXAMPLES, NEW_TOKENS = 30, 32

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.gqa_questions import KINDS, LEXICON, NAMES, Draft, draw_question, draw_scene
-from datamodules.gqa_files import write_scenes
+from datamodules.gqa_formats import write_scenes
 from datamodules.region_files import LABEL_LISTS
 from vqa_core.scene import Scene
 

@@ -22,7 +22,7 @@ from benchmarks.generation import NEW_TOKENS, Generation
 from benchmarks.timing import DTYPE, ON_GPU, Result, clock
 from benchmarks.weights import SMALL_LLM, pretrained_or_random
 from models.hub import load_pretrained
-from models.pyramidcoder.engine import Tokens
+from models.llm.engine import Tokens
 
 SLOTS, SLOT_TOKENS = 36 if ON_GPU else 3, 2560
 """On two cores, it writes as many tokens a second with 1, 4 or 9 slots."""

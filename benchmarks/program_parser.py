@@ -11,7 +11,6 @@ from torch.nn.functional import pad
 from benchmarks.gqa_questions import LEXICON, draw_question, draw_scene
 from benchmarks.timing import DEVICE, DTYPE, Result, product_precision, race
 from models.program_parser.copying import MAX_TOKENS, CopyingParser
-from models.program_parser.seq2seq import Seq2Seq, read_packed
 from models.program_parser.tokens import WORD, from_tokens
 from vqa_core.program import Program, read_step
 
@@ -22,18 +21,13 @@ BASELINE = "`nn.LSTM` on a whole packed batch"
 Batch = tuple[list[str], list[Program]]
 
 
-class StockSeq2Seq(Seq2Seq):
-    def read(self, words: torch.Tensor, is_word: torch.Tensor) -> Any:
-        return read_packed(self.encoder, words, is_word)
-
-
 class StockParser(CopyingParser):
-    """`nn.LSTM` on packed questions. A batch is padded as a whole, and decoded until its longest program has ended."""
+    """A batch is padded as a whole, and decoded until its longest program has ended."""
 
     @classmethod
     def like(cls, parser: CopyingParser) -> CopyingParser:
         stock = copy.deepcopy(parser)
-        stock.__class__, stock.seq2seq.__class__ = cls, StockSeq2Seq
+        stock.__class__ = cls
         return stock
 
     def groups(self, lengths: list[int]) -> list[list[int]]:
@@ -46,8 +40,8 @@ class StockParser(CopyingParser):
         states, spelled = symbols.new_zeros(len(questions)), [symbols.new_zeros(len(questions))]
         while len(self.grammar.unfinished(states)):
             generated, copied, progress = self.decode(spelled[-1][:, None], source, progress)
-            chances = pad(generated[:, 0], (0, extra)).scatter_add(1, source.copies.flatten(1), copied[:, 0])
-            tokens, states = self.grammar.choose(states, chances, symbols, MAX_TOKENS + 1 - len(spelled))
+            probs = pad(generated[:, 0], (0, extra)).scatter_add(1, source.copies.flatten(1), copied[:, 0])
+            tokens, states = self.grammar.choose(states, probs, symbols, MAX_TOKENS + 1 - len(spelled))
             spelled.append(tokens)
         return [from_tokens([source.outputs.tokens[i] for i in row]) for row in torch.stack(spelled[1:], 1).tolist()]
 

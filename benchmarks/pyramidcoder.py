@@ -17,11 +17,12 @@ import torch
 from benchmarks import stock_models, weights
 from benchmarks.photo_questions import draw_questions
 from benchmarks.timing import DEVICE, DTYPE, Result, clock, outcome, peak_gigabytes
-from compvqa.config import build, compose_config
-from compvqa.run_setup import make_executor
+from compvqa.pipeline.options import applicable, compose_settings
 from datamodules.toy.world import draw, make_things
+from lightning_modules.inference import Placement
+from lightning_modules.stage import Stage
+from models.batching import Batched, together
 from models.pyramidcoder.coder import Case, PyramidCoder
-from models.pyramidcoder.plans import Plan, together
 from vqa_core.question import Sample
 from vqa_core.record import Candidate, Record
 
@@ -32,7 +33,7 @@ _PARTS = ("tokenizer", "processor", "model", "parts")
 
 
 class EveryProgramRuns(PyramidCoder):
-    def execute_all(self, case: Case, written: list[tuple[str, str]]) -> Plan[list[Candidate]]:
+    def execute_all(self, case: Case, written: list[tuple[str, str]]) -> Batched[list[Candidate]]:
         return together(self.execute(case, query, code) for query, code in written)
 
 
@@ -40,8 +41,8 @@ def model_names(llm: str | None) -> dict[str, str]:
     """By the options that name them."""
     return {
         "llm.name": llm or weights.pretrained_or_random(weights.LLM),
-        "size.pyramidcoder.answerer.name": weights.pretrained_or_random(weights.BLIP),
-        "size.pyramidcoder.detector.name": weights.pretrained_or_random(weights.DETR),
+        "vision.name": weights.pretrained_or_random(weights.BLIP),
+        "detector.name": weights.pretrained_or_random(weights.DETR),
         "method.coder.examples.encoder.name": weights.pretrained_or_random(weights.ENCODER),
     }
 
@@ -54,19 +55,17 @@ def draw_samples(folder: Path, count: int, rng: random.Random) -> Iterator[Sampl
         yield Sample(str(number), path.stem, text, photos=(path,))
 
 
-def _loaded(options: list[str]) -> PyramidCoder:
-    config = compose_config("eval", options)
-    stage = build(config.method, executor=make_executor(config))
-    for model in stage.frozen if stage.coder.programs else [stage.coder.answerer]:
-        model.follow(DEVICE, DTYPE)
+def _loaded(options: list[str]) -> Any:
+    stage = compose_settings("eval", applicable("eval", options)).module.build()
+    stage.place(Placement(DEVICE, "bf16-mixed" if torch.bfloat16 == DTYPE else "32-true"))
+    for model in stage.frozen_models():
         for part in _PARTS if hasattr(type(model), "model") else (*_PARTS, "engine"):
             getattr(model, part, None)
-    return stage.coder
+    return stage
 
 
-def _answer(coder: PyramidCoder, samples: list[Sample], batch_size: int) -> list[Record]:
-    with coder.sandbox:
-        return [r for start in range(0, len(samples), batch_size) for r in coder(samples[start : start + batch_size])]
+def _answer(stage: Stage, samples: list[Sample], size: int) -> list[Record]:
+    return [r for start in range(0, len(samples), size) for r in stage.predict_step(samples[start : start + size])]
 
 
 @torch.inference_mode()
@@ -85,8 +84,9 @@ def _race(
         samples = list(draw_samples(Path(folder), batches * QUESTIONS[size], random.Random(seed)))
         seconds, ours = clock(_answer, _loaded(options), samples, QUESTIONS[size])
         peak = peak_gigabytes()
-        settings: dict[str, Any] = vars(_loaded([*options, *stock_models.OPTIONS]))
-        baseline_seconds, theirs = clock(_answer, EveryProgramRuns(**settings), samples, 1)
+        if hasattr(stock := _loaded([*options, *stock_models.OPTIONS]), "coder"):
+            stock.coder = EveryProgramRuns(**vars(stock.coder))
+        baseline_seconds, theirs = clock(_answer, stock, samples, 1)
     pairs = list(zip(ours, theirs, strict=True))
     same = sum(a.answer == b.answer for a, b in pairs) / len(pairs)
     programs = [x.code == y.code for a, b in pairs for x, y in zip(a.candidates, b.candidates, strict=True)]

@@ -16,11 +16,14 @@ from PIL import Image
 from benchmarks.commands import run_command
 from benchmarks.gqa_set import VAL, generated_set
 from benchmarks.timing import Result, clock, outcome, peak_gigabytes
-from compvqa.page import PHOTO_SIDE
-from compvqa.records import Records
-from compvqa.report import write_report
-from compvqa.runs import RECORDS, Run, describe
-from datamodules.gqa import GQADataModule
+from compvqa.report.page import PHOTO_SIDE
+from compvqa.report.run_page import write_report
+from compvqa.runs.folder import RECORDS, Run, describe
+from compvqa.runs.records import Records
+from datamodules.datamodule import DataModule
+from datamodules.gqa import GQA
+from datamodules.sources import Sources, gold_scenes
+from datamodules.tasks.answering import Answering
 from vqa_core.question import Needs
 
 SIZES = {"small": (300, 30), "full": VAL["small"]}
@@ -47,14 +50,13 @@ def report(size: str = "full", seed: int = 0) -> Result:
     with generated_set(*SIZES[size], seed, "graphs", "photos") as root:
         options = ["method=symbolic", "data=gqa", f"data.root={root}", "programs=gold", "scenes=gold", "logger=csv"]
         run_command("eval.py", *options, f"out={(folder := root.parent / 'run')}")
-        data, scores = GQADataModule(root=root), json.loads((folder / "metrics.json").read_text())
-        data.scenes_of = data.gold_scenes
-        data.serve(Needs.SCENE, list)
+        (task := Answering(DataModule(GQA(root), Sources(scenes=gold_scenes)), Needs.SCENE)).check(training=False)
+        scores = json.loads((folder / "metrics.json").read_text())
 
         def ours() -> Path:
             with Records(folder) as stored:
                 records = dict(stored)
-            return write_report(Run(folder, describe(folder)), scores, list(records.values()), records, data)
+            return write_report(Run(folder, describe(folder)), task, scores, list(records.values()), records, [])
 
         gc.freeze()  # as the commands do
         seconds, path = clock(ours)

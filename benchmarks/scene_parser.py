@@ -12,8 +12,8 @@ from benchmarks.gqa_questions import draw_scene
 from benchmarks.gqa_set import write_photo
 from benchmarks.timing import DEVICE, ON_GPU, Result, clock, outcome, peak_gigabytes, product_precision, race
 from datamodules.region_files import Detections
-from datamodules.region_store import RegionStore, StoreWriter
 from datamodules.samples import ImageSamples
+from datamodules.storage.region_store import RegionStore, StoreWriter
 from lightning_modules.photo_batches import PhotoBatch
 from lightning_modules.scene_parser import SceneParser
 from models.scene_parser.vocabulary import Vocabulary
@@ -77,14 +77,14 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
 
     def fill_cache() -> None:
         with StoreWriter(folder / "found.h5") as found, StoreWriter(folder / "true.h5") as true:
-            for regions, true_boxes in (pair for indices in items for pair in detect(indices)):
+            for regions, gold_boxes in (pair for indices in items for pair in detect(indices)):
                 found.add(regions)
-                true.add(true_boxes)
+                true.add(gold_boxes)
 
     def with_detector(indices: range) -> list[ImageSample]:
         regions = [[Regions(each.boxes, each.features) for each in pair] for pair in detect(indices)]
         return [
-            ImageSample("", truth=photos[index].truth, found=found, annotated=true)
+            ImageSample("", gold=photos[index].gold, found=found, at_gold_boxes=true)
             for index, (found, true) in zip(indices, regions, strict=True)
         ]
 
@@ -101,7 +101,7 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
         photos = _draw_photos(folder := Path(name), items[-1].stop, rng)
         caching = clock(fill_cache)[0] / len(items)
         found, true = (RegionStore(folder / f"{name}.h5") for name in ("found", "true"))
-        cached = ImageSamples(photos.ids, truths=photos.truths, found=found, annotated=true)
+        cached = ImageSamples(photos.ids, gold_scenes=photos.gold_scenes, found=found, at_gold_boxes=true)
         torch.testing.assert_close(loss([cached[index] for index in items[0]]), loss(with_detector(items[0])))
         parser.graph.train()
         result = race(items, lambda ids: step([cached[i] for i in ids]), baseline=lambda ids: step(with_detector(ids)))

@@ -11,8 +11,10 @@ from typing import Any
 from benchmarks.gqa_set import VAL, generated_set
 from benchmarks.symbolic import json_load_seconds, load_json
 from benchmarks.timing import Result, clock, outcome, peak_gigabytes
-from datamodules.gqa import GQADataModule
-from datamodules.gqa_files import write_predictions
+from datamodules.datamodule import DataModule
+from datamodules.gqa import GQA
+from datamodules.prediction_files import write_predictions
+from datamodules.tasks.answering import Answering
 from lightning_modules.predictions import Predictions
 from vqa_core.question import Sample
 
@@ -40,13 +42,13 @@ def _plain_loop(root: Path, submission: Path) -> dict[str, float]:
 
 def _ours(root: Path, submission: Path) -> tuple[float, dict[str, Any]]:
     """The seconds that the metrics alone take, and the scores."""
-    data = GQADataModule(root=root)
-    samples = [Sample(question.id, question.image_id, question.text) for question in data.evaluated.values()]
-    return clock(data.metrics.score, Predictions(data, str(submission)).predict_step(samples))
+    task = Answering(data := DataModule(GQA(root)))
+    samples = [Sample(question.id, question.image_id, question.text) for question in task.questions.values()]
+    return clock(task.metrics.score, Predictions(data, str(submission)).predict_step(samples))
 
 
 def _submit(root: Path, path: Path, rng: random.Random) -> None:
-    questions = GQADataModule(root=root).metrics.questions
+    questions = Answering(DataModule(GQA(root))).metrics.questions
     write_predictions(path, {key: rng.choice([q.answer or "", "yes", "white"]) for key, q in questions.items()})
 
 

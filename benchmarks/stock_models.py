@@ -8,16 +8,16 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from models.hub import FrozenModel, load_pretrained
-from models.pyramidcoder.llm import Reply, Request
-from models.pyramidcoder.local_llm import LocalLLM
-from models.pyramidcoder.perception.base import Look, VisionModel
-from models.pyramidcoder.perception.blip import BlipAnswerer
-from models.pyramidcoder.perception.detectors import DetrDetector
+from models.llm.base import Reply, Request
+from models.llm.local import LocalLLM
+from models.vision.base import ImageModel, VisionRequest
+from models.vision.blip import Blip
+from models.vision.detectors import DetrDetector
 
 OPTIONS = [
     f"llm._target_={__name__}.StockLLM",
-    f"size.pyramidcoder.answerer._target_={__name__}.StockBlip",
-    f"size.pyramidcoder.detector._target_={__name__}.StockDetr",
+    f"vision._target_={__name__}.StockBlip",
+    f"detector._target_={__name__}.StockDetr",
 ]
 """They put these models in the place of ours."""
 
@@ -27,16 +27,16 @@ class _Stock(FrozenModel):
         return load_pretrained(loader, self.name, dtype=self.dtype).to(self.device)
 
 
-class _StockVision(_Stock, VisionModel):
-    def work(self, looks: list[Look]) -> list[Any]:
+class _StockVision(_Stock, ImageModel):
+    def work(self, requests: list[VisionRequest]) -> list[Any]:
         results: list[Any] = []
-        for look in looks:
+        for request in requests:
             self._encoded.clear()
-            results += self.compute([look])
+            results += self.compute([request])
         return results
 
 
-class StockBlip(_StockVision, BlipAnswerer):
+class StockBlip(_StockVision, Blip):
     pass
 
 
@@ -58,11 +58,11 @@ class StockLLM(_Stock, LocalLLM):
         return [(self._best(r) if r.options else Reply(self._continue(r), 0, 0), True) for r in requests]
 
     def _continue(self, request: Request) -> str:
-        ids, chance = self._ids(request.prompt.text()), random.Random(request.seed)
+        ids, rng = self._ids(request.prompt.text()), random.Random(request.seed)
 
         def sample(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
             cumulative = (logits[0] / request.temperature).softmax(-1).cumsum(-1)
-            return logits.index_fill(1, torch.searchsorted(cumulative, cumulative[-1:] * chance.random()), torch.inf)
+            return logits.index_fill(1, torch.searchsorted(cumulative, cumulative[-1:] * rng.random()), torch.inf)
 
         def has_stopped(tokens: torch.Tensor, *_: Any, **__: Any) -> bool:
             return any(mark in self.tokenizer.decode(tokens[0, ids.shape[1] :]) for mark in request.stop)

@@ -13,7 +13,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 from benchmarks.timing import DEVICE, DTYPE, ON_GPU
 from models.lxmert.tokenizer import collect_words
-from models.pyramidcoder import prompt
+from models.pyramidcoder import prompts
 
 SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-Coder-7B"
 LLM = LARGE_LLM if ON_GPU else SMALL_LLM
@@ -21,7 +21,7 @@ BLIP, DETR, ENCODER = "Salesforce/blip-vqa-base", "facebook/detr-resnet-50", "se
 
 
 def _prompts() -> list[str]:
-    return [path.read_text(encoding="utf-8") for path in Path(prompt.__file__).with_name("prompts").glob("*.toml")]
+    return [path.read_text(encoding="utf-8") for path in Path(prompts.__file__).parent.glob("*.toml")]
 
 
 def _llm(family: str, vocabulary: int, width: int, inner: int, layers: int, heads: int, key_heads: int) -> list[Any]:

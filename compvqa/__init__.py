@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def __getattr__(name: str) -> Any:
     """`ask`, `Asker` and `Answer` import torch, so that waits until they are used."""
     if name in ("ask", "Asker", "Answer"):
-        return getattr(import_module("compvqa.asking"), name)
+        return getattr(import_module("compvqa.commands.ask"), name)
     raise AttributeError(f"module 'compvqa' has no attribute '{name}'")

@@ -1,4 +1,4 @@
-"""`python -m compvqa compare|diagnose|table`."""
+"""`python -m compvqa results|compare|diagnose|table`."""
 
 import sys
 from importlib import import_module

@@ -1,24 +1,27 @@
-"""The commands. Heavy libraries are imported only once the options are known to be good."""
+"""The entry points. Heavy libraries are imported only once the options are known to be good."""
 
 import gc
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from importlib import import_module
-from os.path import isfile  # unlike Path.is_file, it takes a text of any length
-from pathlib import Path
 from types import ModuleType
 
-from compvqa.config import compose_ask_config, compose_config, describe_options
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from compvqa.pipeline import options
+from compvqa.runs.folder import is_finished
 from vqa_core.errors import InputError
-from vqa_core.photos import is_photo
 
 _PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules")
-_TOOLS = {"compare": "comparing", "diagnose": "diagnosing", "table": "tables"}
+_HELP = {"-h", "--help"}
+_COMMANDS = {"train": "train", "eval": "evaluate"}
+_TOOLS = ("results", "compare", "diagnose", "table")
 _ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [option=value ...]
 
   method=pyramidcoder_plus     the default; or pyramidcoder, codevqa, cot, tot, direct
@@ -27,82 +30,95 @@ _ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [
   size=small|full              small on a CPU (2 GB of models), full on a GPU (18 GB)
   out=FILE.html                the page; by default a new folder under runs/
 
-Every other option of that method in eval.py works too."""
+Every other option of that method in eval.py works too, and so does --config-dir DIR."""
 _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
 
+  results RUN... [format=markdown|csv|latex] [metrics=NAME,NAME]
+      One table: a row for each set of options, with the mean and deviation over its seeds.
   compare RUN RUN [RUN ...] [all]
       Each later run against the first, paired by question. `all` lists every question fixed and broken.
   diagnose RUN | diagnose method=NAME [option=value ...]
       Evaluates again with gold programs, gold scene graphs and both, as far as the data has them.
   table 1|2|3|4 gqa=DIR [vqav2=DIR] [nlvr2=DIR] [out=DIR] [option=value ...]
-      Reruns a table of the PyramidCoder paper. Run it again to go on where it stopped."""
+      Reruns a table of the PyramidCoder paper. Run it again to resume."""
 
 
 def train() -> None:
-    _run("train", "training", "train_model")
+    _hydra_main("train")
 
 
 def evaluate() -> None:
-    _run("eval", "evaluation", "evaluate_method")
+    _hydra_main("eval")
 
 
 def ask() -> None:
-    if len(sys.argv) < 2 or {"-h", "--help"} & set(sys.argv):
+    if len(sys.argv) < 2 or _HELP & set(sys.argv):
         print(_ASK_USAGE)
         return
-    options = [text for text in sys.argv[1:] if re.fullmatch(r"[+~]?[\w.]+=.*", text) and not text.endswith("?")]
-    options = [text for text in options if not isfile(text)]
-    rest = [text for text in sys.argv[1:] if text not in options]
-    photos = rest[:1] + [text for text in rest[1:2] if isfile(text) or is_photo(text)]
-    # A terminal in another encoding leaves bytes in the text that no tokenizer takes.
-    questions = [text.encode(errors="replace").decode() for text in rest[len(photos) :]]
     with friendly_errors():
-        config = compose_ask_config(options)
-        if not questions:
-            raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
-        asking = load("asking")
-        paths = asking.checked_photos(photos)
-        out = Path(config.out or Path(config.runs) / f"{datetime.now():%Y%m%d-%H%M%S}-ask").expanduser()
-        page = out if out.suffix.lower() == ".html" else out / "report.html"
-        if (out / "run.json").exists():
-            raise InputError(f"{out} holds a run. Choose another out=.")
-        answers = asking.Asker(*options).ask_all(paths, questions)
-        print(*answers, sep="\n\n")
-        try:
-            page.parent.mkdir(parents=True, exist_ok=True)
-            page.write_text(asking.page_of(answers), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write to {page}: {error.strerror}. Choose another out=.") from None
-        print(f"Page: {page}")
+        load("ask").ask_command(sys.argv[1:])
 
 
 def main() -> None:
     name, arguments = next(iter(sys.argv[1:]), ""), sys.argv[2:]
-    if name not in _TOOLS or not arguments or {"-h", "--help"} & set(arguments):
+    if name not in _TOOLS or not arguments or _HELP & set(arguments):
         print(_TOOLS_USAGE)
-        sys.exit(0 if {"-h", "--help"} & set(sys.argv) else 2)
+        sys.exit(0 if _HELP & set(sys.argv) else 2)
     with friendly_errors():
-        print(getattr(load(_TOOLS[name]), name)(arguments))
+        print(getattr(load(name), name)(arguments))
 
 
-def load(module: str) -> ModuleType:
+def load(command: str) -> ModuleType:
     """The libraries make many objects that stay. Left alone by the collector, they load in two thirds the time."""
     gc.disable()
     try:
-        return import_module(f"compvqa.{module}")
+        return import_module(f"compvqa.commands.{command}")
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _run(name: str, module: str, command: str) -> None:
-    arguments = [argument for argument in sys.argv[1:] if argument not in ("-h", "--help")]
+def _hydra_main(kind: str) -> None:
     with friendly_errors():
-        if len(arguments) < len(sys.argv[1:]):
-            print(describe_options(name, arguments))
+        if _HELP & set(sys.argv):
+            print(options.describe_options(kind, sys.argv[1:]))
+            return
+        folder, arguments = options.take_config_dir(sys.argv[1:])
+        is_sweep = bool({"-m", "--multirun"} & set(arguments))
+        overrides = [options.for_hydra(each, is_sweep) for each in arguments if "=" in each and each[0] != "-"]
+        flags = [each for each in arguments if "=" not in each or each[0] == "-"]
+        os.environ["HYDRA_FULL_ERROR"] = "1"  # its errors reach us, and are not printed on the way
+        with options.explaining(kind, overrides, folder):
+            overrides = _for_sweep(overrides) if is_sweep else overrides
+            sys.argv[1:] = [*overrides, *flags, *([f"--config-dir={folder}"] if folder else [])]
+
+            @hydra.main(str(options.CONFIGS), kind, version_base="1.3")
+            def job(config: DictConfig) -> None:
+                _run_job(kind, folder, config)
+
+            job()
+
+
+def _for_sweep(overrides: list[str]) -> list[str]:
+    """Runs with other seeds get the same sample, and runs with one `out` a numbered folder each in it."""
+    swept, given = options.swept_keys(overrides), {options.key_of(each): each for each in overrides}
+    if "seed" in swept:
+        given.setdefault("data.seed", "data.seed=0")
+    if "out" not in swept and (out := given.get("out", "")).endswith("'") and "${" not in out:
+        given["out"] = out[:-1] + "/${hydra:job.num}'"
+    return list(given.values())
+
+
+def _run_job(kind: str, folder: str | None, config: DictConfig) -> None:
+    job = HydraConfig.get()
+    with friendly_errors():  # Hydra would print a job's error and go on to the next
+        options.import_from(folder)
+        with options.explaining(kind, overrides := list(job.overrides.task), folder):
+            settings = options.settings_of(kind, config, overrides, folder)
+        if job.mode == RunMode.MULTIRUN and is_finished(settings):
+            print(f"{settings.out} is finished already.")
         else:
-            config = compose_config(name, arguments)
-            getattr(load(module), command)(config)
+            getattr(load(_COMMANDS[kind]), _COMMANDS[kind])(settings)
 
 
 def _is_later_process() -> bool:
@@ -112,17 +128,15 @@ def _is_later_process() -> bool:
 @contextmanager
 def friendly_errors() -> Iterator[None]:
     """Shows the packages' messages, and ends on an InputError without a traceback."""
-    for package in _PACKAGES:
-        logger = logging.getLogger(package)
-        logger.addHandler(logging.StreamHandler())
+    for logger in map(logging.getLogger, _PACKAGES):
+        logger.handlers, logger.propagate = [logging.StreamHandler()], False
         logger.setLevel(logging.WARNING if _is_later_process() else logging.INFO)
-        logger.propagate = False
     try:
         yield
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
-        sys.exit("Interrupted. To go on, run the same command with its run folder as out=.")
+        sys.exit("Interrupted. To resume, run the same command with its run folder as out=.")
     except InputError as error:
         # A data loader's worker sends its traceback along, before the message.
         sys.exit(f"Error: {str(error).rpartition('InputError: ')[2].strip()}")

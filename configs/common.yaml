@@ -1,11 +1,34 @@
 defaults:
   - _self_
+  - vision: blip
+  - detector: grounding_dino
   - size: full
   - data: toy
   - trainer: default
   - logger: wandb
 
+stage: null  # the run's name; by default that of the method's or the model's config
+dataset: null  # likewise for the data
 seed: 0
 limit: null  # a seeded random sample of this many questions from each split
+batch_size: 32
 out: null    # the run folder; by default a new one under `runs`
 runs: runs   # also where evaluation looks for upstream stages that are left unnamed
+
+# The datamodule's options. All others under `data` are the reader's.
+data:
+  split: val
+  limit: ${limit}
+  seed: ${seed}  # of the sample; a sweep over `seed` holds it at 0
+  batch_size: ${batch_size}
+  workers: ${size.workers}
+  shuffle_features: false  # a control: each image gets another one's region features
+
+# A run makes its own folder, so Hydra makes none.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${runs}/.sweeps/${now:%Y%m%d-%H%M%S}
+    subdir: .

@@ -1,5 +1,6 @@
 defaults:
   - common
   - llm: ${size}
-  - method: ???
   - _self_
+  - method: ???
+  - override hydra/job_logging: none

@@ -4,7 +4,7 @@ import os
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from datamodules.download import fetch
+from datamodules.storage.download import fetch
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, did_you_mean
 from vqa_core.photos import is_photo
@@ -14,7 +14,7 @@ DEPTH = 2
 
 
 def _listing(folder: Path, depth: int) -> list[Path]:
-    """Folders of photos are not listed: they hold a hundred thousand. Nor are runs, whose graphs are not true ones."""
+    """Folders of photos are not listed: they hold a hundred thousand. Nor are runs, whose graphs are not gold ones."""
     paths = []
     with os.scandir(folder) as entries:
         for entry in entries:

@@ -1,21 +1,18 @@
 """NLVR2, from its official files. A statement about two photos becomes a yes/no question."""
 
 import re
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from datamodules.base import Photos, QuestionData, answers_by_id
-from datamodules.prepared import Questions
+from datamodules.reader import Photos, Reader
 from vqa_core.errors import InputError, unique_by_id
 from vqa_core.files import read_json_lines, read_rows
 from vqa_core.metrics.nlvr2 import NLVR2Metrics
 from vqa_core.photos import find_photos
-from vqa_core.question import Question
-from vqa_core.record import Record
+from vqa_core.question import Choices, Question
 
 _IDENTIFIER = r"^\s*\w+-\d+-\d+-\d+\s*$"
 _ANSWERS = {"true": "yes", "false": "no"}
@@ -40,24 +37,25 @@ def _read(path: Path) -> Iterator[Question]:
         )
 
 
-class NLVR2DataModule(QuestionData):
+class NLVR2(Reader):
     photo_source = "NLVR2's authors, on request"
 
-    def read_questions(self, split: str) -> Questions:
-        path = self.folder.file(f"{split}.json", "the nlvr2/data folder of lil-lab/nlvr")
-        return Questions.prepared("nlvr2", [path], lambda: _read(path))
+    def question_files(self, split: str) -> list[Path]:
+        return [self.folder.file(f"{split}.json", "the nlvr2/data folder of lil-lab/nlvr")]
 
-    def photos(self, split: str) -> Photos:
+    def read_questions(self, files: list[Path]) -> Iterator[Question]:
+        return _read(*files)
+
+    def photos(self, split: str, image_ids: Collection[str]) -> Photos:
         """They lie in a folder named as the split, or in `images`; those of train in numbered folders there."""
         folders = [*self.folder.find("images"), *self.folder.find(split)]
         folders += [inner for top in self.folder.find(split) for inner in top.glob("*/")]
         files = {stem: folder / name for folder in folders for stem, name in find_photos(folder).items()}
-        stems = {key: [f"{key}-img{side}" for side in (0, 1)] for key in self.image_ids(split)}
+        stems = {key: [f"{key}-img{side}" for side in (0, 1)] for key in image_ids}
         return {key: tuple(files[stem] for stem in both) for key, both in stems.items() if files.keys() >= set(both)}
 
-    @cached_property
-    def metrics(self) -> NLVR2Metrics:
-        return NLVR2Metrics(self.evaluated)
+    def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> NLVR2Metrics:
+        return NLVR2Metrics(questions)
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         rows = []
@@ -70,6 +68,6 @@ class NLVR2DataModule(QuestionData):
                 raise InputError(f"{path}, row {line}: expected one identifier, and one True or False.")
         return unique_by_id(path, rows)
 
-    def write_predictions(self, folder: Path, records: Iterable[Record]) -> None:
-        lines = (f"{key},{answer == 'yes'}\n" for key, answer in answers_by_id(records).items())
+    def write_predictions(self, folder: Path, split: str, answers: Mapping[str, str]) -> None:
+        lines = (f"{key},{answer == 'yes'}\n" for key, answer in answers.items())
         (folder / "predictions.csv").write_text("".join(lines))

@@ -2,7 +2,7 @@
 
 from datamodules.folder import DataFolder
 from datamodules.region_files import LABEL_LISTS, read_label_lists
-from datamodules.region_store import RegionStore
+from datamodules.storage.region_store import RegionStore
 from vqa_core.errors import InputError
 from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.regions import scene_from_regions

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset
 
-from datamodules.prepared import Questions
 from datamodules.region_scenes import RegionScenes
-from datamodules.region_store import RegionStore
+from datamodules.storage.prepared import Questions
+from datamodules.storage.region_store import RegionStore
 from vqa_core.program import Program
 from vqa_core.question import ImageSample, Question, Sample
 from vqa_core.scene import Regions, Scene
@@ -34,8 +35,13 @@ class Samples(Dataset[Sample]):
     def __len__(self) -> int:
         return len(self.questions)
 
-    def question_ids(self) -> list[str]:
+    def all_ids(self) -> list[str]:
         return self.questions.ids() if isinstance(self.questions, Questions) else [q.id for q in self.questions]
+
+    @cached_property
+    def unreadable(self) -> dict[str, str]:
+        """By image id, why a scene parser could not read the photo."""
+        return getattr(self.store, "unreadable", {}) | getattr(self.scenes, "unreadable", {})
 
     def __getitem__(self, index: int) -> Sample:
         question = self.questions[index]
@@ -57,30 +63,34 @@ class Samples(Dataset[Sample]):
 
 @dataclass
 class ImageSamples(Dataset[ImageSample]):
-    """Inputs that are None were not asked for. An image need not have a true graph."""
+    """Inputs that are None were not asked for. An image need not have a gold graph."""
 
     ids: Sequence[str]
     photos: Mapping[str, tuple[Path, ...]] | None = None
-    truths: Mapping[str, Scene] | None = None
+    gold_scenes: Mapping[str, Scene] | None = None
     found: RegionStore | None = None
     labelled: RegionScenes | None = None
-    annotated: RegionStore | None = None
+    at_gold_boxes: RegionStore | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def question_ids(self) -> list[str]:
+    def all_ids(self) -> list[str]:
         return list(self.ids)
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        return self.found.unreadable if self.found else {}
 
     def __getitem__(self, index: int) -> ImageSample:
         key = self.ids[index]
         return ImageSample(
             key,
             photos=self.photos.get(key, ()) if self.photos else (),
-            truth=self.truths.get(key) if self.truths else None,
+            gold=self.gold_scenes.get(key) if self.gold_scenes else None,
             found=self.found.regions(key) if self.found else None,
             labelled=self.labelled[key] if self.labelled else None,
-            annotated=self.annotated.regions(key) if self.annotated else None,
+            at_gold_boxes=self.at_gold_boxes.regions(key) if self.at_gold_boxes else None,
         )
 
 

@@ -1,21 +1,18 @@
 """VQAv2, from its official files."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from datamodules.base import Photos, QuestionData, answers_by_id
-from datamodules.prepared import Questions
+from datamodules.reader import Photos, Reader
 from vqa_core.errors import InputError, some_of, unique_by_id
 from vqa_core.files import read_json
 from vqa_core.metrics.vqav2 import VQAv2Metrics
 from vqa_core.photos import find_photos
-from vqa_core.question import Question
-from vqa_core.record import Record
+from vqa_core.question import Choices, Question
 
 
 class _Question(Struct, gc=False):
@@ -72,29 +69,31 @@ def _read(question_file: Path, answer_file: Path | None = None) -> Iterator[Ques
         yield Question(str(raw.question_id), str(raw.image_id), " ".join(raw.question.split()), **labels)
 
 
-class VQAv2DataModule(QuestionData):
+class VQAv2(Reader):
     photo_source = "COCO's archive of that split"
 
-    def read_questions(self, split: str) -> Questions:
+    def question_files(self, split: str) -> list[Path]:
         name, archive = _coco_name(split), split.partition("-")[0].title()
         paths = [self.folder.file(f"v2_OpenEnded_mscoco_{name}_questions.json", f"v2_Questions_{archive}_mscoco.zip")]
         if not name.startswith("test"):
             paths.append(self.folder.file(f"v2_mscoco_{name}_annotations.json", f"v2_Annotations_{archive}_mscoco.zip"))
-        return Questions.prepared("vqav2", paths, lambda: _read(*paths))
+        return paths
 
-    def photos(self, split: str) -> Photos:
+    def read_questions(self, files: list[Path]) -> Iterator[Question]:
+        return _read(*files)
+
+    def photos(self, split: str, image_ids: Collection[str]) -> Photos:
         name = _coco_name(split).replace("-dev", "")
         files = {stem: top / file for top in self.folder.find(name) for stem, file in find_photos(top).items()}
-        stems = {key: f"COCO_{name}_{key:0>12}" for key in self.image_ids(split)}
+        stems = {key: f"COCO_{name}_{key:0>12}" for key in image_ids}
         return {key: (files[stem],) for key, stem in stems.items() if stem in files}
 
-    @cached_property
-    def metrics(self) -> VQAv2Metrics:
-        return VQAv2Metrics(self.evaluated)
+    def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> VQAv2Metrics:
+        return VQAv2Metrics(questions)
 
     def read_predictions(self, path: Path) -> dict[str, str]:
         return unique_by_id(path, [(str(p.question_id), str(p.answer)) for p in read_json(path, list[_Prediction])])
 
-    def write_predictions(self, folder: Path, records: Iterable[Record]) -> None:
-        rows = [_Prediction(int(key), answer) for key, answer in answers_by_id(records).items()]
+    def write_predictions(self, folder: Path, split: str, answers: Mapping[str, str]) -> None:
+        rows = [_Prediction(int(key), answer) for key, answer in answers.items()]
         (folder / "predictions.json").write_bytes(msgspec.json.encode(rows))

@@ -7,22 +7,36 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
-from lightning_modules.photo_batches import PhotoBatch
-from lightning_modules.stage import rise_and_fall
+from datamodules.loaders import ResumableLoader
+from datamodules.samples import ImageSamples
+from lightning_modules.optimization import linear_warmup_decay
+from lightning_modules.photo_batches import PhotoBatch, PhotoCollator
 from models.scene_parser.detector import Detector
 from models.scene_parser.graph import attribute_loss
 from models.scene_parser.pairs import mirrored
-from models.scene_parser.vocabulary import Vocabulary
 
 
 class DetectorTraining(LightningModule):
     """An attribute head is trained along, and then dropped. Without it, the features would forget colours."""
 
-    def __init__(self, detector: Detector, *, vocabulary: Vocabulary, lr: float) -> None:
+    def __init__(
+        self,
+        detector: Detector,
+        *,
+        photos: ImageSamples,
+        collate: PhotoCollator,
+        batch_size: int,
+        workers: int,
+        lr: float,
+    ) -> None:
         super().__init__()
+        self.loading, vocabulary = (photos, collate, batch_size, workers), collate.vocabulary
         self.detector, self.classes, self.lr = detector, len(vocabulary.names), lr
         self.attribute_head = nn.Linear(detector.feature_size, max(len(vocabulary.attributes), 1))
         nn.init.constant_(self.attribute_head.bias, -math.log(self.attribute_head.out_features))
+
+    def train_dataloader(self) -> ResumableLoader:
+        return ResumableLoader(*self.loading)
 
     def training_step(self, batch: PhotoBatch) -> Tensor:
         """Half of the batches are mirrored. Boxes are cut to the image; empty ones and rare names are left out."""
@@ -35,8 +49,8 @@ class DetectorTraining(LightningModule):
             usable = (found[:, 2:] - found[:, :2] >= 1).all(1) & (labels < self.classes) & (key not in batch.unreadable)
             usable_boxes.append(found[usable])
             classes.append(labels[usable])
-        maps = self.detector.see(pixels)
-        attributes = self.attribute_head(torch.cat(self.detector.describe_boxes(maps, boxes)))
+        maps = self.detector.backbone_features(pixels)
+        attributes = self.attribute_head(torch.cat(self.detector.box_features(maps, boxes)))
         losses = self.detector.losses(pixels, maps, usable_boxes, classes).values()
         loss = sum(losses, attribute_loss(attributes, torch.cat(batch.attributes)))
         self.log("detector/loss", loss)
@@ -44,4 +58,6 @@ class DetectorTraining(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return rise_and_fall(torch.optim.SGD(trained, self.lr, momentum=0.9, weight_decay=1e-4), self.trainer)
+        optimizer = torch.optim.SGD(trained, self.lr, momentum=0.9, weight_decay=1e-4)
+        schedule = linear_warmup_decay(optimizer, self.trainer.estimated_stepping_batches)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

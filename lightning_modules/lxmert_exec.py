@@ -10,13 +10,17 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import LxmertConfig
 
-from datamodules.base import TRAIN
-from datamodules.gqa import GQADataModule
+from datamodules.datamodule import DataModule
+from datamodules.storage.prepared import Questions
+from datamodules.storage.region_store import require_extractor
+from datamodules.tasks.answering import Answering
+from datamodules.tasks.practice import Practice
+from lightning_modules import checkpoints
 from lightning_modules.lxmert_batches import LxmertBatch, LxmertCollator
-from lightning_modules.stage import TrainedStage
+from lightning_modules.trained import TrainedStage
 from models.lxmert.pretrained import StockLxmert
 from models.lxmert.recurrent import RECURRENCES, RecurrentLxmert
-from models.lxmert.tokenizer import build_tokenizer, collect_words
+from models.lxmert.tokenizer import SPECIAL_TOKENS, build_tokenizer, collect_words
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import Executor
 from vqa_core.question import Needs
@@ -26,6 +30,8 @@ log = logging.getLogger(__name__)
 
 
 class LxmertExec(TrainedStage):
+    """A training set with fewer than `min_questions` is topped up with practice questions."""
+
     def __init__(
         self,
         *,
@@ -34,29 +40,31 @@ class LxmertExec(TrainedStage):
         word_pieces: list[str],
         answers: list[str],
         extractor: str,
-        feature_dropout: float,
-        label_smoothing: float,
-        restrict_answers: bool,
-        lr: float,
-        weight_decay: float,
-        executor: Executor,
+        feature_dropout: float = 0.0,
+        label_smoothing: float = 0.0,
+        restrict_answers: bool = False,
+        lr: float = 1e-5,
+        weight_decay: float = 0.01,
+        executor: Executor | None = None,
+        min_questions: int = 0,
         shuffle_selections: bool = False,
         compile: bool = False,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["executor", "shuffle_selections", "compile"], logger=False)
+        self.save_hyperparameters(ignore=["executor", "min_questions", "shuffle_selections", "compile"], logger=False)
         architecture = LxmertConfig(**config)
-        self.answers = answers
+        self.answers, self.extractor = answers, extractor
+        self.practice = Practice(executor or Executor(), min_questions)
         self.model = RecurrentLxmert(architecture, answers=len(answers), recurrence=recurrence)
         if compile:
             self.model.compile_passes()
         is_plain = recurrence == "none"
         self.needs = Needs.REGIONS if is_plain else Needs.REGIONS | Needs.PROGRAM | Needs.SCENE
-        self.collate = LxmertCollator(
+        self.collate: LxmertCollator = LxmertCollator(
             tokenizer=build_tokenizer(word_pieces),
             max_tokens=architecture.max_position_embeddings,
             answer_ids={answer: index for index, answer in enumerate(answers)},
-            executor=None if is_plain else executor,
+            executor=None if is_plain else self.practice.executor,
             feature_dropout=feature_dropout,
             shuffle_selections=shuffle_selections,
             static=compile,
@@ -65,21 +73,26 @@ class LxmertExec(TrainedStage):
     @classmethod
     def for_data(
         cls,
-        data: GQADataModule,
-        executor: Executor,
+        data: DataModule,
+        executor: Executor | None = None,
         *,
-        recurrence: str,
-        pretrained: str | None,
-        pretrained_answers: str | None,
-        architecture: dict[str, Any],
+        init: Path | None = None,
+        recurrence: str = "paper",
+        pretrained: str | None = None,
+        pretrained_answers: str | None = None,
+        architecture: dict[str, Any] | None = None,
         **options: Any,
     ) -> Self:
         """`architecture` changes the defaults of `LxmertConfig`, or those of the pretrained model."""
         require_choice("recurrence", recurrence, RECURRENCES)
-        questions, store = data.questions(TRAIN), data.regions_of(TRAIN)
+        for option in architecture or ():
+            require_choice("model.architecture", option, list(LxmertConfig().to_dict()))
+        questions, store = data.training.questions, data.sources.regions(data.training)
         if questions.summary.without_answer:
             unanswered = [question.id for question in questions if question.answer is None]
             raise InputError(f"{len(unanswered)} training questions have no answer ({some_of(unanswered)}).")
+        if init:
+            return cls._fine_tuned(init, questions, executor=executor, **options)
         if pretrained_answers and not pretrained:
             raise InputError("model.pretrained_answers needs a pretrained model. Set model.pretrained, or size=full.")
         stock = StockLxmert(pretrained) if pretrained else None
@@ -89,7 +102,7 @@ class LxmertExec(TrainedStage):
             word_pieces = collect_words(question.text for question in questions)
             config = {"vocab_size": len(word_pieces), "visual_feat_dim": store.feature_size}
         module = cls(
-            config=config | architecture,
+            config=config | (architecture or {}),
             recurrence=recurrence,
             word_pieces=word_pieces,
             answers=sorted(questions.summary.answers),
@@ -107,18 +120,31 @@ class LxmertExec(TrainedStage):
         return module
 
     @classmethod
+    def _fine_tuned(cls, init: Path, questions: Questions, **options: Any) -> Self:
+        """The words that it cannot spell and the answers that it lacks are added."""
+        stored = checkpoints.settings_of(init, cls)
+        tokenizer, words = build_tokenizer(stored["word_pieces"]), collect_words(each.text for each in questions)
+        unknown = [word for word in words[len(SPECIAL_TOKENS) :] if "[UNK]" in tokenizer.encode(word).tokens]
+        return cls.started_from(
+            init,
+            word_pieces=stored["word_pieces"] + unknown,
+            config=stored["config"] | {"vocab_size": stored["config"]["vocab_size"] + len(unknown)},
+            answers=stored["answers"] + sorted(questions.summary.answers - set(stored["answers"])),
+            **options,
+        )
+
+    @classmethod
     def for_evaluation(
-        cls,
-        checkpoint: Path,
-        executor: Executor,
-        shuffle_selections: bool,
-        restrict_answers: bool | None,
-        compile: bool = False,
+        cls, checkpoint: Path, executor: Executor, restrict_answers: bool | None = None, **options: Any
     ) -> Self:
-        module = cls.load(checkpoint, executor=executor, shuffle_selections=shuffle_selections, compile=compile)
+        module = cls.load(checkpoint, executor=executor, **options)
         if restrict_answers is not None:
             module.hparams["restrict_answers"] = restrict_answers
         return module
+
+    def make_task(self, data: DataModule) -> Answering:
+        require_extractor("This LXMERT", self.extractor, data.sources.regions(data.evaluated).extractor)
+        return Answering(data, self.needs, self.practice)
 
     def training_step(self, batch: LxmertBatch) -> Tensor:
         assert batch.targets is not None
@@ -127,12 +153,21 @@ class LxmertExec(TrainedStage):
         return loss
 
     def predict_step(self, batch: LxmertBatch) -> list[Record]:
-        scores = self.model(batch.inputs).float()
+        return self._answer(batch, self.model(batch.inputs).float())
+
+    def predict_with_loss(self, batch: LxmertBatch) -> tuple[list[Record], Tensor | None]:
+        """The loss is over the questions whose gold answer the model has."""
+        logits, ids = self.model(batch.inputs).float(), self.collate.answer_ids
+        gold = [ids.get(self.task.questions[record.question_id].answer, -1) for record in batch.records]
+        loss = cross_entropy(logits, torch.tensor(gold, device=self.device), ignore_index=-1)
+        return self._answer(batch, logits), loss
+
+    def _answer(self, batch: LxmertBatch, logits: Tensor) -> list[Record]:
         if self.hparams["restrict_answers"] and batch.allowed is not None:
-            scores = scores.masked_fill(~batch.allowed, -torch.inf)
-        chances, best = scores.softmax(-1).max(-1)
+            logits = logits.masked_fill(~batch.allowed, -torch.inf)
+        probs, best = logits.softmax(-1).max(-1)
         records = []
-        for record, chance, index in zip(batch.records, chances.tolist(), best.tolist(), strict=True):
-            reading = TraceStep("LXMERT", f"{self.answers[index]} ({chance:.2f})")
+        for record, prob, index in zip(batch.records, probs.tolist(), best.tolist(), strict=True):
+            reading = TraceStep("LXMERT", f"{self.answers[index]} ({prob:.2f})")
             records.append(replace(record, answer=self.answers[index], trace=(*record.trace, reading)))
         return records

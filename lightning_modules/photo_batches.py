@@ -43,12 +43,12 @@ class PhotoCollator:
             except InputError as error:
                 photos.append(Image.new("RGB", size))
                 unreadable[sample.id] = str(error)
-        truths = [sample.truth or Scene([]) for sample in samples]
+        gold_scenes = [sample.gold or Scene([]) for sample in samples]
         return PhotoBatch(
             [sample.id for sample in samples],
             torch.from_numpy(np.array(photos)).permute(0, 3, 1, 2),
-            [torch.from_numpy(truth.boxes()).float() for truth in truths],
-            [torch.from_numpy(self.vocabulary.classes_of(truth.names())) for truth in truths],
-            [torch.from_numpy(self.vocabulary.attributes_of(truth)) for truth in truths],
+            [torch.from_numpy(gold.boxes()).float() for gold in gold_scenes],
+            [torch.from_numpy(self.vocabulary.classes_of(gold.names())) for gold in gold_scenes],
+            [torch.from_numpy(self.vocabulary.attributes_of(gold)) for gold in gold_scenes],
             unreadable,
         )

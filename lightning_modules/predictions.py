@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from datamodules.base import QuestionData
+from datamodules.datamodule import DataModule
 from lightning_modules.stage import Stage
 from vqa_core.errors import InputError, some_of, unique_by_id
 from vqa_core.question import Sample
@@ -13,17 +13,19 @@ log = logging.getLogger(__name__)
 
 
 class Predictions(Stage):
-    def __init__(self, data: QuestionData, file: str) -> None:
+    answers_questions = False
+
+    def __init__(self, data: DataModule, file: str) -> None:
         super().__init__()
-        path, known = Path(file).expanduser(), data.all_questions(data.split).ids()
+        path, known = Path(file).expanduser(), data.evaluated.all_questions.ids()
         # A spreadsheet, or JSON with numbers for ids, drops their leading zeros.
         restored = {key.lstrip("0"): key for key in known} | {key: key for key in known}
-        given = data.read_predictions(path)
-        data.folder.noted("predictions", [path])
+        given = data.reader.read_predictions(path)
+        data.reader.folder.noted("predictions", [path])
         self.answers = unique_by_id(path, [(restored.get(key, key), answer) for key, answer in given.items()])
         unknown = self.answers.keys() - known
         strays = f"{len(unknown)} ids that are not in this split ({some_of(unknown)})"
-        wanted = data.questions(data.split).ids()
+        wanted = data.evaluated.questions.ids()
         if missing := set(wanted) - self.answers.keys():
             raise InputError(
                 f"{file} has no prediction for {len(missing)} of the {len(wanted)} questions ({some_of(missing)})"

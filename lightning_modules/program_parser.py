@@ -1,14 +1,17 @@
 """Training and running the program parser."""
 
 import logging
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 
-from datamodules.base import TRAIN
-from datamodules.gqa import GQADataModule
-from lightning_modules.stage import TrainedStage
+from datamodules.datamodule import DataModule
+from datamodules.sources import gold_programs
+from datamodules.tasks.answering import ProgramParsing
+from lightning_modules import checkpoints
+from lightning_modules.trained import TrainedStage
 from models.program_parser.copying import CopyingParser
 from models.program_parser.whole import WholeArgumentParser
 from vqa_core.errors import InputError, require_choice, some_of
@@ -16,16 +19,17 @@ from vqa_core.executor import AnswerPrior, Executor
 from vqa_core.executor.prior import Counts
 from vqa_core.grammar import is_well_typed
 from vqa_core.lexicon import Entries, Lexicon
-from vqa_core.question import Needs, Sample
+from vqa_core.question import Sample
 from vqa_core.record import Record, Status
 
+NETWORK = {"embedding_size": 300, "hidden_size": 256, "layers": 2, "dropout": 0.3}
 log = logging.getLogger(__name__)
 
 
 class ProgramParser(TrainedStage):
     """It also carries what the executor learns from the training split: lexicon entries and the answer prior."""
 
-    training_needs = Needs.PROGRAM
+    answers_questions = False
 
     def __init__(
         self,
@@ -35,8 +39,8 @@ class ProgramParser(TrainedStage):
         vocabularies: dict[str, list[str]],
         lexicon: Entries,
         answer_counts: Counts,
-        lr: float,
-        weight_decay: float,
+        lr: float = 2e-3,
+        weight_decay: float = 0.01,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -48,29 +52,50 @@ class ProgramParser(TrainedStage):
             self.parser = CopyingParser(vocabularies=vocabularies, lexicon=self.lexicon, **network)
 
     @classmethod
-    def for_data(cls, data: GQADataModule, executor: Executor, *, arguments: str, **options: Any) -> Self:
+    def for_data(
+        cls,
+        data: DataModule,
+        executor: Executor | None = None,
+        *,
+        init: Path | None = None,
+        arguments: str = "words",
+        network: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """With `init`, its vocabularies and its prior grow by what is new, and its lexicon stays."""
         require_choice("model.arguments", arguments, ("words", "whole"))
-        data.gold_programs(TRAIN)  # checks that they are all there
-        questions = data.questions(TRAIN)
+        gold_programs(data.training)  # checks that they are all there
+        questions = data.training.questions
         is_usable = np.array([is_well_typed(question.program or ()) for question in questions])
         usable, broken = questions.at(np.flatnonzero(is_usable)), questions.at(np.flatnonzero(~is_usable)).ids()
         if not usable:
-            raise InputError(f"No training program in {data.root} follows GQA's grammar. See docs/executor.md.")
+            raise InputError(f"No training program in {data.reader.root} follows GQA's grammar. See docs/executor.md.")
         if broken:
             log.warning("Not learning from %d programs outside GQA's grammar (%s).", len(broken), some_of(broken))
-        lexicon = Lexicon(executor.lexicon.entries, executor.lexicon.learn(usable))
+        stored, known = checkpoints.settings_of(init, cls) if init else {}, (executor or Executor()).lexicon
+        lexicon = Lexicon(stored["lexicon"]) if init else Lexicon(known.entries, known.learn(usable))
         pairs = (question.text for question in usable), (question.program or () for question in usable)
+        if stored.get("arguments", arguments) == "whole":
+            vocabularies = WholeArgumentParser.collect_vocabularies(*pairs)
+        else:
+            vocabularies = CopyingParser.collect_vocabularies(*pairs, lexicon)
+        counts = AnswerPrior.learn(questions).counts
+        if init:
+            grown = {
+                name: list(dict.fromkeys(old + vocabularies[name])) for name, old in stored["vocabularies"].items()
+            }
+            return cls.started_from(init, vocabularies=grown, answer_counts=stored["answer_counts"] | counts, **options)
         return cls(
             arguments=arguments,
-            vocabularies=(
-                WholeArgumentParser.collect_vocabularies(*pairs)
-                if arguments == "whole"
-                else CopyingParser.collect_vocabularies(*pairs, lexicon)
-            ),
+            network=NETWORK | (network or {}),
+            vocabularies=vocabularies,
             lexicon=lexicon.entries,
-            answer_counts=AnswerPrior.learn(questions).counts,
+            answer_counts=counts,
             **options,
         )
+
+    def make_task(self, data: DataModule) -> ProgramParsing:
+        return ProgramParsing(data)
 
     def training_step(self, batch: list[Sample]) -> Tensor:
         if not (batch := [sample for sample in batch if is_well_typed(sample.program)]):
@@ -82,3 +107,8 @@ class ProgramParser(TrainedStage):
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         programs = self.parser.parse([sample.text for sample in batch])
         return [Record(sample.id, None, Status.OK, program) for sample, program in zip(batch, programs, strict=True)]
+
+    def predict_with_loss(self, batch: list[Sample]) -> tuple[list[Record], Tensor | None]:
+        gold = [(sample.text, self.task.questions[sample.id].program or ()) for sample in batch]
+        gold = [(text, program) for text, program in gold if is_well_typed(program)]
+        return self.predict_step(batch), self.parser.loss(*zip(*gold, strict=True)) if gold else None

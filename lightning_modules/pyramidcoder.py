@@ -1,55 +1,51 @@
 """PyramidCoder, its ablations and its baselines, as one inference-only stage."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import torch
-
-from lightning_modules.stage import Stage
-from models.hub import FrozenModel
+from lightning_modules.batched import BatchedStage
+from models.batching import Batched
+from models.llm.base import LLM
+from models.pyramidcoder.api import Tool
 from models.pyramidcoder.coder import PyramidCoder
-from models.pyramidcoder.llm import LLM
-from models.pyramidcoder.perception.captions import CaptionAnswerer
-from models.pyramidcoder.perception.graphs import TrueGraphs
-from models.pyramidcoder.perception.plus import HelpedFinder, TypedAnswerer
-from vqa_core.errors import require_choice
+from models.pyramidcoder.tools import load_tool
+from models.vision.base import Finder
+from models.vision.constrained import ConstrainedAnswerer, HelpedFinder
+from models.vision.images import QuestionImage
 from vqa_core.executor import Executor
-from vqa_core.question import Needs, Sample
+from vqa_core.question import Sample
 from vqa_core.record import Record
 
 
-class PyramidCoderStage(Stage):
-    """Its frozen models are not submodules, so Lightning neither saves nor wraps them. None loads until it is used."""
+class PyramidCoderStage(BatchedStage):
+    """`coder` has the other arguments of `PyramidCoder`. A `captioner` takes the place of `vision`."""
 
     def __init__(
         self,
         *,
         llm: LLM,
-        answerer: Any,
-        captioner: dict[str, Any],
-        detector: Any,
-        query: str,
-        scenes: str | None,
-        plus: bool,
+        vision: Any,
+        detector: Finder,
         coder: dict[str, Any],
-        executor: Executor,
+        captioner: Any = None,
+        tools: Sequence[str | Tool] = (),
+        plus: bool = False,
+        scenes: str | None = None,
+        executor: Executor | None = None,
     ) -> None:
         super().__init__()
-        require_choice("query", query, ("vqa", "captions"))
-        require_choice("scenes", scenes or "null", ("null", "gold"))
-        answerer = CaptionAnswerer(**captioner, llm=llm) if query == "captions" else answerer
-        self.frozen = [m for m in (llm, answerer, detector, coder["examples"].encoder) if isinstance(m, FrozenModel)]
-        self.needs = Needs.SCENE if scenes else Needs.PHOTO
-        if scenes:
-            answerer = detector = TrueGraphs(executor)
-        elif plus:
-            answerer, detector = TypedAnswerer(answerer), HelpedFinder(detector, answerer)
-        self.coder = PyramidCoder(llm=llm, answerer=answerer, finder=detector, **coder)
+        graphs = self.gold_graphs(scenes, executor)
+        self.llm, self.encoder = llm, coder["examples"].encoder
+        self.vision: Any = graphs or captioner or vision
+        self.detector: Finder = graphs or detector
+        answerer, finder = self.vision, self.detector
+        if plus and not graphs:
+            answerer, finder = ConstrainedAnswerer(self.vision), HelpedFinder(detector, self.vision)
+        self.coder = PyramidCoder(llm=llm, answerer=answerer, finder=finder, tools=(*map(load_tool, tools),), **coder)
 
-    def setup(self, stage: str) -> None:
-        dtype = torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32
-        for model in self.frozen:
-            model.follow(self.trainer.strategy.root_device, dtype)
+    def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
+        return self.coder.answer(sample, image)
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         with self.coder.sandbox:
-            return self.coder(batch)
+            return super().predict_step(batch)

@@ -2,19 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
 import torch
+from pytorch_lightning.callbacks import ModelCheckpoint
 from torch import Tensor
 
-from datamodules.base import TRAIN
-from datamodules.gqa_images import GQAImages
+from datamodules.datamodule import DataModule
 from datamodules.region_files import Detections
+from datamodules.samples import ImageSamples
+from datamodules.splits import ImageSplit
+from datamodules.tasks.scene_graphs import SceneGraphs, as_images
+from lightning_modules.detector import DetectorTraining
 from lightning_modules.graph_batches import GraphBatch, GraphCollator
+from lightning_modules.parsed_scenes import GRAPHS_PER_BATCH, ParsedScenes
 from lightning_modules.photo_batches import PhotoBatch, PhotoCollator
-from lightning_modules.stage import TrainedStage
+from lightning_modules.trained import TrainedStage
 from models.scene_parser.back_ends import DETECTORS, build_detector, detectron2_settings
 from models.scene_parser.decoding import decode
 from models.scene_parser.detector import Detector
@@ -30,12 +36,13 @@ from vqa_core.scene import Scene
 
 OWN_REGIONS = "scene parser"
 """How the extractor of a scene parser's own regions begins."""
-SHOWN_TRIPLETS = 5
+SHOWN_TRIPLETS, CALIBRATION_IMAGES = 5, 512
 
 
 class SceneParser(TrainedStage):
     """Without a `detector`, it reads the regions of a feature file, which `file_extractor` describes."""
 
+    answers_questions = False
     boosts: Tensor
 
     def __init__(
@@ -51,10 +58,12 @@ class SceneParser(TrainedStage):
         weight_decay: float,
         start: dict[str, Any] | None = None,
         threshold: float = 0.5,
+        detector_training: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["start", "threshold"], logger=False)
+        self.save_hyperparameters(ignore=["start", "threshold", "detector_training"], logger=False)
         self.vocabulary, self.threshold = Vocabulary(**words), threshold
+        self.detector_training = detector_training
         self.collate = GraphCollator(self.vocabulary)
         self.graph = GraphHeads(vocabulary=self.vocabulary, **graph)
         self.detector: Detector | None = None
@@ -65,8 +74,9 @@ class SceneParser(TrainedStage):
     @classmethod
     def for_data(
         cls,
-        data: GQAImages,
+        data: DataModule,
         *,
+        init: Path | None = None,
         detector: str,
         pretrained: bool,
         backbone: dict[str, Any],
@@ -80,11 +90,14 @@ class SceneParser(TrainedStage):
     ) -> Self:
         require_choice("model.detector", detector, DETECTORS)
         require_choice("model.prior", prior, PRIORS)
-        truths, ids = data.truths(TRAIN), data.image_ids(TRAIN)
-        words = Vocabulary.of((truths[key] for key in ids), **vocabulary, sideways=learn_left_right)
+        split = as_images(data.training)
+        gold_scenes, ids = split.gold_scenes, split.image_ids
+        if init:  # its vocabulary stays
+            return cls.started_from(init, **options)._with_prior_of(split)
+        words = Vocabulary.of((gold_scenes[key] for key in ids), **vocabulary, sideways=learn_left_right)
         if not words.names:
-            raise InputError(f"The training graphs in {data.root} have no objects.")
-        store = data.file_regions(TRAIN) if detector == "regions" else None
+            raise InputError(f"The training graphs in {data.reader.root} have no objects.")
+        store = split.file_regions if detector == "regions" else None
         settings, weights = detectron2_settings(**detectron2) if detector == "detectron2" else ({}, None)
         module = cls(
             words=words.words(),
@@ -95,9 +108,12 @@ class SceneParser(TrainedStage):
             learn_left_right=learn_left_right,
             **options,
         )
-        scenes = (truths[key] for key in ids)
-        module.graph.frequency.count((words.classes_of(scene.names()), words.relations_of(scene)) for scene in scenes)
-        return module
+        return module._with_prior_of(split)
+
+    def _with_prior_of(self, split: ImageSplit) -> Self:
+        words, scenes = self.vocabulary, (split.gold_scenes[key] for key in split.image_ids)
+        self.graph.frequency.count((words.classes_of(scene.names()), words.relations_of(scene)) for scene in scenes)
+        return self
 
     @classmethod
     def for_evaluation(cls, checkpoint: Path, prior_alone: bool, threshold: float) -> Self:
@@ -106,7 +122,44 @@ class SceneParser(TrainedStage):
             module.graph.prior = "alone"
         return module
 
-    def extractor(self) -> str:
+    def make_task(self, data: DataModule) -> SceneGraphs:
+        def detect(split: ImageSplit) -> ImageSamples:
+            return ParsedScenes(self, self.placement, data.workers).images(split)
+
+        return SceneGraphs(data, detect, reads_photos=self.detector is not None)
+
+    def pretraining(self, data: DataModule) -> tuple[str, DetectorTraining, int] | None:
+        if not (self.detector and self.detector_training):
+            return None
+        split, settings = as_images(data.training), dict(self.detector_training)
+        photos, epochs = ImageSamples(split.image_ids, split.checked_photos, split.gold_scenes), settings.pop("epochs")
+        loading: dict[str, Any] = {"photos": photos, "collate": self.photo_collator(), "workers": data.workers}
+        return "detector", DetectorTraining(self.detector, **loading, **settings), epochs
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.detector:
+            self.detector.requires_grad_(False)
+
+    def on_validation_start(self) -> None:
+        super().on_validation_start()
+        is_kept = any(isinstance(callback, ModelCheckpoint) for callback in self.trainer.checkpoint_callbacks)
+        if is_kept and self.trainer.state.fn == "fit":  # any epoch's weights may be the ones that are used
+            self._calibrate_on_training_images()
+
+    def on_fit_end(self) -> None:
+        self._calibrate_on_training_images()
+
+    def _calibrate_on_training_images(self) -> None:
+        samples = self.task.training_samples
+        some, parsing = replace(samples, ids=samples.ids[:CALIBRATION_IMAGES]), ParsedScenes(self, self.placement)
+        with parsing.batches(some, self.collate, GRAPHS_PER_BATCH, "Calibrating") as batches:
+            self.calibrate(batches)
+
+    def facts(self) -> dict[str, Any]:
+        return {"extractor": self.own_extractor()}
+
+    def own_extractor(self) -> str:
         """Names the regions that the graph heads read. It changes with any of the detector's weights."""
         if self.detector is None:
             return self.hparams["file_extractor"]
@@ -119,17 +172,15 @@ class SceneParser(TrainedStage):
         return PhotoCollator(self.hparams["detector"]["side"], self.vocabulary)
 
     def read_photos(self, batch: PhotoBatch) -> Iterator[tuple[Detections, Detections]]:
-        """Each image's detected regions, and its true boxes with their features."""
+        """Each image's detected regions, and its gold boxes with their features."""
         assert self.detector is not None
-        maps = self.detector.see(batch.pixels)
+        maps = self.detector.backbone_features(batch.pixels)
         found = self.detector.detect(batch.pixels, maps, self.hparams["max_objects"])
-        features = self.detector.describe_boxes(
-            maps, [torch.cat(pair) for pair in zip(found, batch.boxes, strict=True)]
-        )
-        for key, boxes, true_boxes, rows in zip(batch.ids, found, batch.boxes, features, strict=True):
+        features = self.detector.box_features(maps, [torch.cat(pair) for pair in zip(found, batch.boxes, strict=True)])
+        for key, boxes, gold_boxes, rows in zip(batch.ids, found, batch.boxes, features, strict=True):
             yield (
                 Detections(key, 1, 1, boxes.cpu().numpy(), rows[: len(boxes)].cpu().numpy()),
-                Detections(key, 1, 1, true_boxes.cpu().numpy(), rows[len(boxes) :].cpu().numpy()),
+                Detections(key, 1, 1, gold_boxes.cpu().numpy(), rows[len(boxes) :].cpu().numpy()),
             )
 
     def _scored(self, nodes: Nodes) -> Nodes:
@@ -142,9 +193,9 @@ class SceneParser(TrainedStage):
         return loss
 
     def loss(self, batch: GraphBatch) -> Tensor:
-        """The heads learn on the detected regions, and on the true boxes with their classes given."""
-        assert batch.annotated and batch.found_targets and batch.annotated_targets
-        views = [(batch.found, batch.found_targets), (batch.annotated, batch.annotated_targets)]
+        """The heads learn on the detected regions, and on the gold boxes with their classes given."""
+        assert batch.at_gold_boxes and batch.found_targets and batch.gold_targets
+        views = [(batch.found, batch.found_targets), (batch.at_gold_boxes, batch.gold_targets)]
         if self.training and not self.hparams["learn_left_right"] and torch.rand(()) < 0.5:
             views = [(nodes._replace(boxes=mirrored(nodes.boxes)), targets) for nodes, targets in views]
         losses = [loss for nodes, targets in views for loss in self.graph.losses(self._scored(nodes), targets).values()]
@@ -168,33 +219,36 @@ class SceneParser(TrainedStage):
         return decode(nodes, graphs, self.vocabulary, boosts=self.boosts.tolist(), by_rule=by_rule, given=given)
 
     def calibrate(self, batches: Iterable[GraphBatch]) -> None:
-        """Raises the odds of names, attributes and relations until as many pass one half as the true graphs hold.
+        """Raises the odds of names, attributes and relations until as many pass one half as the gold graphs hold.
 
-        A right label shares its chance with its synonyms and with "not annotated", and the executor takes one half
+        A right label shares its probability with its synonyms and with "no label", and the executor takes one half
         for true. Odds are never lowered.
         """
         self.boosts.fill_(1)
         left_out = () if self.hparams["learn_left_right"] else SIDEWAYS
-        truths, scenes = [], []
+        gold_scenes, scenes = [], []
         for batch in batches:
-            truths += [_confidences(sample.truth, left_out) for sample in batch.samples.all if sample.truth]
+            gold_scenes += [_confidences(sample.gold, left_out) for sample in batch.samples.all if sample.gold]
             scenes += [_confidences(scene, left_out) for scene in self.parse(batch)]
         for kind in range(len(self.boosts)):
             ours = sorted((confidence for scene in scenes for confidence in scene[kind]), reverse=True)
-            if best := ours[: sum(len(truth[kind]) for truth in truths)]:
+            if best := ours[: sum(len(gold[kind]) for gold in gold_scenes)]:
                 self.boosts[kind] = max(1 / max(best[-1], 0.02) - 1, 1)
+
+    def predict_with_loss(self, batch: GraphBatch) -> tuple[list[Record], Tensor | None]:
+        return self.predict_step(batch), self.loss(batch) if batch.at_gold_boxes else None
 
     def predict_step(self, batch: GraphBatch) -> list[Record]:
         samples, scenes = batch.samples.all, {"sgdet": self.parse(batch)}
-        if batch.annotated:
-            scenes["sgcls"] = self._decode(batch.annotated)
-            scenes["predcls"] = self._decode(batch.annotated, [sample.truth for sample in samples if sample.truth])
+        if batch.at_gold_boxes:
+            scenes["sgcls"] = self._decode(batch.at_gold_boxes)
+            scenes["predcls"] = self._decode(batch.at_gold_boxes, [sample.gold for sample in samples if sample.gold])
         records = []
         for index, sample in enumerate(samples):
-            scene, truth = scenes["sgdet"][index], sample.truth
+            scene, gold = scenes["sgdet"][index], sample.gold
             with suppress(InputError):
-                scene.size = truth.size if truth else photo_size(*sample.photos) if len(sample.photos) == 1 else None
-            matches = match_graphs(truth, {task: each[index] for task, each in scenes.items()}) if truth else None
+                scene.size = gold.size if gold else photo_size(*sample.photos) if len(sample.photos) == 1 else None
+            matches = match_graphs(gold, {task: each[index] for task, each in scenes.items()}) if gold else None
             likely = scene.likely(self.threshold)
             records.append(Record(sample.id, None, Status.OK, None, _trace(likely), scene=likely, matches=matches))
         return records
@@ -214,6 +268,6 @@ def _trace(scene: Scene) -> tuple[TraceStep, ...]:
     marks, steps = [Mark(node.name, node.box, node.confidence) for node in scene.objects], []
     for subject, name, target in ranked_triplets(scene, SIDEWAYS)[:SHOWN_TRIPLETS]:
         first, second = scene.objects[subject], scene.objects[target]
-        chance = f"{first.relations[target][name]:.2f}"
-        steps.append(TraceStep(f"{first.name} {name} {second.name}", chance, (marks[subject], marks[target])))
+        prob = f"{first.relations[target][name]:.2f}"
+        steps.append(TraceStep(f"{first.name} {name} {second.name}", prob, (marks[subject], marks[target])))
     return tuple(steps)

@@ -9,9 +9,9 @@ from vqa_core.record import Record
 class Symbolic(Stage):
     needs = Needs.PROGRAM | Needs.SCENE
 
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Executor | None = None) -> None:
         super().__init__()
-        self.executor = executor
+        self.executor = executor or Executor()
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         records = []

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from huggingface_hub import try_to_load_from_cache
@@ -12,6 +13,8 @@ from models.kernels import pack_linears
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, some_of
 
+_LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
+"""A model that a config names twice is held once."""
 log = logging.getLogger(__name__)
 
 
@@ -38,13 +41,22 @@ class FrozenModel:
 
     def load(self, loader: Any, **options: Any) -> Any:
         options |= {"dtype": self.dtype, "output_loading_info": True}
+        if (model := _LOADED.get(key := f"{FrozenModel.identity(self)} {self.device} {loader} {options}")) is not None:
+            return model
         model, report = load_pretrained(loader, self.name, self.download_size, **options)
         if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:  # none is read
             raise InputError(
                 f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}"
             )
         pack_linears(model.to(self.device).requires_grad_(False))
+        _LOADED[key] = model
         return model
+
+
+def frozen_models(owner: object) -> list[FrozenModel]:
+    """Those that are attributes of `owner`, and theirs in turn."""
+    own = [part for part in vars(owner).values() if isinstance(part, FrozenModel)]
+    return [*own, *(inner for model in own for inner in frozen_models(model))]
 
 
 def load_pretrained(loader: Any, name: str, download_size: str | None = None, **options: Any) -> Any:

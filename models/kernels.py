@@ -1,6 +1,6 @@
-"""Faster fp32 matrix products on AMD CPUs.
+"""Every private PyTorch call. Each stays only while its row in `benchmarks/kernels.py` shows it to gain 1.5x.
 
-PyTorch sends `linear` to Intel's MKL, which runs at half speed there. It also ships oneDNN, which does not.
+PyTorch sends fp32 `linear` to Intel's MKL, which runs at half speed on AMD CPUs. It also ships oneDNN, which does not.
 """
 
 from contextlib import AbstractContextManager, nullcontext
@@ -71,3 +71,8 @@ def pack_linears(model: nn.Module) -> None:
         for name, child in parent.named_children():
             if type(child) is nn.Linear and _gains_from_onednn(child.weight, child.in_features):
                 setattr(parent, name, PackedLinear(child))
+
+
+def fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The CPU kernel behind `scaled_dot_product_attention`, unscaled, with the log-sum-exp that that one drops."""
+    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, attn_mask=mask, scale=1.0)

@@ -1,14 +1,28 @@
-"""Reading users' files, with errors that name the file."""
+"""Reading users' files, with errors that name the file, and writing files whole."""
 
 import csv
 from collections.abc import Iterator
+from contextlib import contextmanager
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+from uuid import uuid4
 
 import msgspec
 
 from vqa_core.errors import InputError
+
+
+@contextmanager
+def write_whole(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete. A job that is killed leaves what was there."""
+    staging = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        with staging.open("wb") as file:
+            yield file
+        staging.replace(path)
+    finally:
+        staging.unlink(missing_ok=True)
 
 
 def read_text(path: Path) -> str:

@@ -64,13 +64,13 @@ class Sample:
 class ImageSample:
     """The scene parser's input. Whatever a step does not need is None.
 
-    `found` are a detector's regions, and `labelled` their names when they come from a file. `annotated` has the
-    features at the boxes of `truth`.
+    `found` are a detector's regions, and `labelled` their names when they come from a file. `at_gold_boxes` has the
+    features at the boxes of `gold`.
     """
 
     id: str
     photos: tuple[Path, ...] = ()
-    truth: Scene | None = None
+    gold: Scene | None = None
     found: Regions | None = None
     labelled: Scene | None = None
-    annotated: Regions | None = None
+    at_gold_boxes: Regions | None = None

@@ -59,11 +59,11 @@ class Usage(Struct):
 
 
 class GraphMatches(Struct, frozen=True):
-    """How an image's predicted graphs meet its true one.
+    """How an image's predicted graphs meet its gold one.
 
-    `relations` names the true triplets. For each task, `ranks` has each one's place among the predictions, from 0,
-    or None. `names` lists the true objects, and `detections` the predicted ones: name, confidence, and whether it is
-    right. `attributes` counts those found, and the true ones.
+    `relations` names the gold triplets. For each task, `ranks` has each one's place among the predictions, from 0,
+    or None. `names` lists the gold objects, and `detections` the predicted ones: name, confidence, and whether it is
+    right. `attributes` counts those found, and the gold ones.
     """
 
     relations: list[str]
@@ -96,3 +96,7 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     expected: str | None = None
     credit: float | None = None
     grounding: float | None = None
+
+
+def unreadable(question_id: str, cause: object) -> Record:
+    return Record(question_id, None, Status.UNREADABLE_PHOTO, trace=(TraceStep("open the photo", str(cause)),))

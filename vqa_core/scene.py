@@ -11,7 +11,7 @@ from vqa_core.geometry import LEFT_OF, RIGHT_OF, Box, left_of
 @dataclass(slots=True)
 class SceneObject:
     """A node. `attributes` maps a value to its confidence; `relations` maps the index of another
-    object to the confidence of each relation in which this one is the subject. A true graph's have an `id`."""
+    object to the confidence of each relation in which this one is the subject. A gold graph's have an `id`."""
 
     name: str
     box: Box
@@ -23,7 +23,7 @@ class SceneObject:
 
 @dataclass(slots=True, eq=False)
 class Scene:
-    """A scene graph. In a true one, every confidence is 1.
+    """A scene graph. In a gold one, every confidence is 1.
 
     `attributes` belong to the whole image (`outdoors`, `cloudy`). `completeness` is the confidence
     that a fact which the graph leaves out is false. `size` is the width and height in pixels, where it is known.

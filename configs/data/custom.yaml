@@ -1,12 +1,5 @@
 # @package _global_
-dataset: custom
-images_of_data: datamodules.custom.CustomImages
-
 data:
-  _target_: datamodules.custom.CustomDataModule
+  _target_: datamodules.custom.Custom
   root: ???  # a CSV or JSON Lines file, or a folder with one
-  split: custom
-  limit: ${limit}
-  seed: ${seed}
-  batch_size: ${batch_size}
-  workers: ${size.workers}
+  split: ${oc.select:held_out_split,custom}  # all of it; `train` and `val` part it by photo

@@ -1,11 +1,6 @@
 # @package _global_
-dataset: nlvr2
-
 data:
-  _target_: datamodules.nlvr2.NLVR2DataModule
+  _target_: datamodules.nlvr2.NLVR2
   root: ???
   split: dev
-  limit: ${limit}
-  seed: ${seed}
-  batch_size: ${batch_size}
   workers: 0

@@ -5,6 +5,7 @@ defaults:
   - override /size: small
 
 dataset: toy
+toy: true
 llm_method_limit: 16  # an LLM needs seconds for each question, so by default it gets a sample
 
 size:

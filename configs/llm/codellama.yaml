@@ -1,4 +1,4 @@
-_target_: models.pyramidcoder.local_llm.LocalLLM
+_target_: models.llm.local.LocalLLM
 name: codellama/CodeLlama-7b-Python-hf
 download_size: 13 GB
 chat: false

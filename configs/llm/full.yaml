@@ -1,4 +1,4 @@
-_target_: models.pyramidcoder.local_llm.LocalLLM
+_target_: models.llm.local.LocalLLM
 name: Qwen/Qwen2.5-Coder-7B
 download_size: 15 GB
 chat: false

@@ -1,5 +1,5 @@
 # Any OpenAI-compatible server: vLLM, SGLang, llama.cpp, `transformers serve`.
-_target_: models.pyramidcoder.served_llm.ServedLLM
+_target_: models.llm.served.ServedLLM
 name: ???
 url: http://localhost:8000/v1
 key_variable: LLM_API_KEY  # the environment variable that holds the key, if the server wants one

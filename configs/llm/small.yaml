@@ -1,4 +1,4 @@
-_target_: models.pyramidcoder.local_llm.LocalLLM
+_target_: models.llm.local.LocalLLM
 name: HuggingFaceTB/SmolLM2-135M-Instruct
 download_size: 270 MB
 chat: false

@@ -1,4 +1,4 @@
-_target_: models.pyramidcoder.local_llm.LocalLLM
+_target_: models.llm.local.LocalLLM
 name: bigcode/starcoderbase
 download_size: 64 GB
 chat: false

@@ -4,8 +4,6 @@ defaults:
   - pyramidcoder
   - _self_
 
-stage: codevqa
-
 method:
   coder:
     queries: 1

@@ -4,8 +4,6 @@ defaults:
   - pyramidcoder
   - _self_
 
-stage: cot
-
 method:
   coder:
     queries: 1

@@ -1,11 +1,15 @@
 # @package _global_
 # The vision model, asked the question outright.
 defaults:
-  - pyramidcoder
-  - _self_
+  - /query: vqa
 
-stage: direct
+batch_size: 16
+limit: ${oc.select:llm_method_limit,null}
+scenes: null  # `gold` answers from the gold scene graphs
 
 method:
-  coder:
-    programs: 0
+  _target_: lightning_modules.direct.Direct
+  scenes: ${scenes}
+
+data:
+  workers: 0

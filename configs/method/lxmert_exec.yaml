@@ -1,5 +1,4 @@
 # @package _global_
-stage: lxmert_exec
 batch_size: 128
 compile: false  # static batches and torch.compile, with CUDA graphs on a GPU
 checkpoint: null

@@ -1,5 +1,4 @@
 # @package _global_
-stage: predictions
 batch_size: 4096
 predictions: ???
 

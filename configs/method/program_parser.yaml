@@ -1,5 +1,4 @@
 # @package _global_
-stage: program_parser
 batch_size: 256
 checkpoint: null
 

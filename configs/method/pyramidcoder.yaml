@@ -1,28 +1,19 @@
 # @package _global_
-stage: pyramidcoder
+defaults:
+  - /query: vqa
+
 batch_size: 16
 limit: ${oc.select:llm_method_limit,null}
-query: vqa    # or `captions`, the paper's way
-scenes: null  # `gold` answers the API's calls from the true scene graphs
+scenes: null  # `gold` answers the API's calls from the gold scene graphs
+tools: []  # your own functions for programs to call, as [module.function]
 
 method:
   _target_: lightning_modules.pyramidcoder.PyramidCoderStage
   llm: ${llm}
-  query: ${query}
   scenes: ${scenes}
   plus: false
-  answerer: ${size.pyramidcoder.answerer}
-  detector: ${size.pyramidcoder.detector}
-  captioner:
-    name: Salesforce/blip-image-captioning-large
-    download_size: 1.9 GB
-    device: null
-    captions: 7
-    seed: ${seed}
-    relevance:
-      _target_: models.pyramidcoder.perception.captions.PatchRelevance
-      name: Salesforce/blip-itm-large-coco
-      download_size: 1.8 GB
+  tools: ${tools}
+  detector: ${detector}
   coder:
     queries: 3   # N: the question and its rephrasings
     programs: 3  # M: programs for each query
@@ -36,6 +27,7 @@ method:
       _target_: models.pyramidcoder.examples.Examples
       count: 12  # half as many for two photos
       selection: retrieved  # or `fixed`
+      file: null  # a TOML file of your own examples
       encoder:
         _target_: models.pyramidcoder.examples.SentenceEncoder
         name: sentence-transformers/all-MiniLM-L6-v2

@@ -4,8 +4,6 @@ defaults:
   - pyramidcoder
   - _self_
 
-stage: pyramidcoder_majority
-
 method:
   coder:
     aggregator: majority

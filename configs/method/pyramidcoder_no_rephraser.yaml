@@ -4,8 +4,6 @@ defaults:
   - pyramidcoder
   - _self_
 
-stage: pyramidcoder_no_rephraser
-
 method:
   coder:
     queries: 1

@@ -4,8 +4,6 @@ defaults:
   - pyramidcoder
   - _self_
 
-stage: pyramidcoder_one_program
-
 method:
   coder:
     programs: 1

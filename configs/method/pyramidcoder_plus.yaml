@@ -4,8 +4,6 @@ defaults:
   - pyramidcoder
   - _self_
 
-stage: pyramidcoder_plus
-
 method:
   plus: true
   coder:

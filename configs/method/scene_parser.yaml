@@ -1,5 +1,4 @@
 # @package _global_
-stage: scene_parser
 batch_size: 32
 checkpoint: null
 
@@ -7,6 +6,3 @@ method:
   _target_: lightning_modules.scene_parser.SceneParser.for_evaluation
   prior_alone: false  # the baseline: relations from the frequency prior
   threshold: 0.5  # the least confidence of what is exported
-
-data:
-  _target_: ${oc.select:images_of_data,datamodules.gqa_images.GQAImages}

@@ -1,5 +1,4 @@
 # @package _global_
-stage: symbolic
 batch_size: 256
 programs: null
 scenes: null

@@ -1,5 +1,4 @@
 # @package _global_
-stage: lxmert_exec
 epochs: ${size.lxmert_exec.epochs}
 batch_size: ${size.lxmert_exec.batch_size}
 recurrence: paper  # or `gated`, or `none` for plain LXMERT
@@ -10,11 +9,14 @@ regions: null
 lexicon: null
 # A smaller training set is topped up with practice questions, which the symbolic executor answers.
 min_questions: ${size.lxmert_exec.min_questions}
+monitor: val/accuracy
+kept_by_init: [recurrence, model.recurrence, model.pretrained, model.pretrained_answers, model.architecture]
 
 model:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_data
   recurrence: ${recurrence}
   compile: ${compile}
+  min_questions: ${min_questions}
   pretrained: ${size.lxmert_exec.pretrained}
   pretrained_answers: null  # LXMERT's all_ans.json, to start from its answer head
   architecture: ${size.lxmert_exec.architecture}

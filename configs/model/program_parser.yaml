@@ -1,8 +1,9 @@
 # @package _global_
-stage: program_parser
 epochs: ${size.program_parser.epochs}
 batch_size: 64
 lexicon: null  # a TOML file of additions to the built-in lexicon
+monitor: val/function_accuracy
+kept_by_init: [lexicon, model.arguments, model.network]
 
 model:
   _target_: lightning_modules.program_parser.ProgramParser.for_data

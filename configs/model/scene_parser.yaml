@@ -1,5 +1,4 @@
 # @package _global_
-stage: scene_parser
 epochs: null  # if set, for both stages
 detector_training:
   epochs: ${size.scene_parser.detector_training.epochs}
@@ -7,6 +6,12 @@ detector_training:
   lr: ${size.scene_parser.detector_training.lr}
 graph_epochs: ${size.scene_parser.graph_epochs}
 batch_size: ${size.scene_parser.batch_size}
+monitor: val/sgdet_recall@50
+kept_by_init: [model.detector, model.pretrained, model.backbone, model.detectron2, model.rcnn, model.vocabulary, model.graph,
+  model.prior, model.learn_left_right]
+
+trainer:
+  max_epochs: ${or:${epochs},${graph_epochs}}
 
 model:
   _target_: lightning_modules.scene_parser.SceneParser.for_data
@@ -24,6 +29,10 @@ model:
     side: ${size.scene_parser.rcnn.side}
     proposals: ${size.scene_parser.rcnn.proposals}
     feature_size: ${size.scene_parser.rcnn.feature_size}
+  detector_training:
+    epochs: ${or:${epochs},${detector_training.epochs}}
+    batch_size: ${detector_training.batch_size}
+    lr: ${detector_training.lr}
   max_objects: 36
   vocabulary: {names: 500, attributes: 400, relations: 50}
   graph:
@@ -36,6 +45,3 @@ model:
   learn_left_right: false
   lr: ${size.scene_parser.lr}
   weight_decay: 0.05
-
-data:
-  _target_: ${oc.select:images_of_data,datamodules.gqa_images.GQAImages}

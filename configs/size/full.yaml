@@ -29,16 +29,3 @@ lxmert_exec:
   epochs: 4
   batch_size: 32
   lr: 1.0e-5
-
-pyramidcoder:
-  answerer:
-    _target_: models.pyramidcoder.perception.blip.BlipAnswerer
-    name: Salesforce/blip-vqa-base
-    download_size: 1.5 GB
-    device: null
-  detector:
-    _target_: models.pyramidcoder.perception.detectors.GroundingDetector
-    name: IDEA-Research/grounding-dino-base
-    download_size: 900 MB
-    device: null
-    threshold: 0.3

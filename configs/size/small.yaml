@@ -1,4 +1,7 @@
 # Trains and runs on two CPU cores.
+defaults:
+  - override /detector@_global_.detector: detr
+
 workers: 0
 
 scene_parser:
@@ -38,16 +41,3 @@ lxmert_exec:
   epochs: 5
   batch_size: 32
   lr: 1.0e-3
-
-pyramidcoder:
-  answerer:
-    _target_: models.pyramidcoder.perception.blip.BlipAnswerer
-    name: Salesforce/blip-vqa-base
-    download_size: 1.5 GB
-    device: null
-  detector:
-    _target_: models.pyramidcoder.perception.detectors.DetrDetector
-    name: facebook/detr-resnet-50
-    download_size: 170 MB
-    device: null
-    threshold: 0.7

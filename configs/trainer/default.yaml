@@ -1,6 +1,8 @@
-# Arguments of Lightning's Trainer. Add any other with +trainer.NAME=VALUE.
+# Arguments of Lightning's Trainer. Any other is set in the same way: trainer.NAME=VALUE.
 accelerator: auto
 devices: 1
 num_nodes: 1
+strategy: auto  # on several devices, DDP that allows unused parameters
 precision: auto  # bf16 on a GPU that has it, fp32 elsewhere
 enable_progress_bar: true
+fast_dev_run: false

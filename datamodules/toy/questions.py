@@ -76,12 +76,12 @@ class Asker:
     def _other_value(self, thing: Thing, kind: str) -> str:
         return self.rng.choice([value for value in ATTRIBUTES[kind] if value != thing.attributes[kind]])
 
-    def _claim(self, thing: Thing, kind: str, chance: float) -> tuple[str, bool]:
-        is_true = self.rng.random() < chance
+    def _claim(self, thing: Thing, kind: str, prob: float) -> tuple[str, bool]:
+        is_true = self.rng.random() < prob
         return thing.attributes[kind] if is_true else self._other_value(thing, kind), is_true
 
-    def _look_for(self, chance: float) -> tuple[str, Steps, bool]:
-        if self.rng.random() < chance:
+    def _look_for(self, prob: float) -> tuple[str, Steps, bool]:
+        if self.rng.random() < prob:
             thing = self.rng.choice(self.things)
             return thing.name, [("select", f"{thing.name} ({thing.id})"), ("exist", "?")], True
         name = self.rng.choice([name for name in NAMES if name not in self.names])

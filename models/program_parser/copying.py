@@ -116,7 +116,7 @@ class CopyingParser(nn.Module):
         return Source(memory, outputs, copies, keys), Progress(state, torch.zeros_like(ids))
 
     def decode(self, previous: Tensor, source: Source, progress: Progress) -> tuple[Tensor, Tensor, Progress]:
-        """From the previous outputs [B, T], the chances of generating [B, T, V] and copying [B, T, S * FORMS]."""
+        """From the previous outputs [B, T], the probabilities to generate [B, T, V] and copy [B, T, S * FORMS]."""
         # The decoder also reads the places in the question where its last word stands.
         places = (previous[:, :, None, None] == source.copies[:, None]).any(-1) & (previous > 0)[..., None]
         read = (places / places.sum(-1, keepdim=True).clamp(min=1)) @ source.memory.states
@@ -126,8 +126,8 @@ class CopyingParser(nn.Module):
         used = (progress.used[:, None] + places.cumsum(1)).clamp(max=1)
         copy_scores = mixed @ source.copy_keys.mT - self.repeat_cost(mixed) * used.repeat_interleave(FORMS, 2)
         copy_scores = copy_scores.masked_fill(source.copies.flatten(1)[:, None] == 0, -torch.inf)
-        chances = torch.cat([self.generate(mixed), copy_scores], -1).float().softmax(-1)
-        return (chances[..., : len(self.tokens)], chances[..., len(self.tokens) :], Progress(state, used[:, -1]))
+        probs = torch.cat([self.generate(mixed), copy_scores], -1).float().softmax(-1)
+        return (probs[..., : len(self.tokens)], probs[..., len(self.tokens) :], Progress(state, used[:, -1]))
 
     def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
         words = [self.tagger.respell(question) for question in questions]
@@ -142,15 +142,15 @@ class CopyingParser(nn.Module):
         return [order[:cut], order[cut:]] if self.symbols.is_cpu and len(order) >= MIN_SPLIT else [order]
 
     def _surprisals(self, questions: list[list[str]], spelled: list[list[str]]) -> Tensor:
-        """Minus the log of each true token's chance."""
+        """Minus the log of each gold token's probability."""
         source, progress = self.encode(questions)
         ids = pad_ids([[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device)
         generated, copied, _ = self.decode(ids[:, :-1], source, progress)
         targets = ids[:, 1:, None]
         is_known = targets < len(self.tokens)
-        chance = (generated.gather(2, targets * is_known) * is_known)[..., 0]
-        chance = chance + (copied * (source.copies.flatten(1)[:, None] == targets)).sum(-1)
-        return -(chance[ids[:, 1:] > 0] + 1e-9).log()
+        prob = (generated.gather(2, targets * is_known) * is_known)[..., 0]
+        prob = prob + (copied * (source.copies.flatten(1)[:, None] == targets)).sum(-1)
+        return -(prob[ids[:, 1:] > 0] + 1e-9).log()
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
         words = [self.tagger.respell(question) for question in questions]
@@ -168,9 +168,9 @@ class CopyingParser(nn.Module):
         rows, spelled = torch.arange(len(tokens), device=tokens.device), tokens.new_zeros(len(tokens), MAX_TOKENS + 1)
         for step in range(MAX_TOKENS + 1):
             generated, copied, progress = self.decode(tokens[:, None], source, progress)
-            chances = nn.functional.pad(generated[:, 0], (0, extra))
-            chances.scatter_add_(1, source.copies.flatten(1), copied[:, 0])
-            tokens, grammar_states = self.grammar.choose(grammar_states, chances, symbols, MAX_TOKENS - step)
+            probs = nn.functional.pad(generated[:, 0], (0, extra))
+            probs.scatter_add_(1, source.copies.flatten(1), copied[:, 0])
+            tokens, grammar_states = self.grammar.choose(grammar_states, probs, symbols, MAX_TOKENS - step)
             spelled[rows, step] = tokens
             if not len(going := self.grammar.unfinished(grammar_states)):
                 break

@@ -1,10 +1,9 @@
 """The network under both parsers: a BiLSTM encoder, and an LSTM decoder with dot attention."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 State = tuple[Tensor, Tensor]
@@ -15,30 +14,6 @@ class Memory(NamedTuple):
 
     states: Tensor
     is_word: Tensor
-
-
-def read_packed(encoder: nn.LSTM, words: Tensor, is_word: Tensor) -> tuple[Tensor, State]:
-    """The states [B, S, 2H], and each layer's and direction's last ones."""
-    states, last = encoder(pack_padded_sequence(words, is_word.sum(1).cpu(), batch_first=True, enforce_sorted=False))
-    return pad_packed_sequence(states, batch_first=True)[0], last
-
-
-def read_padded(encoder: nn.LSTM, words: Tensor, is_word: Tensor) -> tuple[Tensor, State]:
-    """The same with the CPU's fused kernel, which takes no packed sequences.
-
-    One more input marks the padding. Its weights shut the input gate and open the forget gate, so cells keep still.
-    """
-    size, is_padding, hidden, cells = encoder.hidden_size, (~is_word)[..., None].to(words), [], []
-    hold = words.new_tensor([-1e4, 1e4, 0, 0]).repeat_interleave(size)[:, None]
-    start, ends = [words.new_zeros(2, len(words), size)] * 2, (torch.arange(len(words)), is_word.sum(1) - 1)
-    for layer in range(encoder.num_layers):
-        directions: list[Any] = encoder.all_weights[2 * layer : 2 * layer + 2]
-        weights = [each for first, *rest in directions for each in (torch.cat([first, hold], 1), *rest)]
-        inputs = torch.cat([dropout(words, encoder.dropout, encoder.training and layer > 0), is_padding], -1)
-        words, _, cell = torch.lstm(inputs, start, weights, True, 1, 0.0, torch.is_grad_enabled(), True, True)
-        hidden += [words[ends][:, :size], words[:, 0, size:]]
-        cells.append(cell)
-    return words, (torch.stack(hidden), torch.cat(cells))
 
 
 class Seq2Seq(nn.Module):
@@ -54,12 +29,12 @@ class Seq2Seq(nn.Module):
 
     def encode(self, words: Tensor, is_word: Tensor) -> tuple[Memory, State]:
         """`words` [B, S, E] to the memory and the decoder's first state."""
-        states, (hidden, cell) = self.read(self.dropout(words), is_word)
+        lengths = is_word.sum(1).cpu()
+        packed = pack_padded_sequence(self.dropout(words), lengths, batch_first=True, enforce_sorted=False)
+        states, (hidden, cell) = self.encoder(packed)
+        states = pad_packed_sequence(states, batch_first=True)[0]
         memory = Memory(self.merge_directions(self.dropout(states)), is_word)
         return memory, (hidden[0::2] + hidden[1::2], cell[0::2] + cell[1::2])
-
-    def read(self, words: Tensor, is_word: Tensor) -> tuple[Tensor, State]:
-        return (read_padded if words.is_cpu else read_packed)(self.encoder, words, is_word)
 
     def decode(self, previous: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
         """`previous` [B, T, E] to the decoder's output beside its context, [B, T, 2H]."""

@@ -1,7 +1,6 @@
 """Algorithm 1 of the paper. Its ablations and baselines are other settings of the same steps."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,21 +9,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from models.pyramidcoder.api import View, VisionAPI, describe_api
-from models.pyramidcoder.examples import Examples, without
-from models.pyramidcoder.llm import LLM, Request
-from models.pyramidcoder.perception.base import Answerer, Finder, Photo
-from models.pyramidcoder.plans import Plan, run, together
-from models.pyramidcoder.prompt import Example, Prompt, template
-from models.pyramidcoder.replies import extract_program, first_line, to_answer
+from models.batching import Batched, together
+from models.llm.base import LLM, Request
+from models.llm.prompt import Example, Prompt, first_line, without
+from models.pyramidcoder.api import CropHandle, Tool, VisionAPI, describe_api
+from models.pyramidcoder.examples import Examples
+from models.pyramidcoder.prompts import template
+from models.pyramidcoder.replies import extract_program
 from models.pyramidcoder.sandbox import Sandbox
 from models.pyramidcoder.voting import llm_choice, most_trusted
+from models.vision.base import Answerer, Finder
+from models.vision.images import QuestionImage
 from vqa_core.errors import InputError, ProgramError, require_choice
 from vqa_core.question import Sample
-from vqa_core.record import Candidate, Record, Status, TraceStep, Usage
+from vqa_core.record import Candidate, Record, Status, Usage
+from vqa_core.short_answers import to_answer
 
 AGGREGATORS = ("llm", "majority", "unrun", "confidence")
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -32,26 +33,17 @@ class Case:
     """A question in progress."""
 
     sample: Sample
-    photo: Photo
+    image: QuestionImage
     examples: list[Example] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
-
-
-def _open(sample: Sample) -> Photo | str:
-    """The photo, or why it cannot be read."""
-    try:
-        return Photo(sample.photos, sample.scene)
-    except InputError as error:
-        log.warning("%s Its questions count as failed.", error)
-        return str(error)
 
 
 @dataclass(kw_only=True)
 class PyramidCoder:
     """`queries` is the paper's N, the question itself included, and `programs` its M, the first of them greedy.
 
-    With no `programs`, the vision model is asked outright. With `plans`, the LLM first says in words how to go about
-    it, and picks the best of that many plans. `ask_directly` adds the bare question to the candidates.
+    With `plans`, the LLM first says in words how to go about it, and picks the best of that many plans.
+    `ask_directly` adds the bare question to the candidates.
     """
 
     llm: LLM
@@ -67,42 +59,36 @@ class PyramidCoder:
     temperature: float
     max_code_tokens: int
     seed: int
+    tools: tuple[Tool, ...] = ()
 
     def __post_init__(self) -> None:
         require_choice("method.coder.aggregator", self.aggregator, AGGREGATORS)
-        counts = (self.queries - 1, self.programs, self.plans, self.queries * self.programs)
+        counts = (self.queries - 1, self.programs - 1, self.plans, self.queries * self.programs)
         if not all(0 <= count < len(ascii_uppercase) for count in counts) or self.temperature < 0:
             raise InputError(
-                "Under method.coder, queries must be 1 or more, nothing may be negative, "
+                "Under method.coder, queries and programs must be 1 or more, nothing may be negative, "
                 "and neither plans nor queries times programs may pass 25."
             )
+        if self.plans and not all("plan" in example for example in self.examples.pools[1]):
+            raise InputError("This method writes plans, so each example in method.coder.examples.file needs a `plan`.")
 
-    def __call__(self, samples: Sequence[Sample]) -> list[Record]:
-        return run(self.answer_all(samples))
-
-    def answer_all(self, samples: Sequence[Sample]) -> Plan[list[Record]]:
-        photos = {key: _open(sample) for key, sample in {sample.image_id: sample for sample in samples}.items()}
-        return together(self.answer(sample, photos[sample.image_id]) for sample in samples)
-
-    def answer(self, sample: Sample, photo: Photo | str) -> Plan[Record]:
-        if isinstance(photo, str):
-            return Record(sample.id, None, Status.UNREADABLE_PHOTO, trace=(TraceStep("open the photo", photo),))
-        case, direct = Case(sample, photo), f"answer = query(img, {json.dumps(sample.text, ensure_ascii=False)})"
+    def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
+        case, direct = Case(sample, image), f"answer = query(img, {json.dumps(sample.text, ensure_ascii=False)})"
+        case.examples = yield from self.examples.choose(sample.text, len(image.places))
+        queries = yield from self.rephrase(case)
+        programs = yield from together(self.write(case, query, i) for i, query in enumerate(queries))
         written = [(sample.text, direct)] if self.ask_directly else []
-        if self.programs:
-            case.examples = yield from self.examples.choose(sample.text, len(photo.places))
-            queries = yield from self.rephrase(case)
-            programs = yield from together(self.write(case, query, i) for i, query in enumerate(queries))
-            written += [(query, code) for query, codes in zip(queries, programs, strict=True) for code in codes]
+        written += [(query, code) for query, codes in zip(queries, programs, strict=True) for code in codes]
         candidates = yield from self.execute_all(case, written)
         if (chosen := (yield from self.aggregate(case, candidates))) is None:
-            final = yield from self.execute(case, sample.text, direct)
-            status = Status.ALL_PROGRAMS_FAILED if self.programs or final.error else Status.OK
+            final, status = (yield from self.execute(case, sample.text, direct)), Status.ALL_PROGRAMS_FAILED
         else:
             final, status = candidates[chosen], Status.OK
         return Record(sample.id, final.answer, status, None, final.trace, tuple(candidates), chosen, case.usage)
 
-    def _draw(self, case: Case, prompt: Prompt, name: str, count: int, greedy: int, **limits: Any) -> Plan[list[str]]:
+    def _draw(
+        self, case: Case, prompt: Prompt, name: str, count: int, greedy: int, **limits: Any
+    ) -> Batched[list[str]]:
         """`count` replies, of which the first `greedy` are not sampled."""
         requests = (
             Request(
@@ -116,21 +102,21 @@ class PyramidCoder:
         form = template(name)
         return form.fill(without(case.sample.text, form.examples), question=case.sample.text, **fields)
 
-    def _pick(self, case: Case, kind: str, texts: Sequence[str]) -> Plan[int]:
+    def _pick(self, case: Case, kind: str, texts: Sequence[str]) -> Batched[int]:
         """The index of the plan or program that the LLM thinks best."""
         lettered = dict(zip(ascii_uppercase, dict.fromkeys(texts), strict=False))
         listing = "\n".join(f"{kind.title()} {letter}:\n{text}" for letter, text in lettered.items())
         request = Request(self._prompt(f"choose_{kind}", case, options=listing), options=tuple(lettered))
         return texts.index(lettered[(yield from self.llm.ask(request, case.usage))])
 
-    def rephrase(self, case: Case) -> Plan[list[str]]:
+    def rephrase(self, case: Case) -> Batched[list[str]]:
         replies = yield from self._draw(
             case, self._prompt("rephrase", case), "rephrase", self.queries - 1, 0, max_tokens=64
         )
         return [case.sample.text, *(first_line(reply) or case.sample.text for reply in replies)]
 
-    def write(self, case: Case, query: str, number: int) -> Plan[list[str]]:
-        fields = {"api": describe_api(len(case.photo.places)), "question": query}
+    def write(self, case: Case, query: str, number: int) -> Batched[list[str]]:
+        fields = {"api": describe_api(len(case.image.places), self.tools), "question": query}
         if self.plans:
             prompt = template("plan").fill(case.examples, **fields)
             replies = yield from self._draw(case, prompt, f"plan {number}", self.plans, 1, max_tokens=64)
@@ -143,28 +129,25 @@ class PyramidCoder:
         codes = [heading + extract_program(reply) for reply in replies]
         return [codes[(yield from self._pick(case, "program", codes))]] if self.aggregator == "unrun" else codes
 
-    def execute_all(self, case: Case, written: list[tuple[str, str]]) -> Plan[list[Candidate]]:
+    def execute_all(self, case: Case, written: list[tuple[str, str]]) -> Batched[list[Candidate]]:
         """Identical programs run once."""
         codes = list(dict.fromkeys(code for _, code in written))
         results = dict(zip(codes, (yield from together(self.execute(case, "", code) for code in codes)), strict=True))
         return [replace(results[code], query=query) for query, code in written]
 
-    def execute(self, case: Case, query: str, code: str) -> Plan[Candidate]:
-        api, photo, question = (
-            VisionAPI(case.photo, self.answerer, self.finder, case.usage),
-            case.photo,
-            case.sample.text,
-        )
-        inputs = {"img": View(region=photo.whole), "images": [View(region=place) for place in photo.places]}
+    def execute(self, case: Case, query: str, code: str) -> Batched[Candidate]:
+        image, question = case.image, case.sample.text
+        api = VisionAPI(image, self.answerer, self.finder, case.usage, self.tools)
+        inputs = {"img": CropHandle(box=image.whole), "images": [CropHandle(box=place) for place in image.places]}
         try:
             value = yield from self.sandbox.run(code, inputs | {"question": question}, api.functions())
-            if isinstance(value, dict) and "region" in value:  # a crop shows where the answer is
+            if isinstance(value, dict) and "box" in value:  # a crop shows where the answer is
                 value = yield from api.functions()["query"](value, question)
             return Candidate(query, code, to_answer(value), None, tuple(api.trace), round(api.confidence, 4))
         except ProgramError as error:
             return Candidate(query, code, None, str(error), tuple(api.trace))
 
-    def aggregate(self, case: Case, candidates: list[Candidate]) -> Plan[int | None]:
+    def aggregate(self, case: Case, candidates: list[Candidate]) -> Batched[int | None]:
         """Chooses an answer, then a program that gave it. Failed programs do not vote."""
         votes = Counter(candidate.answer for candidate in candidates if candidate.answer)
         if not votes:

@@ -1,19 +1,19 @@
 """Chooses the worked examples that a question is shown."""
 
-import re
-from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
+from models.batching import Batched, call
 from models.hub import FrozenModel, load_pretrained
-from models.pyramidcoder.plans import Plan, call
-from models.pyramidcoder.prompt import Example, template
-from models.pyramidcoder.wording import outline
+from models.llm.prompt import Example, read_template, without
+from models.pyramidcoder.prompts import template
 from vqa_core.errors import InputError, require_choice
+from vqa_core.wording import outline
 
 MAX_EXAMPLES = 30
 
@@ -32,35 +32,35 @@ class SentenceEncoder(FrozenModel):
         return torch.nn.functional.normalize(states.sum(1))
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.lower())
-
-
-def without(question: str, examples: Sequence[Example]) -> list[Example]:
-    """No question is ever its own example."""
-    return [example for example in examples if _words(example["question"]) != _words(question)]
-
-
 class Examples:
     """`fixed` shows every question the pool's first `count`, and `retrieved` the nearest, with the best last.
 
-    Questions about two photos have a pool of their own, and are shown half as many.
+    Questions about two photos have a pool of their own, and are shown half as many. A `file` replaces both pools.
     """
 
-    def __init__(self, *, count: int, selection: str, encoder: SentenceEncoder) -> None:
+    def __init__(self, *, count: int, selection: str, encoder: SentenceEncoder | None, file: str | None = None) -> None:
         require_choice("method.coder.examples.selection", selection, ("retrieved", "fixed"))
-        self.count, self.selection, self.encoder = count, selection, encoder
-        self._embeddings: dict[str, Tensor] = {}
         if not 0 <= count <= MAX_EXAMPLES:
             raise InputError(f"method.coder.examples.count must be from 0 to {MAX_EXAMPLES}.")
+        self.count, self.encoder = count, encoder if selection == "retrieved" else None
+        own = _read_pool(Path(file).expanduser()) if file else None
+        self.pools = {1: own or template("one_photo").examples, 2: own or template("two_photos").examples}
+        self._embeddings: dict[int, Tensor] = {}
 
-    def choose(self, question: str, photos: int = 1) -> Plan[list[Example]]:
-        name = "one_photo" if photos == 1 else "two_photos"
-        pool, count = template(name).examples, self.count // photos
-        if self.selection == "fixed":
+    def choose(self, question: str, photos: int = 1) -> Batched[list[Example]]:
+        pool, count = self.pools[photos], self.count // photos
+        if self.encoder is None:
             return without(question, pool)[:count]
-        if name not in self._embeddings:
-            self._embeddings[name] = self.encoder.embed([outline(example["question"]) for example in pool])
-        nearness = self._embeddings[name] @ (yield from call(self.encoder.embed, outline(question)))
+        if photos not in self._embeddings:
+            self._embeddings[photos] = self.encoder.embed([outline(example["question"]) for example in pool])
+        nearness = self._embeddings[photos] @ (yield from call(self.encoder.embed, outline(question)))
         nearest = [pool[index] for index in nearness.argsort(descending=True, stable=True).tolist()]
         return without(question, nearest)[:count][::-1]
+
+
+def _read_pool(path: Path) -> list[Example]:
+    pool = read_template(path).examples
+    for number, example in enumerate(pool or [{}], 1):
+        if missing := {"question", "code"} - example.keys():
+            raise InputError(f"{path}, example {number}: `{max(missing)}` is missing. See docs/extending.md.")
+    return [example | {"code": example["code"].strip()} for example in pool]

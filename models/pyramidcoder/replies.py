@@ -1,14 +1,10 @@
-"""Finds the program in an LLM's reply, and the answer in what a program returns. Nothing here runs code."""
+"""Finds the program in an LLM's reply. Nothing here runs code."""
 
 import ast
 import re
 import warnings
 from textwrap import dedent
-from typing import Any
 
-from vqa_core.errors import ProgramError
-
-MAX_ANSWER_LENGTH = 60
 _FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t]*$", re.MULTILINE)
 _STATEMENTS = (ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.Return, ast.Call)
 
@@ -68,32 +64,3 @@ def _setting_answer(code: str, tree: ast.Module) -> str:
             value = value.args[-1]
         return "\n".join([*map(ast.unparse, tree.body[:-1]), f"answer = {ast.unparse(value)}"])
     return code
-
-
-def first_line(reply: str) -> str:
-    return next(iter(reply.strip().splitlines()), "").strip()
-
-
-def to_answer(value: Any) -> str:
-    """What a program's `answer` means as a short lower-case answer. Of a list of words, that is the first."""
-    if isinstance(value, list | tuple) and value and (len(value) == 1 or all(isinstance(v, str) for v in value)):
-        value = value[0]
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if not isinstance(value, str | int | float):
-        raise ProgramError(f"the answer is {type(value).__name__}, not a word or a number")
-    if isinstance(value, int) and abs(value) >= 10**MAX_ANSWER_LENGTH:
-        raise ProgramError("the answer is too long")
-    text = f"{value:g}" if isinstance(value, float) else str(value)
-    answer = _gist(" ".join(text[:1000].lower().split()).rstrip(".!"))
-    if not 0 < len(answer) <= MAX_ANSWER_LENGTH:
-        raise ProgramError("the answer is too long" if answer else "the answer is empty")
-    return {"true": "yes", "false": "no"}.get(answer, answer)
-
-
-def _gist(sentence: str) -> str:
-    """`yes` from "Yes, there is one", and `red` from "The cup is red"."""
-    if verdict := re.match(r"(yes|no)[,.!;] ", sentence):
-        return verdict[1]
-    statement = re.fullmatch(r"(?:the|it|this|that|they|there|he|she)\b.*\b(?:is|are) (?:an? |the )?(.+)", sentence)
-    return statement[1] if statement else sentence

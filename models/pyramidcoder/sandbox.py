@@ -16,7 +16,7 @@ from pydantic_monty import (
     ResourceLimits,
 )
 
-from models.pyramidcoder.plans import Plan
+from models.batching import Batched
 from vqa_core.errors import ProgramError
 
 _MAX_ERROR_LENGTH = 200
@@ -57,7 +57,9 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self._open.close()
 
-    def run(self, code: str, inputs: dict[str, Any], functions: Mapping[str, Callable[..., Plan[Any]]]) -> Plan[Any]:
+    def run(
+        self, code: str, inputs: dict[str, Any], functions: Mapping[str, Callable[..., Batched[Any]]]
+    ) -> Batched[Any]:
         """The value of `answer` once the code has run. Raises ProgramError when it fails or passes a limit."""
         state = self._advance(functions, f"{code}\nanswer", inputs)
         for _ in range(self.max_calls):

@@ -3,17 +3,17 @@
 from collections import Counter, defaultdict
 from math import log
 
-from models.pyramidcoder.examples import without
-from models.pyramidcoder.llm import LLM, Request
-from models.pyramidcoder.plans import Plan, together
-from models.pyramidcoder.prompt import template
-from models.pyramidcoder.wording import allowed_answers, as_allowed
+from models.batching import Batched, together
+from models.llm.base import LLM, Request
+from models.llm.prompt import without
+from models.pyramidcoder.prompts import template
 from vqa_core.record import Candidate, Usage
+from vqa_core.wording import allowed_answers, as_allowed
 
 VOTE_WEIGHT = 2.0
 
 
-def llm_choice(llm: LLM, question: str, votes: Counter[str], usage: Usage) -> Plan[str]:
+def llm_choice(llm: LLM, question: str, votes: Counter[str], usage: Usage) -> Batched[str]:
     """The paper's aggregator: the answer that suits the question, and that many programs gave.
 
     A model with likelihoods is not shown the votes, which a small one cannot count. An answer scores by how much

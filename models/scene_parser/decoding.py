@@ -11,13 +11,13 @@ from vqa_core.scene import Scene, SceneObject, add_left_and_right
 
 KEPT_ATTRIBUTES, KEPT_RELATIONS = 6, 2
 """For each node, and for each proposed pair."""
-MIN_CHANCE = 0.02
+MIN_PROB = 0.02
 """Less likely attributes are left out, and so are a pair's relations after its first."""
 
 
-def _best(chances: Tensor, words: list[str], count: int, boost: float) -> list[list[list[tuple[str, float]]]]:
+def _best(probs: Tensor, words: list[str], count: int, boost: float) -> list[list[list[tuple[str, float]]]]:
     """[B, N, words] to each row's likeliest words with their confidences. `boost` multiplies the odds."""
-    values, indices = chances[..., : len(words)].topk(min(count, len(words)))
+    values, indices = probs[..., : len(words)].topk(min(count, len(words)))
     values = boost * values / (boost * values + 1 - values)
     return [
         [[(words[index], value) for index, value in zip(*row, strict=True)] for row in zip(*image, strict=True)]
@@ -47,11 +47,11 @@ def decode(
         objects = []
         for index, box in enumerate(boxes[:count]):
             name, confidence = (given[image].objects[index].name, 1.0) if given else names[image][index][0]
-            likely = {word: chance for word, chance in attributes[image][index] if chance >= MIN_CHANCE}
+            likely = {word: prob for word, prob in attributes[image][index] if prob >= MIN_PROB}
             objects.append(SceneObject(name, tuple(box), confidence, likely))
         for (subject, target, is_kept), best in zip(edges[image], relations[image], strict=True):
             if is_kept and best:
-                objects[subject].relations[target] = dict(best[:1] + [b for b in best[1:] if b[1] >= MIN_CHANCE])
+                objects[subject].relations[target] = dict(best[:1] + [b for b in best[1:] if b[1] >= MIN_PROB])
         scenes.append(Scene(objects, completeness=0.0))
         if by_rule:
             add_left_and_right(scenes[-1])

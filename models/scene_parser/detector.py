@@ -16,14 +16,14 @@ MIN_SCORE = 0.01
 class Detector(nn.Module, ABC):
     """Every photo is scaled to `side` pixels square, so that none is padded to fit its batch.
 
-    Boxes are in those pixels, one tensor [R, 4] for each image, except in `detect` and `describe_boxes`.
+    Boxes are in those pixels, one tensor [R, 4] for each image, except in `detect` and `box_features`.
     """
 
     side: int
     feature_size: int
 
     @abstractmethod
-    def see(self, pixels: Tensor) -> Maps:
+    def backbone_features(self, pixels: Tensor) -> Maps:
         """The feature maps of RGB bytes [B, 3, S, S]."""
 
     @abstractmethod
@@ -34,7 +34,7 @@ class Detector(nn.Module, ABC):
     def propose(self, pixels: Tensor, maps: Maps) -> list[Tensor]: ...
 
     @abstractmethod
-    def describe(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
+    def roi_features(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
         """RoI Align and the two-layer MLP: [all images' boxes, D]."""
 
     @abstractmethod
@@ -48,16 +48,16 @@ class Detector(nn.Module, ABC):
     def detect(self, pixels: Tensor, maps: Maps, max_objects: int) -> list[Tensor]:
         """Each image's boxes as shares of its sides, best first. The best one is kept however weak it is."""
         proposals = self.propose(pixels, maps)
-        features = self.describe(maps, proposals)
+        features = self.roi_features(maps, proposals)
         boxes = self.refine(features, torch.cat(proposals)).float().clamp(0, self.side) / self.side
         scores, classes = self.classify(features).float().softmax(-1)[:, :-1].max(-1)
         sizes = [len(found) for found in proposals]
         images = zip(boxes.split(sizes), scores.split(sizes), classes.split(sizes), strict=True)
         return [_distinct(*image)[:max_objects] for image in images]
 
-    def describe_boxes(self, maps: Maps, boxes: list[Tensor]) -> list[Tensor]:
+    def box_features(self, maps: Maps, boxes: list[Tensor]) -> list[Tensor]:
         """Each image's features [R, D], for boxes as shares of its sides."""
-        features = self.describe(maps, [found.clamp(0, 1) * self.side for found in boxes])
+        features = self.roi_features(maps, [found.clamp(0, 1) * self.side for found in boxes])
         return list(features.float().split([len(found) for found in boxes]))
 
 

@@ -83,7 +83,7 @@ class Detectron2Detector(Detector):
     def _images(self, pixels: Tensor) -> ImageList:
         return ImageList(pixels, [(self.side, self.side)] * len(pixels))
 
-    def see(self, pixels: Tensor) -> Maps:
+    def backbone_features(self, pixels: Tensor) -> Maps:
         if not isinstance(self.backbone, PyramidBackbone):
             mean, std = (
                 torch.tensor(self.settings[key], device=pixels.device)[:, None, None]
@@ -105,7 +105,7 @@ class Detectron2Detector(Detector):
     def propose(self, pixels: Tensor, maps: Maps) -> list[Tensor]:
         return [found.proposal_boxes.tensor for found in self.proposal_generator(self._images(pixels), maps)[0]]
 
-    def describe(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
+    def roi_features(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
         heads = self.roi_heads
         levels = [maps[level] for level in heads.box_in_features]
         return heads.box_head(heads.box_pooler(levels, [Boxes(found) for found in boxes]))

@@ -91,12 +91,12 @@ class GraphHeads(nn.Module):
         nn.init.constant_(self.attribute_head.get_parameter("2.bias"), -4.0)
 
     def forward(self, batch: Nodes, targets: Targets | None = None) -> Graphs:
-        """With `targets`, the true pairs are proposed first."""
+        """With `targets`, the gold pairs are proposed first."""
         is_given = (batch.given != NOT_GIVEN)[..., None]
         given = one_hot(batch.given.clamp(min=0), batch.scores.shape[-1]).float()
-        chances = torch.where(is_given, given, batch.scores.float().softmax(-1))
-        categories = torch.where(is_given, batch.categories, chances @ self.categories)
-        itself = torch.eye(chances.shape[1], dtype=torch.bool, device=chances.device)
+        probs = torch.where(is_given, given, batch.scores.float().softmax(-1))
+        categories = torch.where(is_given, batch.categories, probs @ self.categories)
+        itself = torch.eye(probs.shape[1], dtype=torch.bool, device=probs.device)
         is_pair = batch.is_node[:, :, None] & batch.is_node[:, None] & ~itself
         layout = layouts(batch.boxes)
 
@@ -104,7 +104,7 @@ class GraphHeads(nn.Module):
         prior = self.frequency(likeliest, is_pair, targets.relations if targets else None)
         prior_odds = prior[..., :-1].logsumexp(-1).clamp(min=-30) - prior[..., -1]
         weights = self.prior_weights * (self.prior == "bias")
-        meanings = categories if self.by_category else torch.cat([chances, categories], -1)
+        meanings = categories if self.by_category else torch.cat([probs, categories], -1)
         relatedness = self.proposals(meanings, layout) + weights[0] * prior_odds
         ranking = prior_odds if self.prior == "alone" else relatedness
         if targets:
@@ -114,7 +114,7 @@ class GraphHeads(nn.Module):
         sizes = batch.boxes[..., 2:] - batch.boxes[..., :2]
         kinds = self.kind(categories)
         looks = self.appearance(batch.features) + self.place(torch.cat([batch.boxes, 4 * sizes], -1))
-        looks = (looks + self.meaning(chances) + kinds).relu()
+        looks = (looks + self.meaning(probs) + kinds).relu()
         attributes = self.attribute_head(self.drop(looks))
         nodes = kinds.relu() if self.by_category else looks
         subjects, objects = self.ends(self.drop(nodes)).chunk(2, -1)
@@ -128,8 +128,8 @@ class GraphHeads(nn.Module):
         is_open = ~(batch.scores.any(-1, keepdim=True) & self.by_category)
         classes = batch.scores + is_open * self.class_head(self.drop(nodes + looks))
         relations = self.relation_head(self.drop(pairs)) + weights[1] * at_pairs(prior, edges)
-        chances = torch.where(is_given, given, classes.softmax(-1))
-        to_classes, to_relations = self.on_scores(chances, relations.softmax(-1), edges, attention)
+        probs = torch.where(is_given, given, classes.softmax(-1))
+        to_classes, to_relations = self.on_scores(probs, relations.softmax(-1), edges, attention)
         relations = at_pairs(prior, edges) if self.prior == "alone" else relations + to_relations
         return Graphs(classes + is_open * to_classes, attributes, relatedness, relations, edges)
 
@@ -157,9 +157,9 @@ def _mean_over(losses: Tensor, counts: Tensor) -> Tensor:
     return (losses * counts).sum() / counts.sum().clamp(min=1)
 
 
-def attribute_loss(logits: Tensor, true: Tensor) -> Tensor:
+def attribute_loss(logits: Tensor, gold: Tensor) -> Tensor:
     """Objects with no attribute are taken as not annotated."""
-    return _mean_over(binary_cross_entropy_with_logits(logits, true, reduction="none").sum(-1), true.any(-1)) / 4
+    return _mean_over(binary_cross_entropy_with_logits(logits, gold, reduction="none").sum(-1), gold.any(-1)) / 4
 
 
 def at_pairs(values: Tensor, edges: Edges) -> Tensor:

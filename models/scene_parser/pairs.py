@@ -52,9 +52,9 @@ class RelationProposals(nn.Module):
         self.subject, self.object = mlp(classes, width, width), mlp(classes, width, width)
         self.layout = mlp(LAYOUT_SIZE, 32, 1)
 
-    def forward(self, chances: Tensor, layout: Tensor) -> Tensor:
-        """`chances` [B, N, classes] to logits [B, N, N]."""
-        subjects, objects = self.subject(chances), self.object(chances)
+    def forward(self, probs: Tensor, layout: Tensor) -> Tensor:
+        """`probs` [B, N, classes] to logits [B, N, N]."""
+        subjects, objects = self.subject(probs), self.object(probs)
         return subjects @ objects.mT / subjects.shape[-1] ** 0.5 + self.layout(layout)[..., 0]
 
 

@@ -46,7 +46,7 @@ class TorchvisionDetector(Detector):
     def _sizes(self, count: int) -> list[tuple[int, int]]:
         return [(self.side, self.side)] * count
 
-    def see(self, pixels: Tensor) -> Maps:
+    def backbone_features(self, pixels: Tensor) -> Maps:
         return self.rcnn.backbone(pixels)
 
     def losses(self, pixels: Tensor, maps: Maps, boxes: list[Tensor], classes: list[Tensor]) -> dict[str, Tensor]:
@@ -58,7 +58,7 @@ class TorchvisionDetector(Detector):
     def propose(self, pixels: Tensor, maps: Maps) -> list[Tensor]:
         return self.rcnn.rpn(ImageList(pixels, self._sizes(len(pixels))), maps)[0]
 
-    def describe(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
+    def roi_features(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
         heads = self.rcnn.roi_heads
         return heads.box_head(heads.box_roi_pool(maps, boxes, self._sizes(len(boxes))))
 

@@ -1,4 +1,4 @@
-"""The scene parser's words, and a true graph in their indices."""
+"""The scene parser's words, and a gold graph in their indices."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

@@ -11,7 +11,7 @@ import torch
 import transformers
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from compvqa.tracking import has_wandb_credentials
+from compvqa.tracking.wandb_run import has_wandb_credentials
 from datamodules.toy import write_toy_set
 from tests import tiny_models
 from vqa_core.errors import InputError

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from compvqa.records import Records
+from compvqa.runs.records import Records
 from lightning_modules.lxmert_exec import LxmertExec
 from lightning_modules.symbolic import Symbolic
 from tests.compvqa.conftest import TINY_PARSER, TINY_SCENE_PARSER
@@ -37,7 +37,7 @@ def interrupt(commands, monkeypatch, out, *options, after=3):
     os.truncate(out / "records.jsonl", (out / "records.jsonl").stat().st_size - 50)
 
 
-def test_a_killed_evaluation_goes_on_and_ends_as_an_unbroken_one(commands, tmp_path, monkeypatch):
+def test_a_killed_evaluation_resumes_and_ends_as_an_unbroken_one(commands, tmp_path, monkeypatch):
     unbroken = commands.evaluate(*SYMBOLIC)
     interrupt(commands, monkeypatch, tmp_path)
     interrupt(commands, monkeypatch, tmp_path, after=2)
@@ -51,7 +51,7 @@ def test_a_killed_evaluation_goes_on_and_ends_as_an_unbroken_one(commands, tmp_p
         assert (tmp_path / name).read_bytes() == (unbroken / name).read_bytes()
 
 
-def test_it_does_not_go_on_with_changed_data(commands, toy, tmp_path, monkeypatch):
+def test_it_does_not_resume_with_changed_data(commands, toy, tmp_path, monkeypatch):
     root = shutil.copytree(toy, tmp_path / "data")
     interrupt(commands, monkeypatch, tmp_path / "run", f"data.root={root}")
     (root / "val_sceneGraphs.json").write_text((root / "val_sceneGraphs.json").read_text().replace("red", "tan"))
@@ -171,7 +171,7 @@ def test_evaluation_on_two_processes_equals_one(
     assert commands.read(runs[0], "metrics.json")["accuracy"] == commands.read(runs[1], "metrics.json")["accuracy"]
 
 
-def test_two_killed_processes_go_on_as_one(commands, tmp_path):
+def test_two_killed_processes_resume_as_one(commands, tmp_path):
     options = [*SYMBOLIC[:-1], "batch_size=1", "data.split=train", f"out={tmp_path / 'run'}", "logger=csv"]
     with subprocess.Popen(command_line(commands, "eval.py", *options), start_new_session=True) as job:
         while not any(path.stat().st_size for path in tmp_path.glob("run/records-*.jsonl")) and job.poll() is None:

@@ -4,24 +4,20 @@ import json
 import socket
 import subprocess
 import sys
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from compvqa.tables import table as run_table
-from models.pyramidcoder.served_llm import named_option
+from compvqa.commands.table import table as run_table
+from models.llm.served import named_option
+from tests.compvqa.conftest import KEY
 from vqa_core.errors import InputError
-
-KEY = "example-key-0123456789"
 
 
 def test_each_method_has_its_candidates_and_ablations_reuse_the_replies(commands, tiny_llm_options):
     counts = {"pyramidcoder": 9, "pyramidcoder_no_rephraser": 3, "pyramidcoder_one_program": 3}
-    counts |= {"pyramidcoder_majority": 9, "codevqa": 1, "pyramidcoder_plus": 10, "direct": 0, "cot": 1, "tot": 1}
+    counts |= {"pyramidcoder_majority": 9, "codevqa": 1, "pyramidcoder_plus": 10, "cot": 1, "tot": 1}
     for method, count in counts.items():
         run = commands.evaluate(f"method={method}", "limit=2", *tiny_llm_options)
         assert [len(record.get("candidates", ())) for record in commands.read(run, "records.jsonl")] == [count] * 2
@@ -31,50 +27,10 @@ def test_each_method_has_its_candidates_and_ablations_reuse_the_replies(commands
             assert (scores["failed_programs"], scores["by_status"]) == (100, {"all_programs_failed": 2})
 
 
-def test_true_graphs_stand_in_for_the_vision_models(commands):
-    run = commands.evaluate("method=direct", "scenes=gold", "size.pyramidcoder.answerer.name=nowhere")
+def test_gold_graphs_stand_in_for_the_vision_models(commands):
+    run = commands.evaluate("method=direct", "scenes=gold")
     assert commands.read(run, "metrics.json")["accuracy"] > 70
     assert commands.read(run, "run.json")["gold_scenes"]
-
-
-class Mock(BaseHTTPRequestHandler):
-    """Fails with the server's `faults` in turn, then gives its `reply`."""
-
-    def do_POST(self):
-        server = self.server
-        with server.lock:
-            server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            status = server.faults.pop(0) if server.faults else 200
-            server.busy += 1
-            server.most_busy = max(server.most_busy, server.busy)
-        time.sleep(0.01)
-        choice = {"message": {"role": "assistant", "content": server.reply}, "text": server.reply}
-        body = {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 5}}
-        error = {"error": {"message": f"fault {status} for {self.headers['Authorization']}"}}
-        with server.lock:
-            server.busy -= 1
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("retry-after-ms", "1")
-        self.end_headers()
-        self.wfile.write(json.dumps(body if status == 200 else error).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch, tmp_path):
-    monkeypatch.setenv("LLM_API_KEY", KEY)
-    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path / "cache"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Mock) as mock:
-        mock.lock, mock.bodies, mock.faults, mock.busy, mock.most_busy = threading.Lock(), [], [], 0, 0
-        mock.reply = "Sure!\n```python\nanswer = 'yes'\n```"
-        mock.options = ["llm=served", "llm.name=mock", f"llm.url=http://127.0.0.1:{mock.server_port}/v1"]
-        mock.options += ["method.coder.examples.selection=fixed"]
-        threading.Thread(target=mock.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        yield mock
-        mock.shutdown()
 
 
 def test_faults_are_retried_within_the_concurrency_and_the_key_is_kept_out(commands, server):
@@ -153,7 +109,7 @@ def test_nlvr2_asks_about_two_photos_with_six_examples(commands, server, other_d
     assert (len(messages), messages[-1]["content"]) == (13, "# Question: Is it true that a dog sits?")
 
 
-def test_a_table_is_one_command_and_goes_on_where_it_stopped(server, toy, other_data, tmp_path):
+def test_a_table_is_one_command_and_resumes_where_it_stopped(server, toy, other_data, tmp_path):
     options = [f"gqa={toy}", f"vqav2={other_data}", f"out={tmp_path / 'table'}", "limit=2", "logger=csv", "query=vqa"]
     options += [*server.options, "llm.concurrency=1", "size=small"]
     server.faults = [200] * 5 + [401]

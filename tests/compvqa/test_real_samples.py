@@ -16,7 +16,7 @@ def test_scores_equal_the_official_scorers(commands, samples):
             assert scores[name] == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_executor_answers_97_per_cent_on_true_graphs(commands, samples):
+def test_the_executor_answers_97_per_cent_on_gold_graphs(commands, samples):
     right = total = 0
     for name in ("gqa-execution", "gqa-execution-edgeless"):
         run = commands.evaluate("method=symbolic", "programs=gold", "scenes=gold", f"data.root={samples / name}")

@@ -8,8 +8,8 @@ from html import escape
 
 import pytest
 
-from compvqa import report
-from compvqa.page import render, row_of
+from compvqa.report import run_page
+from compvqa.report.page import render, row_of
 from vqa_core.metrics.grounding import grounding
 from vqa_core.metrics.means import standard_error
 from vqa_core.record import Candidate, Mark, Record, Status, TraceStep
@@ -74,7 +74,7 @@ def test_each_photo_is_embedded_once_and_nothing_is_fetched(run):
 
 
 def test_a_large_run_shows_a_stated_sample(commands, monkeypatch):
-    monkeypatch.setattr(report, "MAX_PHOTOS", 3)
+    monkeypatch.setattr(run_page, "MAX_PHOTOS", 3)
     page = (commands.evaluate("method=symbolic", "programs=gold", "scenes=gold") / "report.html").read_text()
     assert "the questions of 3 images drawn at random; all 200 are scored" in page
     assert (page.count('"/9j/'), page.count('"verdict":')) == (3, 24)

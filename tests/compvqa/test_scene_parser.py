@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 import compvqa
-from compvqa import scene_parsing
-from datamodules import gqa_files
+from datamodules import gqa_formats
 from datamodules.toy import write_toy_set
+from lightning_modules import parsed_scenes
 from lightning_modules.scene_parser import SceneParser
 from tests.compvqa.conftest import TINY_SCENE_PARSER as TINY
 from vqa_core.errors import InputError
@@ -22,7 +22,7 @@ needs_detectron2 = pytest.mark.skipif(not HAS_DETECTRON2, reason="run by `make t
 
 
 def read_scenes(path):
-    return dict(gqa_files.read_scenes(path))
+    return dict(gqa_formats.read_scenes(path))
 
 
 @pytest.fixture(scope="module", params=["torchvision", pytest.param("detectron2", marks=needs_detectron2)])
@@ -56,7 +56,7 @@ def test_it_learns_to_parse_unseen_pictures(commands, scene_run):
 
 
 def test_batch_size_changes_no_prediction(commands, scene_run, photos_only, monkeypatch, tmp_path):
-    monkeypatch.setattr(scene_parsing, "PHOTOS_PER_BATCH", 1)
+    monkeypatch.setattr(parsed_scenes, "PHOTOS_PER_BATCH", 1)
     monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path))
     run = commands.evaluate("method=scene_parser", f"checkpoint={scene_run}", photos_only, "batch_size=1")
     ours, theirs = (read_scenes(folder / "val_sceneGraphs.json") for folder in (run, scene_run))
@@ -119,6 +119,22 @@ def test_your_own_photos_get_the_answers_of_an_evaluation(commands, scene_run, p
     assert f"Answer: {asked[0].answer}" in repr(asked[0]) and "<iframe sandbox" in asked[0]._repr_html_()
     parsed = commands.evaluate("method=scene_parser", f"checkpoint={scene_run}", "data=custom", f"data.root={tmp_path}")
     assert list(read_scenes(parsed / "custom_sceneGraphs.json")) == ["mine.jpg"]
+
+
+def test_lxmert_and_the_scene_parser_are_fine_tuned(commands, scene_run, photos_only, parser_run, tmp_path):
+    lxmert = commands.train(
+        "model=lxmert_exec", "epochs=1", "min_questions=0", "limit=60", f"scenes={scene_run}", photos_only
+    )
+    photos = sorted(Path(photos_only.partition("=")[2]).glob("images/2*"))[:10]
+    (tmp_path / "mine.csv").write_text(
+        "\n".join(["question,image,answer", *(f"Whose cone?,{p},theirs" for p in photos)])
+    )
+    own = ["data=custom", f"data.root={tmp_path}", "epochs=8", "model.lr=1e-2", "model.restrict_answers=false"]
+    run = commands.train("model=lxmert_exec", f"init={lxmert}", f"programs={parser_run}", "min_questions=0", *own)
+    assert [record["answer"] for record in commands.read(run, "records.jsonl")] == ["theirs"] * 2
+    options = [f"init={scene_run}", "epochs=1", "detector_training.lr=0", "model.lr=0", "limit=20", photos_only]
+    scores = commands.read(commands.train("model=scene_parser", *options), "metrics.json")
+    assert scores["detection_map"] > 50
 
 
 @pytest.fixture
@@ -196,4 +212,4 @@ def test_a_zoo_config_starts_from_its_weights_and_sees_as_detectron2_does(comman
     (tmp_path / "zoo.pth").unlink()
     pixels = torch.randint(256, (1, 3, 64, 64), dtype=torch.uint8)
     expected = stock.backbone(stock.preprocess_image([{"image": pixels[0].flip(0)}]).tensor)
-    torch.testing.assert_close(SceneParser.load(run / "model.ckpt").detector.eval().see(pixels), expected)
+    torch.testing.assert_close(SceneParser.load(run / "model.ckpt").detector.eval().backbone_features(pixels), expected)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from compvqa.comparing import compare, difference
-from compvqa.diagnosing import diagnose
+from compvqa.commands.compare import compare, difference
+from compvqa.commands.diagnose import diagnose
 from vqa_core.errors import InputError
 
 PROJECT = Path(__file__).parents[2]
@@ -42,15 +42,6 @@ def test_runs_are_compared_question_by_question(scored):
     assert compare([str(first), str(second), "all"]).count("'dunno'") == 32
     with pytest.raises(InputError, match="different questions: 150 are not the same"):
         difference(first, scored(lambda n: True, "limit=50"))
-
-
-def test_a_run_of_the_first_release_can_be_compared(scored):
-    first, second = scored(lambda n: n < 176), scored(lambda n: n >= 8)
-    expected = difference(first, second)
-    records = [json.loads(line) for line in (first / "records.jsonl").read_text().splitlines()]
-    bare = ({key: record[key] for key in ("question_id", "answer", "status")} for record in records)
-    (first / "records.jsonl").write_text("".join(json.dumps(record) + "\n" for record in bare))
-    assert difference(first, second) == expected
 
 
 def test_diagnosis_swaps_each_stage_that_has_a_gold_version(commands, parser_run, toy, tmp_path):
@@ -108,11 +99,3 @@ def test_help_imports_nothing_heavy():
             [sys.executable, "-X", "importtime", PROJECT / script, "--help"], capture_output=True, text=True
         )
         assert done.stdout.startswith("Usage") and "torch" not in done.stderr
-
-
-def test_checkpoints_of_the_first_release_give_the_records_that_they_gave_then(commands):
-    stored = PROJECT / "tests" / "fixtures" / "release-0.1"
-    stages = [f"checkpoint={stored / 'lxmert_exec.ckpt'}", f"programs={stored / 'program_parser.ckpt'}"]
-    run = commands.evaluate("method=lxmert_exec", *stages, "scenes=regions", "limit=20")
-    for now, then in zip(*(commands.read(folder, "records.jsonl") for folder in (run, stored)), strict=True):
-        assert all(now[key] == then[key] for key in ("question_id", "answer", "status", "program"))

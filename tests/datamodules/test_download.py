@@ -5,7 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from datamodules.gqa import GQADataModule
+from datamodules.datamodule import DataModule
+from datamodules.gqa import GQA
+from datamodules.tasks.answering import Answering
 from vqa_core.errors import InputError
 from vqa_core.question import Needs
 
@@ -54,8 +56,8 @@ def mirror(toy):
 
 
 def load(mirror, root, needs):
-    data = GQADataModule(root=root, download=True, mirror=f"http://127.0.0.1:{mirror.server_port}/")
-    return data.samples(needs)
+    reader = GQA(root, download=True, mirror=f"http://127.0.0.1:{mirror.server_port}/")
+    return Answering(DataModule(reader), needs).evaluation_samples
 
 
 def test_only_what_is_needed_is_fetched_once_and_its_size_is_told(mirror, tmp_path, caplog):
@@ -69,9 +71,9 @@ def test_only_what_is_needed_is_fetched_once_and_its_size_is_told(mirror, tmp_pa
 
 
 @pytest.mark.parametrize("takes_ranges", [True, False])
-def test_a_broken_download_leaves_nothing_in_place_and_goes_on(mirror, toy, tmp_path, takes_ranges):
+def test_a_broken_download_leaves_nothing_in_place_and_resumes(mirror, toy, tmp_path, takes_ranges):
     mirror.most, mirror.budget = 30_000, 70_000
-    with pytest.raises(InputError, match="Run the command again to go on"):
+    with pytest.raises(InputError, match="Run the command again to resume"):
         load(mirror, tmp_path, Needs.TEXT_ONLY)
     assert [path.name for path in tmp_path.iterdir()] == [".downloads"]
     mirror.asked, mirror.most, mirror.budget, mirror.takes_ranges = [], 10**9, 10**9, takes_ranges

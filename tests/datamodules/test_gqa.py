@@ -5,9 +5,12 @@ import h5py
 import numpy as np
 import pytest
 
-from datamodules.gqa import GQADataModule
-from datamodules.gqa_files import read_questions, read_scenes
+from datamodules.gqa.questions import read_questions
+from datamodules.gqa_formats import read_scenes
+from datamodules.loaders import make_loader
 from datamodules.region_files import read_region_files
+from datamodules.tasks.practice import Practice
+from tests.data import split_of, task_of
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
 from vqa_core.grammar import dependencies
@@ -24,10 +27,8 @@ def root(toy, tmp_path):
 
 
 def served(root, needs=EVERYTHING, scenes="regions", **options):
-    data = GQADataModule(root=root, **options)
-    data.scenes_of = data.gold_scenes if scenes == "gold" else data.region_scenes
-    data.serve(needs, list)
-    return [sample for batch in data.val_dataloader() for sample in batch]
+    samples = task_of(root, needs, scenes, **options).evaluation_samples
+    return [samples[index] for index in range(len(samples))]
 
 
 def to_official_format(root):
@@ -68,19 +69,18 @@ def test_both_feature_formats_give_the_same_regions(toy, root):
 
 def test_the_store_is_made_once_outside_the_data_and_again_when_the_source_changes(root):
     before = set(root.rglob("*"))
-    path = GQADataModule(root=root).store("val").path
+    path = split_of(root).file_regions.path
     written = path.stat().st_mtime_ns
-    assert GQADataModule(root=root).store("val").path.stat().st_mtime_ns == written
+    assert split_of(root).file_regions.path.stat().st_mtime_ns == written
     assert set(root.rglob("*")) == before
     (root / "obj36.tsv").write_text("".join((root / "obj36.tsv").read_text().splitlines(True)[1:]))
-    assert "1000000" not in GQADataModule(root=root).store("val")
+    assert "1000000" not in split_of(root).file_regions
 
 
 def test_workers_read_the_right_rows_after_the_parent_has_read(toy):
-    data = GQADataModule(root=toy, workers=2)
-    data.serve(Needs.REGIONS, list)
-    data.store("val").regions("2000000")
-    assert_same_regions([sample for batch in data.val_dataloader() for sample in batch], served(toy))
+    samples = task_of(toy, Needs.REGIONS).evaluation_samples
+    samples.store.regions("2000000")
+    assert_same_regions([sample for batch in make_loader(samples, list, 32, 2) for sample in batch], served(toy))
 
 
 def test_limit_is_a_seeded_sample(toy):
@@ -93,9 +93,9 @@ def test_limit_is_a_seeded_sample(toy):
 
 
 def test_shuffling_gives_every_image_other_features(toy):
-    for ours, true in zip(served(toy, shuffle_features=True), served(toy), strict=True):
-        assert not np.array_equal(ours.regions.features, true.regions.features)
-        np.testing.assert_array_equal(ours.regions.boxes, true.regions.boxes)
+    for ours, gold in zip(served(toy, shuffle_features=True), served(toy), strict=True):
+        assert not np.array_equal(ours.regions.features, gold.regions.features)
+        np.testing.assert_array_equal(ours.regions.boxes, gold.regions.boxes)
 
 
 def test_files_as_people_save_them_read_the_same(toy, root):
@@ -180,12 +180,10 @@ def test_inferred_dependencies_are_gqas_own(samples):
 
 
 def test_practice_asks_training_questions_about_other_training_images(toy):
-    data, executor = GQADataModule(root=toy), Executor(Lexicon(built_in_entries()))
-    data.scenes_of = data.gold_scenes
-    data.serve(Needs.TEXT_ONLY, list, training_needs=Needs.PROGRAM | Needs.SCENE)
-    assert data.add_practice(executor, 300) == 300
-    real = {question.id: question.image_id for question in data.questions("train")}
-    made = [s for batch in data.train_dataloader() for s in batch if s.image_id != real[s.id]]
+    executor = Executor(Lexicon(built_in_entries()))
+    task = task_of(toy, Needs.TEXT_ONLY, "gold", Practice(executor, 480 + 300))
+    real = {question.id: question.image_id for question in task.data.training.questions}
+    made = [sample for sample in task.training_samples if sample.image_id != real[sample.id]]
     assert len(made) == 300
     assert {sample.image_id for sample in made} <= set(real.values())
     assert all(executor.run(sample.program, sample.scene).answer == sample.answer for sample in made)

@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 from torch.utils.data import DataLoader
 
-from datamodules import gqa_files
-from datamodules.custom import CustomDataModule
-from datamodules.gqa import GQADataModule
+from datamodules.custom import Custom
+from datamodules.gqa import reader
+from tests.data import split_of, task_of
 from vqa_core.errors import InputError
 from vqa_core.photos import open_photo
 from vqa_core.question import Needs
@@ -28,7 +28,7 @@ def official(toy):
 
 
 def questions(root, split="val", **options):
-    return list(GQADataModule(root=root, **options).questions(split))
+    return list(split_of(root, split, **options).questions)
 
 
 def test_archives_in_folders_of_their_own_and_shards(toy, official, tmp_path):
@@ -48,7 +48,7 @@ def test_a_runs_predicted_graphs_are_never_taken_for_true_ones(toy, tmp_path):
     (run / "run.json").write_text("{}")
     shutil.copy(toy / "val_sceneGraphs.json", run)
     with pytest.raises(InputError, match="is missing"):
-        GQADataModule(root=tmp_path).graphs("val")
+        _ = split_of(tmp_path).graphs
 
 
 def test_the_parquet_copy(toy, official, tmp_path):
@@ -61,13 +61,13 @@ def test_the_parquet_copy(toy, official, tmp_path):
         (folder := tmp_path / f"testdev_balanced_{name}").mkdir()
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(table), folder / "testdev-00000-of-00001.parquet")
     assert questions(tmp_path, "testdev") == questions(toy)
-    (photo,) = GQADataModule(root=tmp_path, split="testdev").samples(Needs.PHOTO)[0].photos
+    (photo,) = task_of(tmp_path, Needs.PHOTO, split="testdev").evaluation_samples[0].photos
     assert photo.read_bytes() == (toy / "images" / photo.name).read_bytes()
 
 
 def test_questions_are_prepared_once_by_one_of_many_and_again_after_a_change(official, tmp_path, monkeypatch):
-    reads, read = [], gqa_files.read_questions
-    monkeypatch.setattr(gqa_files, "read_questions", lambda path: reads.append(path) or read(path))
+    reads, read = [], reader.read_questions
+    monkeypatch.setattr(reader, "read_questions", lambda path: reads.append(path) or read(path))
     (tmp_path / QUESTIONS).write_text(json.dumps(official))
     with ThreadPoolExecutor(4) as pool:
         assert [len(found) for found in pool.map(questions, [tmp_path] * 4)] == [200] * 4
@@ -78,14 +78,12 @@ def test_questions_are_prepared_once_by_one_of_many_and_again_after_a_change(off
 
 @pytest.mark.parametrize("start", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_workers_read_the_right_rows(toy, start):
-    data = GQADataModule(root=toy)
-    data.scenes_of = data.gold_scenes
-    samples = data.samples(Needs.PROGRAM | Needs.SCENE | Needs.REGIONS)
+    samples = task_of(toy, Needs.PROGRAM | Needs.SCENE | Needs.REGIONS, "gold").evaluation_samples
     expected = [samples[index] for index in range(len(samples))]  # opens every file before the workers start
     loader = DataLoader(samples, 8, collate_fn=list, num_workers=2, multiprocessing_context=start)
-    for ours, true in zip((sample for batch in loader for sample in batch), expected, strict=True):
-        assert (ours.id, ours.program, ours.scene.objects) == (true.id, true.program, true.scene.objects)
-        np.testing.assert_array_equal(ours.regions.features, true.regions.features)
+    for ours, gold in zip((sample for batch in loader for sample in batch), expected, strict=True):
+        assert (ours.id, ours.program, ours.scene.objects) == (gold.id, gold.program, gold.scene.objects)
+        np.testing.assert_array_equal(ours.regions.features, gold.regions.features)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +106,7 @@ def test_a_repeated_id_a_crowded_scene_and_a_huge_photo_are_refused(tmp_path):
     objects = {key: {"name": "cup", "x": 0, "y": 0, "w": 1, "h": 1} for key in range(501)}
     (tmp_path / "val_sceneGraphs.json").write_text(json.dumps({"1": {"width": 9, "height": 9, "objects": objects}}))
     with pytest.raises(InputError, match="graph 1, has 501 objects"):
-        GQADataModule(root=tmp_path).graphs("val")
+        _ = split_of(tmp_path).graphs
     Image.new("1", (12_000, 11_000)).save(tmp_path / "huge.png")
     with pytest.raises(InputError, match=r"huge\.png has 132,000,000 pixels"):
         open_photo(tmp_path / "huge.png")
@@ -145,7 +143,8 @@ def test_a_users_own_questions(tmp_path, name):
         path.touch()
     (tmp_path / name).write_bytes(CUSTOM[name].encode())
     for root in (tmp_path, tmp_path / name):
-        samples = CustomDataModule(root=root).samples(Needs.PHOTO, training=True)
+        task = task_of(root, Needs.PHOTO, reader=Custom, split="custom")
+        samples = task.join(task.split, Needs.PHOTO, training=True)
         assert [(s.id, s.text, s.answer, *s.photos) for s in (samples[0], samples[1])] == [
             ("1", "Is it red, or not?", "yes", photos[0]),
             ("2", "Combien de cafés?", "3", photos[1]),
@@ -165,4 +164,4 @@ def test_a_users_own_questions(tmp_path, name):
 def test_a_mistake_in_them_is_named(tmp_path, text, message):
     (tmp_path / "q.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        CustomDataModule(root=tmp_path).samples(Needs.PHOTO)
+        task_of(tmp_path, Needs.PHOTO, reader=Custom, split="custom").check(training=False)

@@ -3,8 +3,8 @@ import json
 import numpy as np
 from PIL import Image
 
-from datamodules.gqa import GQADataModule
 from datamodules.toy import write_toy_set
+from tests.data import split_of, task_of
 from vqa_core.executor import Executor
 from vqa_core.executor.operations import OPERATIONS
 from vqa_core.lexicon import Lexicon, built_in_entries
@@ -22,32 +22,29 @@ def test_the_seed_decides_everything(tmp_path):
 
 
 def test_both_splits_have_all_twelve_families_and_share_no_picture(toy):
-    data, pictures = GQADataModule(root=toy), []
+    pictures = []
     for split in ("train", "val"):
-        questions = data.questions(split)
+        questions = split_of(toy, split).questions
         assert {step.family for question in questions for step in question.program} == set(OPERATIONS)
-        pictures.append({path.read_bytes() for (path,) in data.photos(split).values()})
+        pictures.append({path.read_bytes() for (path,) in split_of(toy, split).photos.values()})
     assert len(OPERATIONS) == 12
     assert [len(pictures[0]), len(pictures[1]), len(pictures[0] & pictures[1])] == [60, 25, 0]
 
 
-def test_the_executor_finds_every_answer_in_the_true_graphs(toy):
-    data, executor = GQADataModule(root=toy, split="train"), Executor(Lexicon(built_in_entries()))
-    data.scenes_of = data.gold_scenes
-    data.serve(Needs.PROGRAM | Needs.SCENE, list)
-    answers = [executor.run(s.program, s.scene).answer for batch in data.val_dataloader() for s in batch]
-    assert answers == [question.answer for question in data.questions("train")]
+def test_the_executor_finds_every_answer_in_the_gold_graphs(toy):
+    samples = task_of(toy, Needs.PROGRAM | Needs.SCENE, "gold").training_samples
+    executor = Executor(Lexicon(built_in_entries()))
+    assert [executor.run(s.program, s.scene).answer for s in samples] == [sample.answer for sample in samples]
 
 
 def test_answers_are_among_the_choices(toy):
-    data = GQADataModule(root=toy)
-    choices = data.choices()
-    assert all(question.answer in choices[question.id].valid for question in data.questions("val"))
+    choices = split_of(toy).choices
+    assert all(question.answer in choices[question.id].valid for question in split_of(toy).questions)
 
 
 def test_features_are_the_pixels_of_their_box(toy):
     image_id = next(iter(json.loads((toy / "val_sceneGraphs.json").read_text())))
-    regions = GQADataModule(root=toy).store("val").regions(image_id)
+    regions = split_of(toy).file_regions.regions(image_id)
     with Image.open(toy / "images" / f"{image_id}.jpg") as picture:
         for box, features in zip(regions.boxes, regions.features, strict=True):
             patch = picture.crop((box * picture.width).round().tolist()).resize((12, 12), Image.Resampling.BOX)

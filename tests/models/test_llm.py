@@ -2,10 +2,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from models.pyramidcoder.llm import Request
-from models.pyramidcoder.local_llm import LocalLLM
-from models.pyramidcoder.plans import run, together
-from models.pyramidcoder.prompt import Prompt
+from models.batching import run, together
+from models.llm.base import Request
+from models.llm.local import LocalLLM
+from models.llm.prompt import Prompt
 from tests.tiny_models import save_llm
 from vqa_core.errors import InputError
 from vqa_core.record import Usage

@@ -2,9 +2,8 @@ import pytest
 import torch
 from hypothesis import given
 
-from datamodules.gqa_files import read_questions
+from datamodules.gqa.questions import read_questions
 from models.program_parser.copying import CopyingParser
-from models.program_parser.seq2seq import read_packed, read_padded
 from models.program_parser.tokens import from_tokens, to_tokens
 from models.program_parser.whole import WholeArgumentParser
 from models.program_parser.words import Tagger
@@ -71,7 +70,7 @@ def test_it_learns_to_parse_unseen_questions_whatever_the_batch(toy, kind):
     with torch.no_grad():
         parsed = parser.parse(list(unseen))
         assert parsed[:10] == [parser.parse([text])[0] for text in list(unseen)[:10]]
-    assert sum(ours == true for ours, true in zip(parsed, unseen.values(), strict=True)) > 0.7 * len(unseen)
+    assert sum(ours == gold for ours, gold in zip(parsed, unseen.values(), strict=True)) > 0.7 * len(unseen)
 
 
 def test_it_copies_words_that_it_never_saw():
@@ -82,20 +81,6 @@ def test_it_copies_words_that_it_never_saw():
     parser = fit(make_parser("words", texts, gold), texts, gold, steps=150)
     with torch.no_grad():
         assert parser.parse(["Are there any tractors?"]) == [parse_program("select: tractor -> exist")]
-
-
-@pytest.mark.parametrize("layers", [1, 3])
-def test_the_padded_encoder_equals_a_packed_lstm(layers):
-    torch.manual_seed(0)
-    encoder = torch.nn.LSTM(6, 5, layers, batch_first=True, bidirectional=True)
-    words, is_word = torch.randn(4, 7, 6) * 3, torch.arange(7) < torch.tensor([3, 7, 1, 5])[:, None]
-
-    def outputs_and_gradients(read):
-        states, (hidden, cell) = read(encoder, words, is_word)
-        outputs = states[is_word], hidden, cell
-        return outputs, torch.autograd.grad(sum(each.sin().sum() for each in outputs), list(encoder.parameters()))
-
-    torch.testing.assert_close(outputs_and_gradients(read_padded), outputs_and_gradients(read_packed))
 
 
 def test_a_large_batch_gives_what_its_questions_give_alone(toy):

@@ -3,15 +3,16 @@ from collections import Counter
 import pytest
 from PIL import Image
 
+from lightning_modules.pyramidcoder import PyramidCoderStage
+from models.batching import call, run
+from models.llm.base import LLM, Reply
 from models.pyramidcoder.api import VisionAPI, describe_api
-from models.pyramidcoder.coder import PyramidCoder
 from models.pyramidcoder.examples import Examples, SentenceEncoder
-from models.pyramidcoder.llm import LLM, Reply
-from models.pyramidcoder.perception.base import Found, Photo, Reading
-from models.pyramidcoder.plans import call, run
-from models.pyramidcoder.prompt import template
+from models.pyramidcoder.prompts import template
 from models.pyramidcoder.sandbox import Sandbox
 from models.pyramidcoder.voting import llm_choice, most_trusted
+from models.vision.base import Detection, Prediction
+from models.vision.images import QuestionImage
 from tests import tiny_models
 from vqa_core.errors import ProgramError
 from vqa_core.question import Sample
@@ -48,17 +49,17 @@ class Eyes:
     def __init__(self):
         self.batches = []
 
-    def look(self, pictures):
-        self.batches.append(len(pictures))
-        return [picture.image().width for picture in pictures]
+    def look(self, crops):
+        self.batches.append(len(crops))
+        return [crop.pixels().width for crop in crops]
 
-    def answer(self, picture, question, usage):
-        width = yield from call(self.look, picture)
-        return Reading("yes" if "show" in question else "2" if "many" in question else f" W{width}", 10 / width)
+    def ask(self, crop, question, usage):
+        width = yield from call(self.look, crop)
+        return Prediction("yes" if "show" in question else "2" if "many" in question else f" W{width}", 10 / width)
 
-    def find(self, picture, phrase):
-        yield from call(self.look, picture)
-        return [Found([20.2, 10.0, 60.0, 50.0], 1.0)] if phrase != "ghost" else []
+    def find(self, crop, phrase):
+        yield from call(self.look, crop)
+        return [Detection([20.2, 10.0, 60.0, 50.0], 1.0)] if phrase != "ghost" else []
 
 
 @pytest.fixture
@@ -73,9 +74,9 @@ def answer(photo):
         eyes, examples = eyes or Eyes(), Examples(count=12, selection="fixed", encoder=None)
         settings = {"queries": 3, "programs": 3, "plans": 0, "aggregator": "llm", "ask_directly": False}
         settings |= {"temperature": 0.7, "max_code_tokens": 50, "seed": 0} | changes
-        with Sandbox(max_seconds=0.3, max_megabytes=16, max_calls=10) as sandbox:
-            coder = PyramidCoder(llm=llm, examples=examples, answerer=eyes, finder=eyes, sandbox=sandbox, **settings)
-            return coder([Sample(str(number), "photo", text, photos=photos) for number in range(questions)])[0]
+        settings |= {"examples": examples, "sandbox": Sandbox(max_seconds=0.3, max_megabytes=16, max_calls=10)}
+        stage = PyramidCoderStage(llm=llm, vision=eyes, detector=eyes, coder=settings)
+        return stage.predict_step([Sample(str(number), "photo", text, photos=photos) for number in range(questions)])[0]
 
     return ask
 
@@ -127,11 +128,6 @@ def test_when_every_program_fails_the_question_is_asked_outright(answer):
     assert (record.answer, record.status, record.chosen) == ("w200", Status.ALL_PROGRAMS_FAILED, None)
 
 
-def test_direct_asks_no_llm(answer):
-    record = answer(llm := ScriptedLLM([]), programs=0)
-    assert (record.answer, record.status, llm.batches) == ("w200", Status.OK, [])
-
-
 def test_tree_of_thoughts_picks_a_plan_and_a_program_before_running_it(answer):
     llm = ScriptedLLM([WHOLE, PART, "answer = 3"], preferred=("B",))
     record = answer(llm, queries=1, plans=3, aggregator="unrun")
@@ -178,31 +174,31 @@ def test_no_prompt_has_the_question_as_an_example(answer):
 
 @pytest.fixture
 def api(photo):
-    return VisionAPI(Photo([photo]), Eyes(), Eyes(), Usage())
+    return VisionAPI(QuestionImage([photo]), Eyes(), Eyes(), Usage())
 
 
 def test_crops_nest_and_are_never_empty(api):
-    whole = {"region": api.photo.whole}
+    whole = {"box": api.image.whole}
     right = api.crop(whole, (20, 10, 60, 50), "right")
-    assert right["region"] == (60, 0, 200, 100)
-    assert api.crop(right, (20, 10, 60, 50))["region"] == (80, 10, 120, 50)
+    assert right["box"] == (60, 0, 200, 100)
+    assert api.crop(right, (20, 10, 60, 50))["box"] == (80, 10, 120, 50)
     assert run(api.get_pos(right, "cup")) == (40 / 140, 0.3)
-    assert api.crop(whole, (0, 0, 50, 50), "left")["region"] == (0, 0, 16, 100)
-    assert api.crop(whole, (900, 900, 950, 950))["region"] == (184, 84, 200, 100)
+    assert api.crop(whole, (0, 0, 50, 50), "left")["box"] == (0, 0, 16, 100)
+    assert api.crop(whole, (900, 900, 950, 950))["box"] == (184, 84, 200, 100)
 
 
 def test_two_photos_lie_side_by_side_and_a_crop_stays_in_its_own(photo, tmp_path):
     Image.new("RGB", (2000, 4000)).save(tmp_path / "large.png", "JPEG")
-    api = VisionAPI(Photo([photo, tmp_path / "large.png"]), Eyes(), Eyes(), Usage())
-    images = [{"region": place} for place in api.photo.places]
-    assert api.photo.places == [(0, 0, 200, 100), (200, 0, 250, 100)]
-    assert api.crop(images[0], (150, 0, 240, 100))["region"] == (150, 0, 200, 100)
+    api = VisionAPI(QuestionImage([photo, tmp_path / "large.png"]), Eyes(), Eyes(), Usage())
+    images = [{"box": place} for place in api.image.places]
+    assert api.image.places == [(0, 0, 200, 100), (200, 0, 250, 100)]
+    assert api.crop(images[0], (150, 0, 240, 100))["box"] == (150, 0, 200, 100)
     assert run(api.find_matching_image(images, "a cup")) == images[1]
     assert "find_matching_image(images, text): Returns" in describe_api(2)
 
 
 def test_wrong_arguments_are_the_programs_fault(api):
-    image, functions = {"region": api.photo.whole}, api.functions()
+    image, functions = {"box": api.image.whole}, api.functions()
     calls = [
         ("query", ("What?",)),
         ("query", ("What?", image)),

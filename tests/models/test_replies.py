@@ -1,9 +1,10 @@
 import pytest
 
-from models.pyramidcoder.plans import done, run
-from models.pyramidcoder.replies import extract_program, to_answer
+from models.batching import done, run
+from models.pyramidcoder.replies import extract_program
 from models.pyramidcoder.sandbox import Sandbox
 from vqa_core.errors import ProgramError
+from vqa_core.short_answers import to_answer
 
 BODY = 'color = query(img, "What color?")\nanswer = color'
 FUNCTION = 'def solve(image):\n    color = query(image, "What color?")\n\n    return color'

@@ -1,6 +1,6 @@
 import pytest
 
-from models.pyramidcoder.plans import call, run, together
+from models.batching import call, run, together
 from models.pyramidcoder.sandbox import Sandbox
 from vqa_core.errors import ProgramError
 

@@ -37,6 +37,7 @@ def test_gqa_metrics_by_hand():
             "consistency": 50,
             "consistency_coverage": 200 / 3,
             "distribution": 0.02,
+            "grounding": None,
         }
     )
     assert scores["by_words"] == {"1": [100, 1], "2": [50, 2]}
@@ -51,13 +52,13 @@ def test_what_the_data_cannot_give_is_none_and_no_answer_is_wrong():
 
 
 def test_program_metrics_by_hand():
-    true = parse_program("select: cup -> filter color: red -> exist")
+    gold = parse_program("select: cup -> filter color: red -> exist")
     parsed = [
         "select: cup -> filter color: red -> exist",
         "select: mug -> filter: red",
         "select: cup -> filter color: red -> exist -> and",
     ]
-    metric = ProgramMetrics({str(i): Question(str(i), "i", "", None, true) for i in range(3)})
+    metric = ProgramMetrics({str(i): Question(str(i), "i", "", None, gold) for i in range(3)})
     metric.update([Record(str(i), None, Status.OK, parse_program(text)) for i, text in enumerate(parsed)])
     assert {name: value for name, value in metric.compute().items() if "error" not in name} == pytest.approx(
         {

@@ -11,7 +11,7 @@ A, B, C = (0.0, 0.0, 0.2, 0.2), (0.4, 0.0, 0.6, 0.2), (0.0, 0.5, 0.2, 0.7)
 
 
 def score(*images):
-    """Each image is its true graph and what was detected. The other tasks get the truth."""
+    """Each image is its gold graph and what was detected. The other tasks get the truth."""
     return score_graphs([match_graphs(t, {"predcls": t, "sgcls": t, "sgdet": found}) for t, found in images])
 
 
@@ -52,7 +52,7 @@ def test_map_and_attribute_accuracy_by_hand():
 
 
 def random_graphs(rng):
-    """A true graph on a grid, and a prediction with moved boxes, wrong names and random relations."""
+    """A gold graph on a grid, and a prediction with moved boxes, wrong names and random relations."""
     cells = [(x / 4, y / 4, x / 4 + 0.2, y / 4 + 0.2) for x in range(4) for y in range(3)]
     truth = Scene([SceneObject(rng.choice("012"), box) for box in cells])
     found = Scene([])
@@ -76,9 +76,9 @@ def test_recall_equals_sgbench(k):
         matched = sgbench.match_instances(
             truth.boxes(), np.array(truth.names()), found.boxes(), np.array(found.names())
         )
-        true, ours = (np.array([(s, o, int(r)) for s, r, o in ranked_triplets(scene)]) for scene in (truth, found))
+        gold, ours = (np.array([(s, o, int(r)) for s, r, o in ranked_triplets(scene)]) for scene in (truth, found))
         for mean, values in recalls.items():
-            values.append(sgbench.recall(k, mean, true, sgbench.remap_triplets(matched, ours), 3))
+            values.append(sgbench.recall(k, mean, gold, sgbench.remap_triplets(matched, ours), 3))
     scores = score(*images)
     assert 0 < scores[f"sgdet_recall@{k}"] == pytest.approx(100 * np.mean(recalls[False]))
     assert scores[f"sgdet_mean_recall@{k}"] == pytest.approx(100 * np.nanmean(recalls[True], 0).mean())

@@ -1,7 +1,7 @@
 """How strongly a scene supports each fact about its objects, from 0 to 1.
 
 A fact that the graph lists has the graph's confidence. One that it leaves out is guessed, and the
-guess counts in proportion to the graph's incompleteness. So on a true graph guesses only rank near
+guess counts in proportion to the graph's incompleteness. So on a gold graph guesses only rank near
 misses, and never make anything true.
 """
 
@@ -36,7 +36,7 @@ class Evidence:
         return self._whole_scene if index == WHOLE_SCENE else self.objects[index]
 
     def salience(self, index: int) -> float:
-        """Among equal matches the larger is meant. On a true graph, size never outweighs a better match."""
+        """Among equal matches the larger is meant. On a gold graph, size never outweighs a better match."""
         size = geometry.area(self.node(index).box)
         return 1 + self.doubt / 2 * (size**0.5 if size < 1 else 1.0)
 

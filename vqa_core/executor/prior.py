@@ -48,14 +48,13 @@ class AnswerPrior:
         return cls(dict(counts))
 
     def __call__(self, program: Program) -> dict[str, float]:
-        """The chance of each answer, with narrow contexts backed off to broad ones."""
-        chances: dict[str, float] = {}
+        """The probability of each answer, with narrow contexts backed off to broad ones."""
+        probs: dict[str, float] = {}
         for context in _contexts(program) if self.counts else ():
             if seen := self.counts.get(context):
                 broader = SMOOTHING * len(seen)
                 total = sum(seen.values()) + broader
-                chances = {
-                    answer: (seen.get(answer, 0) + broader * chances.get(answer, 0.0)) / total
-                    for answer in chances | seen
+                probs = {
+                    answer: (seen.get(answer, 0) + broader * probs.get(answer, 0.0)) / total for answer in probs | seen
                 }
-        return chances
+        return probs

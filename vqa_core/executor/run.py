@@ -9,7 +9,7 @@ from vqa_core.executor.matching import Matcher
 from vqa_core.executor.operations import OPERATIONS, Selection, leading
 from vqa_core.executor.prior import AnswerPrior
 from vqa_core.grammar import IllTypedError, Type, UnknownOperationError, dependencies, signature_of
-from vqa_core.lexicon import Lexicon
+from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.program import Program, Step
 from vqa_core.record import Mark, Status, TraceStep
 from vqa_core.scene import Scene
@@ -19,7 +19,7 @@ MAX_SHOWN = 8
 UNSEEN = 0.05
 """The support for an answer of which a wholly incomplete scene shows nothing."""
 RARE = 0.01
-"""The prior's chance of an answer that it has not met."""
+"""The prior's probability of an answer that it has not met."""
 TRUST = 0.2
 """The prior's exponent on a wholly incomplete scene."""
 _TESTS_OF_GIVEN_OBJECTS = ("verify", "same", "different")
@@ -42,8 +42,8 @@ class Execution:
 
 
 class Executor:
-    def __init__(self, lexicon: Lexicon, prior: AnswerPrior | None = None) -> None:
-        self.lexicon = lexicon
+    def __init__(self, lexicon: Lexicon | None = None, prior: AnswerPrior | None = None) -> None:
+        self.lexicon = lexicon = lexicon or Lexicon(built_in_entries())
         self.prior = prior or AnswerPrior()
         self.matcher = Matcher(lexicon)
 

@@ -1,13 +1,12 @@
 """What the metrics of all data sets' answers share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import starmap
 from typing import Any
 
-from torchmetrics import Metric
-
 from vqa_core.metrics.means import mean_and_error, per_cent
+from vqa_core.metrics.records import RecordMetrics
 from vqa_core.question import Question
 from vqa_core.record import Record
 
@@ -23,35 +22,18 @@ def grouped(answered: Answered, by: Callable[[Question], Any]) -> dict[Any, Answ
     return dict(sorted(groups.items()))
 
 
-class RecordMetrics(Metric):
-    """Its state is the Records themselves. Processes gather those before they score, so nothing is synchronised."""
-
-    full_state_update = False
-    records: list[Record]
+class AnswerMetrics(RecordMetrics):
+    """Exact match. A data set with scores of its own overrides `credit` or `score`."""
 
     def __init__(self, questions: Mapping[str, Question]) -> None:
-        super().__init__(sync_on_compute=False)
+        super().__init__()
         self.questions = questions
-        self.add_state("records", default=[])
 
-    def update(self, records: Iterable[Record]) -> None:
-        self.records += records
-
-    def distinct(self) -> Iterable[Record]:
-        """A question counts once, however often it was given to `update`."""
-        return {record.question_id: record for record in self.records}.values()
+    def answered(self, records: Sequence[Record]) -> Answered:
+        return [(self.questions[record.question_id], record.answer or "") for record in records]
 
     def score(self, records: Sequence[Record]) -> dict[str, Any]:
-        """The metrics of these records alone."""
-        self.reset()
-        self.update(records)
-        return self.compute()
-
-
-class AnswerMetrics(RecordMetrics):
-    def answered(self) -> Answered:
-        questions = self.questions
-        return [(questions[record.question_id], record.answer or "") for record in self.distinct()]
+        return self.overall([pair for pair in self.answered(records) if pair[0].answer is not None], len(records))
 
     @staticmethod
     def credit(question: Question, answer: str) -> float:
@@ -64,9 +46,9 @@ class AnswerMetrics(RecordMetrics):
     def accuracy(self, answered: Answered) -> float | None:
         return per_cent(self.credits(answered))
 
-    def overall(self, scored: Answered) -> dict[str, Any]:
-        """`questions` counts those that are scored; in a split without answers, all."""
-        return self.accuracy_as("accuracy", scored) | {"questions": len(scored) or len(self.answered())}
+    def overall(self, scored: Answered, asked: int) -> dict[str, Any]:
+        """`questions` counts those that are scored; in a split without answers, all that were `asked`."""
+        return self.accuracy_as("accuracy", scored) | {"questions": len(scored) or asked}
 
     def accuracy_as(self, name: str, answered: Answered) -> dict[str, Any]:
         return mean_and_error(name, self.credits(answered), [question.image_id for question, _ in answered])

@@ -1,7 +1,7 @@
 """GQA's official metrics."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +9,7 @@ from vqa_core.metrics.answers import Answered, AnswerMetrics, grouped
 from vqa_core.metrics.means import mean_and_error
 from vqa_core.program import Step
 from vqa_core.question import Choices, Question
+from vqa_core.record import Record
 
 _COMMON = Choices(valid=("color", "material", "shape"), plausible=("color", "material", "shape"))
 _UNCOUNTED_STEPS = ("exist", "query: name", "choose name")
@@ -41,18 +42,20 @@ class GQAMetrics(AnswerMetrics):
         super().__init__(questions)
         self.choices = choices
 
-    def compute(self) -> dict[str, Any]:
-        answered = [pair for pair in self.answered() if pair[0].answer is not None]
+    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+        answered = [pair for pair in self.answered(records) if pair[0].answer is not None]
         scored = [pair for pair in answered if pair[0].is_balanced]
         typed = [pair for pair in scored if pair[0].structural_type]
+        grounded = [record for record in records if record.grounding is not None]
         return {
-            **self.overall(scored),
+            **self.overall(scored, len(records)),
             **self.accuracy_as("binary", [pair for pair in typed if pair[0].structural_type != "query"]),
             **self.accuracy_as("open", [pair for pair in typed if pair[0].structural_type == "query"]),
             **_sense(scored, self.choices or {}),
             **_consistency(scored, answered),
             "distribution": _distribution(scored),
             **{name: self.break_down(scored, by) for name, by in _BREAK_DOWNS.items()},
+            **mean_and_error("grounding", [r.grounding or 0 for r in grounded], [r.image_id for r in grounded]),
         }
 
 
@@ -84,11 +87,11 @@ def _consistency(scored: Answered, answered: Answered) -> dict[str, float | None
 
 
 def _distribution(scored: Answered) -> float | None:
-    """Chi-square between predicted and true answer counts, averaged over groups by their size."""
+    """Chi-square between predicted and gold answer counts, averaged over groups by their size."""
     groups = grouped(scored, lambda question: question.group).values()
     total = 0.0
     for group in groups:
-        true = Counter(question.answer for question, _ in group)
+        gold = Counter(question.answer for question, _ in group)
         predicted: Counter[str | None] = Counter(answer for _, answer in group)
-        total += len(group) * sum((predicted[answer] - count) ** 2 / count for answer, count in true.items())
+        total += len(group) * sum((predicted[answer] - count) ** 2 / count for answer, count in gold.items())
     return total / sum(map(len, groups)) / 100 if groups else None

@@ -7,12 +7,12 @@ from vqa_core.record import TraceStep
 from vqa_core.scene import Scene
 
 
-def grounding(trace: Sequence[TraceStep], truth: Scene, object_ids: Collection[str]) -> float | None:
+def grounding(trace: Sequence[TraceStep], gold: Scene, object_ids: Collection[str]) -> float | None:
     """The share of the attention that lies on the objects which the question and its full answer mention.
 
     Each step that selected something has an equal part of it, which its boxes share by their weights.
     """
-    if not (objects := [node.box for node in truth.objects if node.id in object_ids]):
+    if not (objects := [node.box for node in gold.objects if node.id in object_ids]):
         return None
     selections, total = [step.marks for step in trace if step.marks], 0.0
     for marks in selections:

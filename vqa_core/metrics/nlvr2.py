@@ -1,10 +1,12 @@
 """NLVR2's official metrics."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from vqa_core.metrics.answers import AnswerMetrics, grouped
 from vqa_core.metrics.means import per_cent
 from vqa_core.question import Question
+from vqa_core.record import Record
 
 
 class NLVR2Metrics(AnswerMetrics):
@@ -13,7 +15,9 @@ class NLVR2Metrics(AnswerMetrics):
         """A submission has only True and False, so any answer but "yes" stands as False."""
         return (answer == "yes") == (question.answer == "yes")
 
-    def compute(self) -> dict[str, Any]:
-        scored = [pair for pair in self.answered() if pair[0].answer is not None]
+    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+        scored = [pair for pair in self.answered(records) if pair[0].answer is not None]
         sentences = grouped(scored, lambda question: question.group).values()
-        return self.overall(scored) | {"consistency": per_cent(self.accuracy(group) == 100 for group in sentences)}
+        return self.overall(scored, len(records)) | {
+            "consistency": per_cent(self.accuracy(group) == 100 for group in sentences)
+        }

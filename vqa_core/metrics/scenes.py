@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vqa_core.geometry import MIN_IOU, SIDEWAYS, iou
 from vqa_core.metrics.means import mean_and_error, per_cent
-from vqa_core.record import GraphMatches, Record
+from vqa_core.record import GraphMatches
 from vqa_core.scene import Scene
 
 TASKS = ("predcls", "sgcls", "sgdet")
@@ -28,30 +28,30 @@ def ranked_triplets(scene: Scene, without: Collection[str] = ()) -> list[Triplet
     return [triplet for _, triplet in sorted(scored, key=lambda pair: -pair[0])]
 
 
-def _fits(truth: Scene, scene: Scene) -> NDArray[np.floating]:
-    """[predicted, true]: the IoU where the names agree and it is high enough, else 0. An empty box fits itself."""
-    ours, theirs = scene.boxes(), truth.boxes()
+def _fits(gold: Scene, scene: Scene) -> NDArray[np.floating]:
+    """[predicted, gold]: the IoU where the names agree and it is high enough, else 0. An empty box fits itself."""
+    ours, theirs = scene.boxes(), gold.boxes()
     overlaps = np.where(np.isclose(ours[:, None], theirs, atol=1e-6).all(-1), 1.0, iou(ours, theirs))
-    names = (np.array(each.names(), str) for each in (scene, truth))
+    names = (np.array(each.names(), str) for each in (scene, gold))
     return overlaps * np.equal.outer(*names) * (overlaps >= MIN_IOU)
 
 
-def _ranks(true: list[Triplet], predicted: list[Triplet], fits: NDArray[np.floating]) -> list[int | None]:
+def _ranks(gold: list[Triplet], predicted: list[Triplet], fits: NDArray[np.floating]) -> list[int | None]:
     stands_for = [np.flatnonzero(row).tolist() for row in fits]
     first: dict[Triplet, int] = {}
     for rank, (subject, name, target) in enumerate(predicted[: CUT_OFFS[-1]]):
         for pair in ((s, o) for s in stands_for[subject] for o in stands_for[target]):
             first.setdefault((pair[0], name, pair[1]), rank)
-    return [first.get(triplet) for triplet in true]
+    return [first.get(triplet) for triplet in gold]
 
 
-def match_graphs(truth: Scene, predicted: Mapping[str, Scene]) -> GraphMatches:
-    """`predicted` has a scene for each task. Those of `predcls` and `sgcls` have the true objects, in order."""
-    true = [(s, name, o) for s, node in enumerate(truth.objects) for o, edge in node.relations.items() for name in edge]
-    ranks, fits = {}, {task: _fits(truth, predicted[task]) for task in TASKS}
+def match_graphs(gold: Scene, predicted: Mapping[str, Scene]) -> GraphMatches:
+    """`predicted` has a scene for each task. Those of `predcls` and `sgcls` have the gold objects, in order."""
+    facts = [(s, name, o) for s, node in enumerate(gold.objects) for o, edge in node.relations.items() for name in edge]
+    ranks, fits = {}, {task: _fits(gold, predicted[task]) for task in TASKS}
     for task in TASKS:
-        ranks[task] = _ranks(true, ranked_triplets(predicted[task]), fits[task])
-        ranks[f"{task}_learned"] = _ranks(true, ranked_triplets(predicted[task], SIDEWAYS), fits[task])
+        ranks[task] = _ranks(facts, ranked_triplets(predicted[task]), fits[task])
+        ranks[f"{task}_learned"] = _ranks(facts, ranked_triplets(predicted[task], SIDEWAYS), fits[task])
 
     detections, unclaimed = [], fits["sgdet"]
     for index, node in sorted(enumerate(predicted["sgdet"].objects), key=lambda pair: -pair[1].confidence):
@@ -61,14 +61,14 @@ def match_graphs(truth: Scene, predicted: Mapping[str, Scene]) -> GraphMatches:
 
     found = sum(
         len(node.attributes.keys() & dict(Counter(guess.attributes).most_common(len(node.attributes))))
-        for node, guess in zip(truth.objects, predicted["sgcls"].objects, strict=True)
+        for node, guess in zip(gold.objects, predicted["sgcls"].objects, strict=True)
     )
-    attributes = found, sum(len(node.attributes) for node in truth.objects)
-    return GraphMatches([t[1] for t in true], ranks, truth.names(), detections, attributes)
+    attributes = found, sum(len(node.attributes) for node in gold.objects)
+    return GraphMatches([t[1] for t in facts], ranks, gold.names(), detections, attributes)
 
 
 def _mean_average_precision(images: Sequence[GraphMatches]) -> float | None:
-    """The area under each true class's precision envelope, at an IoU of 0.5."""
+    """The area under each gold class's precision envelope, at an IoU of 0.5."""
     results = defaultdict(list)
     for name, _, is_right in sorted((d for image in images for d in image.detections), key=lambda d: -d[1]):
         results[name].append(is_right)
@@ -101,9 +101,3 @@ def score_graphs(images: Sequence[GraphMatches]) -> dict[str, float | None]:
         "detection_map": _mean_average_precision(images),
         "attribute_accuracy": 100 * found / total if total else None,
     }
-
-
-class SceneMetrics:
-    def score(self, records: Sequence[Record]) -> dict[str, float | None]:
-        matches = [record.matches for record in records if record.matches]
-        return {"questions": None, "images": len(records), **score_graphs(matches)}

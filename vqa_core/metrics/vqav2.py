@@ -1,12 +1,14 @@
 """VQAv2's official accuracy, and the exact match that the PyramidCoder paper reports."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from vqa_core.metrics.answers import AnswerMetrics, grouped
 from vqa_core.metrics.means import mean_and_error
 from vqa_core.question import Question
+from vqa_core.record import Record
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGITS = "zero one two three four five six seven eight nine ten"
@@ -50,11 +52,11 @@ class VQAv2Metrics(AnswerMetrics):
         matches = given.count(answer)
         return sum(min(1, (matches - (each == answer)) / 3) for each in given) / len(given)
 
-    def compute(self) -> dict[str, Any]:
-        scored = [pair for pair in self.answered() if pair[0].answers]
+    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+        scored = [pair for pair in self.answered(records) if pair[0].answers]
         exact = [_trimmed(answer).lower() == (question.answer or "").lower() for question, answer in scored]
         by_type = grouped(scored, lambda question: question.structural_type)
-        return self.overall(scored) | {
+        return self.overall(scored, len(records)) | {
             **mean_and_error("exact_match", exact, [question.image_id for question, _ in scored]),
             "by_answer_type": {name: self.accuracy(group) for name, group in by_type.items()} or None,
         }

@@ -1,0 +1,175 @@
+"""Asks questions about photos of your own. It needs no data set, makes no run and logs nothing."""
+
+import html
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from os import PathLike
+from os.path import isfile  # unlike Path.is_file, it takes a text of any length
+from pathlib import Path
+from typing import Any
+
+import torch
+from msgspec.structs import replace
+
+from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
+from compvqa.pipeline.job import make_executor
+from compvqa.pipeline.options import compose_settings, last_of_each, take_config_dir
+from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.trainers import placement_of
+from compvqa.report.page import render, row_of
+from compvqa.runs.folder import DESCRIPTION
+from datamodules.storage.region_store import require_extractor
+from lightning_modules.inference import inference
+from vqa_core.errors import InputError
+from vqa_core.limits import check_question
+from vqa_core.photos import is_photo, open_photo
+from vqa_core.question import Question, Sample
+from vqa_core.record import Record, Status
+from vqa_core.scene import Scene
+
+Photos = str | PathLike[str] | Sequence[str | PathLike[str]]
+IMAGE = "photo"
+
+
+@dataclass(repr=False)
+class Answer:
+    """`record` has the whole trace. Printed, it lists the steps; in a notebook, it draws them."""
+
+    record: Record
+    photos: tuple[Path, ...]
+    scene: Scene | None
+
+    @property
+    def answer(self) -> str | None:
+        return self.record.answer
+
+    def __repr__(self) -> str:
+        record = self.record
+        lines = [record.question or ""]
+        if record.chosen is not None:
+            votes = sum(candidate.answer == record.answer for candidate in record.candidates)
+            lines.append(f"  {votes} of {len(record.candidates)} programs gave this answer. The chosen one:")
+            lines += [f"    {line}" for line in record.candidates[record.chosen].code.splitlines()]
+        lines += [f"  {number}. {step.action} -> {step.result}" for number, step in enumerate(record.trace, 1)]
+        status = "" if record.status == Status.OK else f" ({record.status.replace('_', ' ')})"
+        lines.append(f"Answer: {record.answer or 'none'}{status}")
+        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 36rem; border: 0; resize: vertical"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page_of([self]))}"></iframe>'
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the trace as a self-contained page."""
+        Path(path).write_text(page_of([self]), encoding="utf-8")
+
+
+def page_of(answers: Sequence[Answer]) -> str:
+    """For answers about the same photos."""
+    photos, scene = answers[0].photos, answers[0].scene
+    rows = [row_of(answer.record) for answer in answers]
+    return render(" and ".join(path.name for path in photos), rows, {IMAGE: photos}, {IMAGE: scene} if scene else {})
+
+
+def ask_settings(arguments: Sequence[str]) -> Settings:
+    """Those of an evaluation on a user's own photos. Of two values for one option, the later counts."""
+    (folder, overrides), size = take_config_dir(arguments), "full" if torch.cuda.is_available() else "small"
+    overrides = last_of_each(["method=pyramidcoder_plus", f"size={size}", *overrides, "data=custom", "data.root=."])
+    settings = compose_settings("eval", [*overrides, *([f"--config-dir={folder}"] if folder else [])])
+    for key in (key for key, value in settings.named.items() if value in ("gold", "regions", "file")):
+        raise InputError(f"{key}={settings.named[key]} needs a data set. Name a run instead.")
+    if settings.module.takes("data"):
+        raise InputError(f"method={settings.name} needs a data set. See --help.")
+    return settings
+
+
+class Asker:
+    """Loads a method once. Its options are those of `eval.py`, as `"llm.name=X"` or as `method="symbolic"`."""
+
+    def __init__(self, *options: str, **named: object) -> None:
+        settings = ask_settings([*options, *(f"{key}={value}" for key, value in named.items())])
+        executor, weights = make_executor(settings), resolve_weights(settings, None)
+        self.method = method = settings.module.build(
+            executor=executor, checkpoint=weights.checkpoints.get("checkpoint")
+        )
+        if not method.answers_questions:
+            raise InputError(f"method={settings.name} answers no questions. See --help.")
+        method.place(placement_of(settings))
+        inputs = resolve_inputs(settings, None, weights, method.needs, method.extractor)
+        if inputs.names.get("regions") == "file":
+            raise InputError(
+                f"{weights.names['checkpoint']} was trained on a region file ({method.extractor}), which your photo "
+                "does not have. Use method=symbolic, or a model trained with scenes=RUN regions=RUN."
+            )
+        self.parsers: dict[str, Any] = inputs.parsers(executor, method.placement)
+        for option in self.parsers.keys() & {"scenes", "regions"}:
+            if self.parsers[option].parser.detector is None:
+                raise InputError(f"{inputs.names[option]} reads region files, not photos. Name another as scenes=RUN.")
+        if "regions" in self.parsers:
+            require_extractor("The model", method.extractor, self.parsers["regions"].parser.own_extractor())
+
+    def __call__(self, photos: Photos, question: str) -> Answer:
+        return self.ask_all(photos, [question])[0]
+
+    def ask_all(self, photos: Photos, questions: Sequence[str]) -> list[Answer]:
+        """Several questions about one photo, or about two."""
+        paths = checked_photos(photos)
+        asked = [Question(str(n), IMAGE, " ".join(text.split())) for n, text in enumerate(questions, 1)]
+        if not asked or not all(check_question(question, "Your input").text for question in asked):
+            raise InputError("A question is missing, or empty.")
+        # Sampling is seeded by the id, and a question's answer should not depend on its place.
+        samples = [Sample(question.text, IMAGE, question.text, photos=paths) for question in asked]
+        if "programs" in self.parsers:
+            for sample, program in zip(samples, self.parsers["programs"].parse(samples), strict=True):
+                sample.program = program
+        parsed = {key: self.parsers[key].parse_photos(paths) for key in self.parsers.keys() & {"scenes", "regions"}}
+        for sample in samples:
+            sample.scene = parsed["scenes"][0] if "scenes" in parsed else None
+            sample.regions = parsed["regions"][1] if "regions" in parsed else None
+        with inference(self.method, [self.method.collate(samples)], self.method.placement) as batches:
+            records = self.method.predict_step(next(batches))
+        named = (
+            replace(r, question_id=q.id, question=q.text, image_id=IMAGE) for q, r in zip(asked, records, strict=True)
+        )
+        return [Answer(record, paths, samples[0].scene) for record in named]
+
+
+def checked_photos(photos: Photos) -> tuple[Path, ...]:
+    paths = tuple(Path(path).expanduser() for path in ([photos] if isinstance(photos, str | PathLike) else photos))
+    if len(paths) not in (1, 2):
+        raise InputError(f"Give one photo or two, not {len(paths)}.")
+    for path in paths:
+        open_photo(path)
+    return paths
+
+
+def ask(photos: Photos, question: str, *options: str, **named: object) -> Answer:
+    """One question. For more, keep an `Asker`, which loads its models once."""
+    return Asker(*options, **named)(photos, question)
+
+
+def ask_command(arguments: Sequence[str]) -> None:
+    """`ask.py`: one photo or two, then questions, with options anywhere among them."""
+    folder, arguments = take_config_dir(arguments)
+    options = [text for text in arguments if re.fullmatch(r"[+~]*[\w.]+=.*[^?]", text) and not isfile(text)]
+    rest = [text for text in arguments if text not in options]
+    photos = rest[:1] + [text for text in rest[1:2] if isfile(text) or is_photo(text)]
+    # A terminal in another encoding leaves bytes in the text that no tokenizer takes.
+    questions = [text.encode(errors="replace").decode() for text in rest[len(photos) :]]
+    settings = ask_settings(options := [*options, *([f"--config-dir={folder}"] if folder else [])])
+    if not questions:
+        raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
+    paths, out = checked_photos(photos), settings.out or settings.runs / f"{datetime.now():%Y%m%d-%H%M%S}-ask"
+    page = out if out.suffix.lower() == ".html" else out / "report.html"
+    if (out / DESCRIPTION).exists():
+        raise InputError(f"{out} holds a run. Choose another out=.")
+    answers = Asker(*options).ask_all(paths, questions)
+    print(*answers, sep="\n\n")
+    try:
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(page_of(answers), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write to {page}: {error.strerror}. Choose another out=.") from None
+    print(f"Page: {page}")

@@ -1,0 +1,29 @@
+"""`eval.py`: runs one method over a split, and scores it."""
+
+from pathlib import Path
+
+from pytorch_lightning import seed_everything
+
+from compvqa.pipeline.answering import answer_all, score_run
+from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
+from compvqa.pipeline.job import Job, make_executor
+from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.trainers import placement_of
+from datamodules.datamodule import DataModule
+
+
+def evaluate(settings: Settings) -> Path:
+    """Returns the run folder."""
+    seed_everything(settings.seed, workers=True, verbose=False)
+    reader, executor, placement = settings.reader.build(), make_executor(settings), placement_of(settings)
+    weights = resolve_weights(settings, reader)
+    checkpoint = weights.checkpoints.get("checkpoint")
+    module = settings.module.build(data=DataModule(reader, **settings.data), executor=executor, checkpoint=checkpoint)
+    module.place(placement)
+    inputs = resolve_inputs(settings, reader, weights, module.needs, module.extractor)
+    data = DataModule(reader, inputs.sources(executor, placement, settings.data["workers"]), **settings.data)
+    job = Job(settings, inputs, module, data)
+    with job.open_run() as (run, loggers):
+        answer_all(job, run)
+        score_run(job, run, loggers)
+    return run.folder

@@ -1,0 +1,64 @@
+"""`train.py`: fits a model, then evaluates it on the validation split."""
+
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import seed_everything
+
+from compvqa.pipeline.answering import answer_all, score_run
+from compvqa.pipeline.fine_tuning import starting_point
+from compvqa.pipeline.fitting import fit
+from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
+from compvqa.pipeline.job import Job, make_executor
+from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.trainers import placement_of
+from compvqa.runs.folder import CHECKPOINT
+from datamodules.datamodule import DataModule
+from lightning_modules.optimization import Optimization
+from lightning_modules.trained import TrainedStage
+from vqa_core.question import Needs
+
+_INPUTS = {"programs": Needs.PROGRAM, "scenes": Needs.SCENE, "regions": Needs.REGIONS}
+
+
+def train(settings: Settings) -> Path:
+    """Returns the run folder. Its model is the last one, whatever the validation scores."""
+    reader, executor, placement = settings.reader.build(), make_executor(settings), placement_of(settings)
+    weights = resolve_weights(settings, reader)
+    settings, extractor = starting_point(settings, reader, init := weights.checkpoints.get("init"))
+    needs = Needs(sum(need.value for option, need in _INPUTS.items() if option in settings.named))
+    inputs = resolve_inputs(settings, reader, weights, needs, extractor)
+    data = DataModule(reader, inputs.sources(executor, placement, settings.data["workers"]), **settings.data)
+    if Needs.REGIONS in needs:
+        data.sources.regions(data.training)  # before seeding, so that it is all one whether they were cached
+    seed_everything(settings.seed, workers=True, verbose=False)
+    model: TrainedStage = settings.module.build(data=data, executor=executor, init=init)
+    model.optimization = _optimization(settings)
+    model.place(placement)
+    job = Job(settings, inputs, model, data)
+    with job.open_run() as (run, loggers):
+        parts = []
+        if pretraining := model.pretraining(data):
+            name, part, epochs = pretraining
+            parts.append(run.folder / f"{name}.ckpt")
+            fit(settings, parts[0], loggers, part, max_epochs=epochs)
+        _ = job.task.training_samples, job.task.evaluation_samples
+        seed_everything(settings.seed, workers=True, verbose=False)
+        callbacks = [spec.build(dirpath=run.folder) for spec in settings.callbacks]
+        fit(settings, run.folder / CHECKPOINT, loggers, model, data, callbacks)
+        run.description |= model.facts()
+        answer_all(job, run)
+        score_run(job, run, loggers)
+        for logger in (logger for logger in loggers if hasattr(logger, "log_checkpoint")):
+            logger.log_checkpoint(run.folder / CHECKPOINT, settings.name)
+    for path in parts:
+        path.unlink(missing_ok=True)
+    return run.folder
+
+
+def _optimization(settings: Settings) -> Optimization:
+    def scheduler(optimizer: Any, total_steps: float) -> Any:
+        totals = dict.fromkeys(("total_steps", "T_max", "total_iters", "num_training_steps"), total_steps)
+        return settings.scheduler.build(optimizer=optimizer, **totals)
+
+    return Optimization(settings.optimizer.build, scheduler)

@@ -1,0 +1,1 @@
+"""From options to typed settings, to resolved inputs, to answers."""

@@ -1,0 +1,78 @@
+"""Runs a module over the evaluated split, and fills the run folder with its Records, scores and report."""
+
+import logging
+import sys
+from typing import Any, BinaryIO
+
+import msgspec
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.loggers import Logger
+
+from compvqa.pipeline import processes
+from compvqa.pipeline.job import Job
+from compvqa.pipeline.trainers import make_trainer
+from compvqa.report.run_page import shown_scores, write_report
+from compvqa.runs.folder import Run
+from compvqa.runs.records import Records, open_for_appending
+from datamodules.loaders import make_loader
+from datamodules.samples import Batches
+from datamodules.tasks.base import Task
+
+log = logging.getLogger(__name__)
+
+
+class RecordWriter(Callback):
+    """Appends each batch's Records to the run folder as soon as they exist."""
+
+    def __init__(self, file: BinaryIO, task: Task) -> None:
+        self.file, self.task = file, task
+
+    def on_predict_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
+        self.file.write(msgspec.json.Encoder().encode_lines(map(self.task.grade, outputs)))
+        self.file.flush()
+        if trainer.received_sigterm:  # Lightning catches it, and acts on it only in training
+            sys.exit("Stopped. To resume, run the same command with this run folder as out=.")
+
+
+def answer_all(job: Job, run: Run) -> None:
+    """The batches are those of one unbroken process, so neither devices nor restarts change an answer."""
+    samples, size = job.task.evaluation_samples, job.data.batch_size
+    ids, batches = samples.all_ids(), []
+    if processes.rank() == 0:
+        with Records(run.folder) as done:
+            batches = [range(len(ids))[start : start + size] for start in range(0, len(ids), size)]
+            batches = [batch for batch in batches if not all(ids[index] in done for index in batch)]
+            if done:
+                log.info("Resuming: %d of %d are already answered.", len(done), len(ids))
+    batches = processes.from_each(batches)[0]
+    with open_for_appending(run.folder, processes.rank()) as file:
+        if batches:
+            share = Batches(samples, batches[processes.rank() :: processes.world_size()])
+            callbacks = [RecordWriter(file, job.task)]
+            trainer = make_trainer(job.settings, callbacks, use_distributed_sampler=False, fast_dev_run=False)
+            loader = make_loader(share, job.module.collate, None, job.data.workers)
+            trainer.predict(job.module, loader, return_predictions=False)
+    processes.from_each("written")
+
+
+def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
+    """Once every question has its Record."""
+    if processes.rank() > 0:
+        return
+    task, description = job.task, run.description
+    is_plain = job.module.answers_questions and not (description["gold_programs"] or description["gold_scenes"])
+    with Records(run.folder) as records:
+        records.put_in_order(ids := task.ids)
+        slim = [task.slim(records[key]) for key in ids]
+        run.write_json("metrics.json", scores := task.score(slim) | job.module.extra_scores)
+        task.export(run.folder, slim)
+        report = write_report(run, task, scores, slim, records, ["Nothing gold was used."] if is_plain else [])
+        for logger in loggers:
+            logger.log_metrics({name: value for name, value in scores.items() if isinstance(value, int | float)})
+            if hasattr(logger, "log_traces"):
+                logger.log_traces(records, task.split.find_photos)
+    for score in shown_scores(scores):
+        if score.is_headline or "token" in score.name or score.name == "predcls recall@100":
+            print(f"{score.name:>26}  {score.value}{f' ± {score.error}' if score.error else ''}")
+    print(f"{'status':>26}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
+    print(f"Report: {report}")

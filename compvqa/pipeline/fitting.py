@@ -1,0 +1,96 @@
+"""Fitting a module so that a killed job can resume, also inside an epoch."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.loggers import Logger
+
+from compvqa.pipeline import processes
+from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.trainers import make_trainer
+from datamodules.datamodule import DataModule
+from datamodules.loaders import ResumableLoader
+
+LEAST_SECONDS, SAVING_SHARE = 30.0, 0.02
+"""Inside an epoch, saves are at least this far apart, and take at most this share of the time."""
+log = logging.getLogger(__name__)
+
+
+class Resumption(Checkpoint):
+    """Saves to `path` after each epoch, and now and then inside one. The random state travels along, so that a
+    resumed training draws what an unbroken one would."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.due = path, monotonic() + LEAST_SECONDS
+        self.position: tuple[int, int] | None = None
+        """Inside an epoch: the seed of its order, and the batches done."""
+
+    @property
+    def state_key(self) -> str:
+        return "RandomState"  # as checkpoint format 1 has it
+
+    def save(self, trainer: Trainer, position: tuple[int, int] | None) -> None:
+        start, self.position = monotonic(), position
+        trainer.save_checkpoint(self.path, weights_only=False)
+        self.due = monotonic() + max(LEAST_SECONDS, (monotonic() - start) / SAVING_SHARE)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
+        has_stepped = (index + 1) % trainer.accumulate_grad_batches == 0
+        if has_stepped and index + 1 < trainer.num_training_batches and not trainer.should_stop:
+            is_due = monotonic() > self.due or trainer.received_sigterm
+            if trainer.strategy.reduce_boolean_decision(is_due, all=False):
+                self.save(trainer, (_loader(trainer).order.seed, index + 1))
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if not trainer.should_stop:
+            self.save(trainer, None)
+
+    def state_dict(self) -> dict[str, Any]:
+        on_gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
+        return {"states": processes.from_each((torch.get_rng_state(), on_gpu)), "position": self.position}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        (on_cpu, on_gpu), self.position = state_dict["states"][processes.rank()], state_dict.get("position")
+        torch.set_rng_state(on_cpu.cpu())
+        if on_gpu is not None:
+            torch.cuda.set_rng_state(on_gpu.cpu())
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.position:
+            _loader(trainer).seek(*self.position)
+
+
+def _loader(trainer: Trainer) -> ResumableLoader:
+    assert isinstance(trainer.train_dataloader, ResumableLoader)
+    return trainer.train_dataloader
+
+
+def fit(
+    settings: Settings,
+    checkpoint: Path,
+    loggers: list[Logger],
+    module: LightningModule,
+    data: DataModule | None = None,
+    callbacks: Sequence[Callback] = (),
+    **changes: Any,
+) -> None:
+    """Resumes from the checkpoint if it is there. At the end it holds the weights alone, which marks it as done."""
+    is_resumed = processes.from_each(checkpoint.exists())[0]
+    if is_resumed and "optimizer_states" not in (saved := torch.load(checkpoint, "cpu", weights_only=True, mmap=True)):
+        module.load_state_dict(saved["state_dict"])
+        return
+    callbacks = [*callbacks, Resumption(checkpoint)]
+    changes |= {"logger": loggers or False, "enable_checkpointing": True, "default_root_dir": checkpoint.parent}
+    trainer = make_trainer(settings, callbacks, **changes)
+    if is_resumed:
+        log.info("Resuming from %s, at step %d.", checkpoint, saved["global_step"])
+    trainer.fit(module, datamodule=data, ckpt_path=checkpoint if is_resumed else None, weights_only=True)
+    trainer.save_checkpoint(checkpoint, weights_only=True)

@@ -1,0 +1,40 @@
+"""The processes of a run on several devices."""
+
+from typing import Any, TypeVar
+
+from torch import distributed
+
+from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.trainers import make_trainer
+
+T = TypeVar("T")
+
+
+def is_first(settings: Settings) -> bool:
+    """Known before the processes have met."""
+    return make_trainer(settings).is_global_zero
+
+
+def launch(settings: Settings) -> None:
+    """Starts the other processes, unless SLURM or torchrun has, and joins them. Every later trainer uses these."""
+    trainer = make_trainer(settings)
+    if trainer.world_size > 1 and not distributed.is_initialized():
+        if trainer.strategy.launcher:
+            trainer.strategy.launcher.launch(lambda: None, trainer=trainer)
+        trainer.strategy.setup_environment()
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def world_size() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def from_each(value: T) -> list[T]:
+    """Every process's value, by rank. It waits for all of them."""
+    values: list[Any] = [value] * world_size()
+    if distributed.is_initialized():
+        distributed.all_gather_object(values, value)
+    return values

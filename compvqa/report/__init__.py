@@ -1,0 +1,1 @@
+"""Self-contained pages of scores and traces."""

@@ -1,0 +1,125 @@
+"""One self-contained page of traces. `templates/report.js` draws the lists that are made here."""
+
+import logging
+import warnings
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, FileSystemLoader
+
+from vqa_core.errors import InputError
+from vqa_core.geometry import SIDEWAYS
+from vqa_core.photos import side_by_side
+from vqa_core.program import format_program
+from vqa_core.record import Mark, Record, TraceStep
+from vqa_core.scene import Scene
+
+PHOTO_SIDE, THREADS = 400, 4
+LIKELY = 0.5
+SHOWN_SIDEWAYS = 12
+_TEMPLATES = Path(__file__).with_name("templates")
+log = logging.getLogger(__name__)
+
+
+def _thumbnail(paths: Sequence[Path]) -> list[Any] | None:
+    try:
+        photo = side_by_side(paths, PHOTO_SIDE)[0]
+    except InputError as error:
+        log.warning("%s The page goes without it.", error)
+        return None
+    photo.save(buffer := BytesIO(), "JPEG", quality=72)
+    return [*photo.size, b64encode(buffer.getvalue()).decode()]
+
+
+def _thumbnails(photos: Mapping[str, Sequence[Path]]) -> dict[str, list[Any] | None]:
+    """Pillow works outside the GIL. Threads leave the warning filters in a muddle, so those are put back."""
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(THREADS) as pool:
+        return dict(zip(photos, pool.map(_thumbnail, photos.values()), strict=True))
+
+
+@lru_cache(maxsize=1 << 16)
+def _mark(mark: Mark) -> tuple[Any, ...]:
+    x1, y1, x2, y2 = mark.box
+    return mark.label, round(x1, 3), round(y1, 3), round(x2, 3), round(y2, 3), round(mark.weight, 2)
+
+
+def _trace(trace: Iterable[TraceStep]) -> list[Any]:
+    return [[step.action, step.result, [_mark(mark) for mark in step.marks]] for step in trace]
+
+
+def _graph(whole: Scene) -> list[Any]:
+    scene = whole.likely(LIKELY)
+    edges = [
+        [subject, name, target, confidence]
+        for subject, node in enumerate(scene.objects)
+        for target, relations in node.relations.items()
+        for name, confidence in relations.items()
+    ]
+    sideways, weak = sum(edge[1] in SIDEWAYS for edge in edges), len(whole.objects) - len(scene.objects)
+    left_out = [f"{weak} objects under {LIKELY}"] * bool(weak)
+    if sideways > SHOWN_SIDEWAYS:
+        edges = [edge for edge in edges if edge[1] not in SIDEWAYS]
+        left_out.append(f"{sideways} left and right relations")
+    objects = [[_mark(Mark(node.name, node.box, node.confidence)), list(node.attributes)] for node in scene.objects]
+    return [objects, edges, f"Not shown: {' and '.join(left_out)}." if left_out else ""]
+
+
+def _candidates(record: Record) -> dict[str, Any]:
+    """Each distinct program once, and for each query, which of them it got and how often."""
+    distinct = {candidate.code: candidate for candidate in record.candidates}
+    places = {code: place for place, code in enumerate(distinct)}
+    chosen = None if record.chosen is None else record.candidates[record.chosen]
+    queries: dict[str, list[Any]] = {}
+    for (query, code), times in Counter((c.query, c.code) for c in record.candidates).items():
+        is_chosen = chosen is not None and (query, code) == (chosen.query, chosen.code)
+        queries.setdefault(query, []).append([places[code], times, is_chosen])
+    programs = [[c.code, c.answer, c.error, _trace(c.trace)] for c in distinct.values()]
+    return {"programs": programs, "queries": list(queries.items())}
+
+
+def row_of(record: Record, **more: str | None) -> dict[str, Any]:
+    row = {
+        "id": record.question_id,
+        "image": record.image_id,
+        "question": record.question,
+        "answer": record.answer or "no answer",
+        "expected": record.expected,
+        "verdict": None if record.credit is None else "right" if record.credit >= 0.5 else "wrong",
+        "status": record.status.replace("_", " "),
+        "program": record.program and format_program(record.program).replace("->", "→"),
+        "trace": _trace(record.trace) if record.chosen is None else None,
+        **(_candidates(record) if record.candidates else {}),
+        **more,
+    }
+    return {key: value for key, value in row.items() if value}
+
+
+def render(
+    title: str,
+    rows: Sequence[dict[str, Any]],
+    photos: Mapping[str, Sequence[Path]],
+    scenes: Mapping[str, Scene],
+    **sections: Any,
+) -> str:
+    """`sections` are the template's: `caveats`, and for a whole run `scores`, `charts`, `curves` and `sample_note`."""
+    content = {
+        "rows": rows,
+        "photos": _thumbnails(photos),
+        "scenes": {key: _graph(scene) for key, scene in scenes.items()},
+    }
+    # Without a "<", no text can end the element that holds the data.
+    data = msgspec.json.encode(content).decode().replace("<", "\\u003c")
+    script = (_TEMPLATES / "report.js").read_text(encoding="utf-8")
+    template = Environment(loader=FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True).get_template(
+        "report.html"
+    )
+    script_hash = b64encode(sha256(script.encode()).digest()).decode()
+    return template.render(title=title, data=data, script=script, script_hash=script_hash, **sections)

@@ -1,0 +1,1 @@
+"""The run folder: its description, its Records, and finding an earlier one."""

@@ -1,0 +1,128 @@
+"""Making a run folder, or taking up an unfinished one."""
+
+import json
+import logging
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fnmatch import fnmatch
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from compvqa import __version__
+from compvqa.pipeline.settings import Settings, leaves
+from compvqa.runs.migration import FORMAT, migrated
+from vqa_core.errors import InputError, some_of
+from vqa_core.files import read_json, write_whole
+
+CHECKPOINT, RECORDS, DESCRIPTION = "model.ckpt", "records.jsonl", "run.json"
+_HARMLESS: tuple[str, ...] = ("out", "runs", "config_dir", "size.*", "logger.*", "*workers", "data.download")
+_HARMLESS += ("data.mirror", "trainer.enable_progress_bar", "*.concurrency", "*.retries", "*.timeout", "*.max_rows")
+_HARMLESS_IN_EVALUATION = ("trainer.devices", "trainer.num_nodes", "trainer.strategy*", "*batch_size", "*.device")
+_LIBRARIES = ("torch", "pytorch-lightning", "transformers")
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Run:
+    """A run folder. `description` is the content of its `run.json`."""
+
+    folder: Path
+    description: dict[str, Any]
+
+    @classmethod
+    def start(cls, settings: Settings, lock: ExitStack, **facts: Any) -> "Run":
+        """A new folder, or that of an unfinished run of the same work. No other job gets it while `lock` is open."""
+        versions = {"compvqa": __version__} | {name: version(name) for name in _LIBRARIES}
+        description = {"format": FORMAT, "id": uuid4().hex[:12], "kind": settings.kind, "stage": settings.name}
+        description |= {"finished": None, "versions": versions, **facts}
+        try:
+            folder = settings.out or _new_folder(settings)
+            _require_unfinished(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.enter_context(FileLock(folder / ".lock", timeout=0))
+            earlier = _require_unfinished(folder)
+            if any(any(folder.glob(name)) for name in ("*.ckpt", "records*.jsonl", "metrics.json", "predictions.*")):
+                _require_same_work(folder, earlier, description)
+                description["id"] = earlier.get("id", description["id"])
+            run = cls(folder, description)
+            run.update()
+        except Timeout:
+            raise InputError(f"Another job is running in {folder}. Wait for it, or choose another out=.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {error.filename}: {error.strerror}. Choose another out=.") from None
+        log.info("Run folder: %s", folder)
+        return run
+
+    def update(self, **facts: Any) -> None:
+        self.description |= facts
+        self.write_json(DESCRIPTION, self.description)
+
+    def finish(self) -> None:
+        self.update(finished=datetime.now(UTC).isoformat())
+
+    def write_json(self, name: str, content: Any) -> None:
+        with write_whole(self.folder / name) as file:
+            file.write(json.dumps(content, indent=2).encode() + b"\n")
+
+
+def _new_folder(settings: Settings) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{settings.kind}-{settings.name}"
+    settings.runs.mkdir(parents=True, exist_ok=True)
+    for attempt in count(1):
+        with suppress(FileExistsError):
+            (folder := settings.runs / (stem if attempt == 1 else f"{stem}-{attempt}")).mkdir()
+            break
+    return folder
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    """A run's `run.json` in today's format, or nothing where there is none."""
+    if not (folder / DESCRIPTION).exists():
+        return {}
+    description = read_json(folder / DESCRIPTION, dict[str, Any])
+    if description.get("format", FORMAT) > FORMAT:
+        raise InputError(f"{folder} was written by a newer compvqa. Upgrade to open it.")
+    return migrated(description)
+
+
+def _require_unfinished(folder: Path) -> dict[str, Any]:
+    if (earlier := describe(folder)).get("finished"):
+        raise InputError(f"{folder} holds a finished run. Choose another out=, or delete it.")
+    return earlier
+
+
+def options_that_count(kind: str, config: dict[str, Any]) -> dict[str, Any]:
+    """Those that bear on a run's results, by their dotted keys."""
+    harmless = _HARMLESS + (_HARMLESS_IN_EVALUATION if kind == "eval" else ())
+    return {key: value for key, value in leaves(config) if not any(fnmatch(key, pattern) for pattern in harmless)}
+
+
+def _changed_options(earlier: dict[str, Any], config: dict[str, Any]) -> list[str]:
+    """An option that only one of two releases has is no change."""
+    before, now = (options_that_count(earlier.get("kind", ""), each) for each in (earlier.get("config", {}), config))
+    is_older = earlier.get("versions", {}).get("compvqa", __version__) != __version__
+    keys = before.keys() & now.keys() if is_older else before.keys() | now.keys()
+    return sorted(key for key in keys if before.get(key) != now.get(key))
+
+
+def _require_same_work(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    if changed := _changed_options(earlier, now["config"]):
+        raise InputError(
+            f"{folder} holds results from other options ({some_of(changed)}). Choose another out=, or delete it."
+        )
+    files = earlier.get("data_fingerprints", {})
+    if changed := [name for name, value in now["data_fingerprints"].items() if files.get(name, value) != value]:
+        raise InputError(f"{folder} holds results from before {some_of(changed)} changed. Choose another out=.")
+
+
+def is_finished(settings: Settings) -> bool:
+    """Whether `out` holds a finished run with these options. It has the runs that were left unnamed by name."""
+    earlier = describe(settings.out) if settings.out else {}
+    unnamed = {key for key, value in settings.named.items() if value in (None, "newest")}
+    return bool(earlier.get("finished")) and not set(_changed_options(earlier, settings.config.options)) - unnamed

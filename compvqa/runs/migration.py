@@ -1,0 +1,46 @@
+"""Reads the description of a run that an earlier release wrote."""
+
+import json
+from typing import Any
+
+FORMAT = 2
+_READERS = {
+    "gqa": "gqa.GQA",
+    "toy": "gqa.GQA",
+    "vqav2": "vqav2.VQAv2",
+    "nlvr2": "nlvr2.NLVR2",
+    "custom": "custom.Custom",
+}
+_MOVED = {
+    "models.pyramidcoder.local_llm": "models.llm.local",
+    "models.pyramidcoder.served_llm": "models.llm.served",
+    "models.pyramidcoder.perception.blip.BlipAnswerer": "models.vision.blip.Blip",
+    "models.pyramidcoder.perception": "models.vision",
+}
+
+
+def migrated(description: dict[str, Any]) -> dict[str, Any]:
+    if description.get("format") != 1:
+        return description
+    text = json.dumps(description["config"])
+    for old, new in _MOVED.items():
+        text = text.replace(f'"_target_": "{old}', f'"_target_": "{new}')
+    config = json.loads(text) | {"toy": description["toy"]}
+    if (reader := _READERS.get(config["dataset"])) and config["data"]["_target_"].startswith("datamodules."):
+        config["data"]["_target_"] = f"datamodules.{reader}"
+    if "answerer" in config.get("method", {}):
+        config["method"] = _llm_method(config["method"])
+    return description | {"format": FORMAT, "config": config}
+
+
+def _llm_method(method: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had `direct` as PyramidCoder with no programs, and both kinds of `query` in every config."""
+    answerer, captioner = method.pop("answerer"), method.pop("captioner")
+    if method.pop("query") == "captions":
+        own = {"_target_": "models.vision.captions.CaptionAnswerer", "llm": method["llm"]}
+        models = {"vision": None, "captioner": captioner | own}
+    else:
+        models = {"vision": answerer}
+    if method["coder"]["programs"] == 0:
+        return {"_target_": "lightning_modules.direct.Direct", "scenes": method["scenes"], **models}
+    return method | models

@@ -1,0 +1,91 @@
+"""A run on W&B: its config, curves and metrics, and a table of traces."""
+
+import os
+import random
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from netrc import NetrcParseError, netrc
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import wandb
+from pytorch_lightning.loggers import WandbLogger
+
+from vqa_core.errors import InputError
+from vqa_core.limits import PROGRAM_STEPS
+from vqa_core.photos import side_by_side
+from vqa_core.record import Record
+
+TRACES, TRACES_WITH_PHOTOS, PHOTO_SIDE = 1000, 100, 480
+_COLUMNS = ("id", "question", "answer", "expected", "credit", "status", "code", "steps")
+
+
+def has_wandb_credentials() -> bool:
+    if os.environ.get("WANDB_API_KEY"):
+        return True
+    host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
+    with suppress(OSError, NetrcParseError):
+        return host in netrc(os.environ.get("NETRC")).hosts
+    return False
+
+
+class TraceLogger(WandbLogger):
+    """Offline without credentials, so it never prompts. With them, `WANDB_MODE` decides as usual.
+
+    Photos and checkpoints leave the machine only when `photos` and `checkpoints` say so. `options` go to `wandb.init`.
+    """
+
+    def __init__(self, folder: Path, run_id: str, photos: bool, checkpoints: bool, **options: Any) -> None:
+        offline = not has_wandb_credentials() and os.environ.get("WANDB_MODE") != "disabled"
+        if offline:
+            os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        tags = options.get("tags") or []
+        options |= {
+            "name": options.get("name") or folder.name,
+            "tags": list(map(str, tags)) if isinstance(tags, list) else [str(tags)],
+        }
+        options |= {"mode": "offline"} if offline else {"resume": "allow"}
+        settings = wandb.Settings(silent=offline, console="off")
+        super().__init__(experiment=wandb.init(dir=folder, id=run_id, settings=settings, **options))
+        self.photos, self.checkpoints = photos, checkpoints
+
+    def close(self, status: str) -> None:
+        self.experiment.finish(exit_code=int(status != "success"))
+
+    def log_traces(
+        self, records: Mapping[str, Record], find_photos: Callable[[], Mapping[str, Sequence[Path]]]
+    ) -> None:
+        photos = find_photos() if self.photos else {}
+        count = min(len(records), TRACES_WITH_PHOTOS if self.photos else TRACES)
+        table = wandb.Table(columns=[*_COLUMNS, *["photo"] * self.photos])
+        for record in (records[key] for key in random.Random(0).sample(sorted(records), count)):
+            code = "\n".join(map(str, record.program or ()))
+            if record.chosen is not None:
+                code = record.candidates[record.chosen].code
+            steps = "\n".join(f"{step.action} -> {step.result}" for step in record.trace)
+            photo = [_with_boxes(record, photos.get(record.image_id or ""))] if self.photos else []
+            texts = record.question_id, record.question, record.answer, record.expected
+            table.add_data(*texts, record.credit, record.status.value, code, steps, *photo)
+        self.experiment.log({"traces": table})
+
+    def log_checkpoint(self, path: Path, stage: str) -> None:
+        if self.checkpoints:
+            self.experiment.log_artifact(path, name=f"{stage}-{self.experiment.id}", type="model")
+
+
+def _with_boxes(record: Record, paths: Sequence[Path] | None) -> wandb.Image | None:
+    if not paths:
+        return None
+    try:
+        photo = side_by_side(paths, PHOTO_SIDE)[0]
+    except InputError:  # the report has named it already
+        return None
+    boxes = [
+        {"position": dict(zip(("minX", "minY", "maxX", "maxY"), mark.box, strict=True))}
+        | {"class_id": number, "box_caption": mark.label, "scores": {"weight": mark.weight}}
+        for number, step in enumerate(record.trace, 1)
+        for mark in step.marks
+    ]
+    labels = {number: f"step {number}" for number in range(1, PROGRAM_STEPS + 2)}
+    return wandb.Image(photo, boxes={"steps": {"box_data": boxes, "class_labels": labels}}, file_type="jpg")

@@ -1,0 +1,2 @@
+# Add one with +callbacks.NAME._target_=CLASS, or with a file of your own in callbacks/.
+{}

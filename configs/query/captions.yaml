@@ -1,0 +1,16 @@
+# @package _global_
+# The paper's way: the LLM answers from captions.
+method:
+  vision: null
+  captioner:
+    _target_: models.vision.captions.CaptionAnswerer
+    name: Salesforce/blip-image-captioning-large
+    download_size: 1.9 GB
+    device: null
+    captions: 7
+    seed: ${seed}
+    llm: ${llm}
+    relevance:
+      _target_: models.vision.captions.PatchRelevance
+      name: Salesforce/blip-itm-large-coco
+      download_size: 1.8 GB

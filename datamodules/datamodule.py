@@ -1,0 +1,64 @@
+"""The one datamodule, for every data set and every module."""
+
+from typing import TYPE_CHECKING, Any
+
+from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
+from datamodules.loaders import ResumableLoader, make_loader
+from datamodules.reader import TRAIN, Reader
+from datamodules.sources import Sources
+from datamodules.splits import Split
+
+if TYPE_CHECKING:
+    from datamodules.tasks.base import Task
+
+
+class DataModule(LightningDataModule):
+    """Serves whichever module the trainer runs, with the samples of that module's task.
+
+    `split` is validated, tested and predicted. `limit` and `seed` draw a sample of each split. With
+    `shuffle_features`, a control, each image gets another one's region features.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        sources: Sources | None = None,
+        *,
+        split: str = "val",
+        limit: int | None = None,
+        seed: int = 0,
+        batch_size: int = 32,
+        workers: int = 0,
+        shuffle_features: bool = False,
+    ) -> None:
+        super().__init__()
+        self.reader, self.sources, self.shuffle_features = reader, sources or Sources(), shuffle_features
+        self.training, self.evaluated = Split(reader, TRAIN, limit, seed), Split(reader, split, limit, seed)
+        self.batch_size, self.workers = batch_size, workers
+        self._tasks: dict[Any, Task] = {}
+
+    def task(self, module: Any) -> "Task":
+        if module not in self._tasks:
+            self._tasks[module] = module.make_task(self)
+        return self._tasks[module]
+
+    @property
+    def _module(self) -> Any:
+        assert self.trainer is not None, "Give this datamodule to a Trainer, or read task(module)'s samples."
+        return self.trainer.lightning_module
+
+    def train_dataloader(self) -> DataLoader:
+        samples = self.task(self._module).training_samples
+        return ResumableLoader(samples, self._module.collate, self.batch_size, self.workers)
+
+    def val_dataloader(self) -> DataLoader:
+        samples = self.task(self._module).evaluation_samples
+        return make_loader(samples, self._module.collate, self.batch_size, self.workers)
+
+    def test_dataloader(self) -> DataLoader:
+        return self.val_dataloader()
+
+    def predict_dataloader(self) -> DataLoader:
+        return self.val_dataloader()

@@ -1,0 +1,55 @@
+"""Data loaders. That for training can resume inside an epoch."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import torch
+from pytorch_lightning.utilities import suggested_max_num_workers
+from torch import distributed
+from torch.utils.data import DataLoader, DistributedSampler
+
+Collate = Callable[[list[Any]], Any]
+
+
+def _options(collate: Collate, workers: int) -> dict[str, Any]:
+    workers = min(workers, suggested_max_num_workers(1))
+    return {"collate_fn": collate, "num_workers": workers, "pin_memory": torch.cuda.is_available()}
+
+
+def make_loader(samples: Any, collate: Collate, batch_size: int | None, workers: int = 0) -> DataLoader:
+    """Without a `batch_size`, each of the samples is a batch."""
+    return DataLoader(samples, batch_size=batch_size, **_options(collate, workers))
+
+
+class _Shuffled(DistributedSampler):
+    """Each epoch's order comes from one `seed`, which the first process draws. `skipped` resumes that order."""
+
+    skipped = 0
+
+    def __iter__(self) -> Iterator[int]:
+        if not self.skipped:
+            drawn = [int(torch.empty((), dtype=torch.int64).random_())]
+            if distributed.is_initialized():
+                distributed.broadcast_object_list(drawn)
+            self.seed = drawn[0]
+        self.epoch, skipped, self.skipped = 0, self.skipped, 0
+        yield from islice(super().__iter__(), skipped, None)
+
+
+class ResumableLoader(DataLoader):
+    """Shuffled. It starts an epoch only when the first batch is asked for, so it can `seek` until then."""
+
+    def __init__(self, samples: Any, collate: Collate, batch_size: int, workers: int = 0) -> None:
+        self.order = _Shuffled(samples) if distributed.is_initialized() else _Shuffled(samples, 1, 0)
+        super().__init__(samples, batch_size, sampler=self.order, **_options(collate, workers))
+
+    def seek(self, seed: int, batches: int) -> None:
+        """To after the first `batches` of the epoch whose order had this seed."""
+        self.order.seed, self.order.skipped = seed, batches * (self.batch_size or 1)
+
+    def __iter__(self) -> Any:
+        # Starting draws a number, which a resumed epoch drew long ago.
+        with torch.random.fork_rng([], enabled=bool(self.order.skipped)):
+            batches = super().__iter__()
+        yield from batches

@@ -1,0 +1,67 @@
+"""What a data set's reader provides. It finds and decodes files, and neither stores nor serves them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from datamodules import prediction_files
+from datamodules.folder import DataFolder
+from vqa_core.metrics.answers import AnswerMetrics
+from vqa_core.photos import find_photos
+from vqa_core.question import Choices, Question
+
+TRAIN = "train"
+Photos = dict[str, tuple[Path, ...]]
+
+
+class Reader:
+    """A subclass writes `question_files` and `read_questions`. Any data folder may also hold scene graphs and region
+    features in GQA's formats. A `source` is an archive's address, or words that say where to get the files."""
+
+    photo_source = ""
+    borrows_models = True
+    """Whether a model that is left unnamed may have been trained on other data."""
+
+    def __init__(self, root: str | Path, download: bool = False, mirror: str | None = None) -> None:
+        self.folder = DataFolder(root, download, mirror)
+        self.root = self.folder.root
+
+    def question_files(self, split: str) -> list[Path]:
+        raise NotImplementedError
+
+    def read_questions(self, files: list[Path]) -> Iterable[Question]:
+        raise NotImplementedError
+
+    def select(self, split: str, questions: Sequence[Question]) -> list[int] | None:
+        """Where splits share their files, the places of this one's questions among all that were read."""
+        return None
+
+    def photos(self, split: str, image_ids: Collection[str]) -> Photos:
+        """As many of these images' photos as the folder has. By default they are `images/ID.jpg`."""
+        return photos_in(self.folder.find("images"), image_ids)
+
+    def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> AnswerMetrics:
+        return AnswerMetrics(questions)
+
+    def choices_file(self, split: str) -> Path | None:
+        return None
+
+    def graph_source(self, split: str) -> str:
+        return ""
+
+    def region_source(self, split: str) -> str:
+        return ""
+
+    def fetch_regions(self, split: str) -> None:
+        """Downloads the split's region features, if they are missing and that is allowed."""
+
+    def read_predictions(self, path: Path) -> dict[str, str]:
+        """A submission file, as question id to answer."""
+        return prediction_files.read_predictions(path)
+
+    def write_predictions(self, folder: Path, split: str, answers: Mapping[str, str]) -> None:
+        prediction_files.write_predictions(folder / "predictions.json", answers)
+
+
+def photos_in(folders: list[Path], image_ids: Collection[str]) -> Photos:
+    """An earlier folder's photo counts before a later one's."""
+    return {key: (top / name,) for top in folders[::-1] for key, name in find_photos(top).items() if key in image_ids}

@@ -1,0 +1,41 @@
+"""Where a split's programs, scenes and regions come from. These are the data set's own; a trained parser is another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+
+from datamodules.samples import ProgramOf, Scenes
+from datamodules.splits import Split
+from datamodules.storage.region_store import RegionStore
+from vqa_core.errors import InputError, some_of
+from vqa_core.scene import Scene
+
+
+def gold_programs(split: Split) -> ProgramOf:
+    if split.questions.summary.without_program:
+        lacking = [question.id for question in split.questions if not question.program]
+        raise InputError(
+            f"{len(lacking)} questions of the {split.name} split in {split.reader.root} have no program "
+            f"({some_of(lacking)}). A parser's training needs them all; for anything else, pass one as programs=RUN."
+        )
+    return attrgetter("program")
+
+
+def gold_scenes(split: Split) -> Mapping[str, Scene]:
+    split.require_images(split.graphs, f"scene graph in {split.graph_file}")
+    return split.graphs
+
+
+def region_scenes(split: Split) -> Scenes:
+    return split.region_scenes
+
+
+def file_regions(split: Split) -> RegionStore:
+    return split.file_regions
+
+
+@dataclass(frozen=True)
+class Sources:
+    programs: Callable[[Split], ProgramOf] = gold_programs
+    scenes: Callable[[Split], Scenes] = region_scenes
+    regions: Callable[[Split], RegionStore] = file_regions

@@ -1,0 +1,142 @@
+"""A split of a data set, as questions or as images. A file is opened, and prepared, when something first needs it."""
+
+import random
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from datamodules.gqa_formats import read_choices, read_scenes
+from datamodules.reader import TRAIN, Photos, Reader
+from datamodules.region_files import find_region_files
+from datamodules.region_scenes import RegionScenes
+from datamodules.storage.prepared import Questions, prepared
+from datamodules.storage.region_store import RegionStore
+from vqa_core.errors import InputError, some_of
+from vqa_core.photos import photo_size
+from vqa_core.question import Choices
+from vqa_core.scene import Scene
+
+SHAPE_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True)
+class Split:
+    """With `limit`, a sample of that many questions, drawn by `seed`."""
+
+    reader: Reader
+    name: str
+    limit: int | None = None
+    seed: int = 0
+
+    @cached_property
+    def all_questions(self) -> Questions:
+        files = self.reader.question_files(self.name)
+        self.reader.folder.noted(files[0].name, files)
+        read = Questions.prepared(type(self.reader).__name__.lower(), files, lambda: self.reader.read_questions(files))
+        return read if (places := self.reader.select(self.name, read)) is None else read.at(places)
+
+    @cached_property
+    def questions(self) -> Questions:
+        """In the file's order."""
+        every = self.all_questions
+        return every.sample(self.limit, self.seed) if self.limit and self.limit < len(every) else every
+
+    @cached_property
+    def image_ids(self) -> list[str]:
+        return sorted(self.questions.summary.image_ids)
+
+    def require_images(self, available: Container[str], what: str, source: str = "") -> None:
+        if missing := {key for key in self.image_ids if key not in available}:
+            raise InputError(f"{self._lacking(missing, what)} {self.reader.folder.advice(source)}")
+
+    def _lacking(self, missing: set[str], what: str) -> str:
+        ids = [question.id for question in self.questions if question.image_id in missing]
+        return (
+            f"{len(ids)} questions have no {what}: the first is question {ids[0]}, and the images are "
+            f"{some_of(missing)}. Add them, or remove those questions."
+        )
+
+    def find_photos(self) -> Photos:
+        """As far as the folder has them."""
+        return self.reader.photos(self.name, set(self.image_ids))
+
+    @cached_property
+    def photos(self) -> Photos:
+        photos, reader = self.find_photos(), self.reader
+        if len(photos) < len(self.image_ids) and reader.folder.obtain(reader.photo_source):
+            photos = self.find_photos()
+        self.require_images(photos, f"photo in {reader.root}", reader.photo_source)
+        return photos
+
+    @property
+    def has_graphs(self) -> bool:
+        return bool(self.reader.folder.find(f"{self.name}_sceneGraphs.json"))
+
+    @cached_property
+    def graph_file(self) -> Path:
+        return self.reader.folder.file(f"{self.name}_sceneGraphs.json", self.reader.graph_source(self.name))
+
+    @cached_property
+    def graphs(self) -> Mapping[str, Scene]:
+        return prepared("graphs", self.graph_file, read_scenes, Scene)
+
+    @cached_property
+    def choices(self) -> Mapping[str, Choices]:
+        """The valid and the plausible answers, if the split has them."""
+        path = self.reader.choices_file(self.name)
+        return prepared("choices", path, read_choices, Choices) if path else {}
+
+    @cached_property
+    def file_regions(self) -> RegionStore:
+        """The folder's region files as one store."""
+        folder, source = self.reader.folder, self.reader.region_source(self.name)
+        self.reader.fetch_regions(self.name)
+        if not (files := find_region_files(folder)):
+            raise InputError(
+                f"{folder.root} has no region features: no *obj36.tsv and no gqa_objects_info.json. "
+                f"{folder.advice(source)} Or use a scene parser's own, with regions=RUN."
+            )
+        store = RegionStore.converted_from(folder.noted("regions", files))
+        self.require_images(store, f"region features in {folder.root}", source)
+        return store
+
+    @cached_property
+    def region_scenes(self) -> RegionScenes:
+        return RegionScenes(self.file_regions, self.reader.folder)
+
+
+class ImageSplit(Split):
+    """Its images are those of its scene graphs, or where it has none, as testdev, those of its questions.
+    `limit` counts images."""
+
+    @cached_property
+    def gold_scenes(self) -> Mapping[str, Scene]:
+        return self.graphs if self.has_graphs or self.name == TRAIN else {}
+
+    @cached_property
+    def all_ids(self) -> list[str]:
+        return list(self.gold_scenes) or sorted(self.all_questions.summary.image_ids)
+
+    @cached_property
+    def image_ids(self) -> list[str]:
+        every = sorted(self.all_ids)
+        return sorted(random.Random(self.seed).sample(every, min(self.limit or len(every), len(every))))
+
+    def _lacking(self, missing: set[str], what: str) -> str:
+        return f"{len(missing)} images of the {self.name} split have no {what} ({some_of(missing)})."
+
+    @cached_property
+    def checked_photos(self) -> Photos:
+        """A photo may have been scaled since its graph was made, but not cropped or turned."""
+        for key, (path, *_) in self.photos.items() if self.gold_scenes else ():
+            try:
+                (width, height), (gold_width, gold_height) = photo_size(path), self.gold_scenes[key].size or (1, 1)
+            except InputError:  # it is named, and counted, when it is read
+                continue
+            if abs(width * gold_height / (height * gold_width) - 1) > SHAPE_TOLERANCE + 1 / min(width, height):
+                raise InputError(
+                    f"{path} is {width} x {height} pixels, but its scene graph is for {gold_width:g} x "
+                    f"{gold_height:g}, which is another shape. Use the photo that was annotated, or remove the graph."
+                )
+        return self.photos

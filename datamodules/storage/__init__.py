@@ -1,0 +1,1 @@
+"""What keeps a data set on disk: downloads, prepared tables and the region store."""

@@ -1,0 +1,134 @@
+"""One HDF5 file of region features, converted once from either published format and read an image at a time."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+from tqdm.auto import tqdm
+
+from datamodules.region_files import Detections, read_region_files
+from vqa_core.cache import build_once, fingerprint
+from vqa_core.errors import InputError
+from vqa_core.scene import Regions
+
+FORMAT = 1
+_IMAGES_PER_WRITE = 64
+log = logging.getLogger(__name__)
+
+
+class StoreWriter:
+    """Puts all images' regions end to end. Image i has rows `starts[i]` to `starts[i + 1]`."""
+
+    def __init__(self, path: Path, extractor: str | None = None) -> None:
+        self.file = h5py.File(path, "w")
+        self.file.attrs.update({"format": FORMAT} | ({"extractor": extractor} if extractor else {}))
+        self.image_ids: list[str] = []
+        self.starts, self.width = [0], 0
+        self.waiting: list[Detections] = []
+        self.unreadable: dict[str, str] = {}
+        """The images whose regions are those of a blank photo, and why."""
+
+    def add(self, image: Detections) -> None:
+        self.width = self.width or image.features.shape[1]
+        if image.features.shape[1] != self.width or not np.isfinite(image.features).all():
+            raise InputError(
+                f"Image {image.image_id} does not have {self.width} finite features a region, as those "
+                "before it have. Keep one extractor's feature files in the data folder."
+            )
+        self.image_ids.append(image.image_id)
+        self.starts.append(self.starts[-1] + len(image.boxes))
+        self.waiting.append(image)
+        if len(self.waiting) == _IMAGES_PER_WRITE:
+            self._flush()
+
+    def _flush(self) -> None:
+        block, self.waiting = self.waiting, []
+        if block:
+            _append(self.file, "features", [image.features for image in block])
+            _append(self.file, "boxes", [i.boxes / np.array([i.width, i.height] * 2, np.float32) for i in block])
+            if block[0].labels is not None:
+                _append(self.file, "labels", [image.labels for image in block])
+                _append(self.file, "scores", [image.scores for image in block])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.file:
+            self._flush()
+            self.file["image_ids"] = np.array(self.image_ids, dtype=h5py.string_dtype())
+            self.file["starts"] = self.starts
+            if self.unreadable:
+                self.file["unreadable"] = json.dumps(self.unreadable)
+
+
+def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
+    rows = np.concatenate(arrays)
+    if name not in file:
+        width = rows.shape[1]
+        file.create_dataset(name, (0, width), rows.dtype, maxshape=(None, width), chunks=(36, width))
+    file[name].resize(len(file[name]) + len(rows), axis=0)
+    file[name][len(file[name]) - len(rows) :] = rows
+
+
+class RegionStore:
+    """`extractor` says what made the features, as far as the files tell. Weights fit one kind only."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with h5py.File(path, "r", locking=False) as file:
+            self._position = {image_id: i for i, image_id in enumerate(file["image_ids"].asstr()[:])}
+            self._starts = file["starts"][:]
+            self.has_labels = "labels" in file
+            self.feature_size = file["features"].shape[1] if "features" in file else 0
+            published = f"{'obj36 TSV' if self.has_labels else 'official HDF5'}, {self.feature_size} wide"
+            self.unreadable: dict[str, str] = json.loads(file["unreadable"][()]) if "unreadable" in file else {}
+            self.extractor: str = file.attrs.get("extractor", published)
+        self._open_in: tuple[int, dict[str, h5py.Dataset]] | None = None
+        self._last: tuple[str, Regions] | None = None
+
+    @classmethod
+    def converted_from(cls, sources: Sequence[Path]) -> "RegionStore":
+        def convert(path: Path) -> None:
+            size = sum(source.stat().st_size for source in sources) / 1e9
+            log.info("Converting %.2f GB of region features, once, into %s", size, path.parents[1])
+            with StoreWriter(path) as store:
+                for image in tqdm(read_region_files(sources), desc="Regions", unit=" images", disable=None):
+                    store.add(image)
+
+        return cls(build_once(f"regions-v{FORMAT}-{fingerprint(sources)}.h5", convert))
+
+    def __contains__(self, image_id: object) -> bool:
+        return image_id in self._position
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_open_in": None}
+
+    def read(self, name: str, image_id: str) -> NDArray:
+        """One image's `features`, `boxes`, `labels` or `scores`."""
+        # A handle that was opened before a fork returns wrong rows, so each process opens its own.
+        if self._open_in is None or self._open_in[0] != os.getpid():
+            self._open_in = os.getpid(), dict(h5py.File(self.path, "r", locking=False))
+        position = self._position[image_id]
+        return self._open_in[1][name][self._starts[position] : self._starts[position + 1]]
+
+    def regions(self, image_id: str) -> Regions:
+        """Questions that come one after another about an image get the very same Regions."""
+        if self._last is None or self._last[0] != image_id:
+            self._last = image_id, Regions(self.read("boxes", image_id), self.read("features", image_id))
+        return self._last[1]
+
+
+def require_extractor(model: str, trained_on: str, given: str) -> None:
+    """Features of another extractor would load without complaint, and halve the accuracy."""
+    if trained_on != given:
+        raise InputError(
+            f"{model} was trained on other region features ({trained_on}) than it would get ({given}). "
+            "Evaluate on features of the same kind (see regions= in docs/running.md), or train on these."
+        )

@@ -1,0 +1,183 @@
+"""The tasks with a Record for each question: answering it, and parsing it into a program."""
+
+import logging
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from datamodules.datamodule import DataModule
+from datamodules.samples import Samples
+from datamodules.sources import gold_programs
+from datamodules.splits import Split
+from datamodules.tasks.base import Task
+from datamodules.tasks.practice import Practice, practice_questions
+from vqa_core.metrics.answers import AnswerMetrics
+from vqa_core.metrics.code import score_code
+from vqa_core.metrics.grounding import grounding
+from vqa_core.metrics.programs import ProgramMetrics
+from vqa_core.program import format_program
+from vqa_core.question import Needs, Question
+from vqa_core.record import Record
+from vqa_core.scene import Scene
+
+log = logging.getLogger(__name__)
+
+
+class QuestionTask(Task):
+    """Its samples have the inputs in `needs`, and only those for training have answers."""
+
+    def __init__(self, data: DataModule, needs: Needs = Needs.TEXT_ONLY) -> None:
+        self.data, self.needs, self.split = data, needs, data.evaluated
+
+    @cached_property
+    def questions(self) -> dict[str, Question]:
+        """The evaluated ones, by id. The training split's stay on disk."""
+        return {question.id: question for question in self.split.questions}
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self.questions)
+
+    @property
+    def total(self) -> int:
+        return len(self.split.all_questions)
+
+    def join(self, split: Split, needs: Needs, training: bool) -> Samples:
+        """Loads the inputs, and checks that every question has them."""
+        sources, samples = self.data.sources, Samples(split.questions, with_answers=training)
+        if Needs.PHOTO in needs:
+            samples.photos = split.photos
+        if Needs.PROGRAM in needs:
+            samples.program_of = sources.programs(split)
+        if Needs.REGIONS in needs:
+            samples.store = sources.regions(split)
+            if self.data.shuffle_features:
+                random.Random(split.seed).shuffle(ids := list(split.image_ids))
+                samples.feature_donors = dict(zip(ids, ids[1:] + ids[:1], strict=True))
+        if Needs.SCENE in needs:
+            samples.scenes = sources.scenes(split)
+        if training and (unreadable := samples.unreadable):
+            readable = [index for index, question in enumerate(split.questions) if question.image_id not in unreadable]
+            samples.questions = split.questions.at(readable)
+        return samples
+
+    @cached_property
+    def evaluation_samples(self) -> Samples:
+        """In the order of their images, so that each image is read and encoded once."""
+        order = np.argsort([question.image_id for question in self.questions.values()], kind="stable")
+        return replace(self.join(self.split, self.needs, training=False), questions=self.split.questions.at(order))
+
+    def check(self, training: bool) -> None:
+        _ = self.evaluation_samples, training and self.training_samples
+
+    def grade(self, record: Record) -> Record:
+        question = self.questions[record.question_id]
+        record = self.unless_unreadable(record, question.image_id)
+        return msgspec.structs.replace(
+            record, question=question.text, image_id=question.image_id, **self.marks(question, record)
+        )
+
+    def marks(self, question: Question, record: Record) -> dict[str, Any]:
+        """The fields of a Record that say how good it is."""
+        raise NotImplementedError
+
+    def row(self, record: Record) -> dict[str, Any]:
+        return {"type": self.questions[record.question_id].structural_type}
+
+    def notes(self) -> list[str]:
+        typed = sum(question.structural_type is not None for question in self.questions.values())
+        if 0 < typed < len(self.questions):
+            return [f"Only {typed:,} questions have a type; scores by type cover those."]
+        return []
+
+
+class Answering(QuestionTask):
+    main_score = "accuracy"
+
+    def __init__(self, data: DataModule, needs: Needs = Needs.TEXT_ONLY, practice: Practice | None = None) -> None:
+        super().__init__(data, needs)
+        self.practice = practice
+        self.has_parsed_programs = Needs.PROGRAM in needs and data.sources.programs is not gold_programs
+
+    @cached_property
+    def training_samples(self) -> Samples:
+        split, practice = self.data.training, self.practice
+        if not practice or (shortfall := practice.min_questions - len(split.questions)) <= 0:
+            return self.join(split, self.needs, training=True)
+        real = self.join(split, self.needs | Needs.PROGRAM | Needs.SCENE, training=True)
+        log.info("The training set is small, so its questions are also asked about other training images.")
+        made = list(islice(practice_questions(real, practice.executor, random.Random(split.seed)), shortfall))
+        log.info("Added %d questions, answered by the symbolic executor.", len(made))
+        return replace(real, questions=[*real.questions, *made])
+
+    @cached_property
+    def metrics(self) -> AnswerMetrics:
+        return self.data.reader.metrics(self.questions, self.split.choices)
+
+    def check(self, training: bool) -> None:
+        super().check(training)
+        _ = self.metrics
+
+    def marks(self, question: Question, record: Record) -> dict[str, Any]:
+        """The executor's selections get their grounding too, where the split has gold graphs."""
+        if question.answer is None or not question.is_balanced:
+            return {"expected": question.answer}
+        marks = {"expected": question.answer, "credit": float(self.metrics.credit(question, record.answer or ""))}
+        can_be_grounded = record.program and record.trace and question.object_ids and self._has_graphs
+        if can_be_grounded and (gold := self.split.graphs.get(question.image_id)):
+            return marks | {"grounding": grounding(record.trace, gold, question.object_ids)}
+        return marks
+
+    @cached_property
+    def _has_graphs(self) -> bool:
+        return self.split.has_graphs
+
+    def slim(self, record: Record) -> Record:
+        record = super().slim(record)
+        return record if self.has_parsed_programs else msgspec.structs.replace(record, program=None)
+
+    def measure(self, records: Sequence[Record]) -> dict[str, Any]:
+        scores = self.metrics.score(records)
+        if self.has_parsed_programs:
+            scores |= ProgramMetrics(self.questions).score(records)
+        if any(record.usage for record in records):
+            scores |= score_code(records)
+        return scores
+
+    def export(self, folder: Path, records: Sequence[Record]) -> None:
+        answers = {record.question_id: record.answer or "" for record in records}
+        self.data.reader.write_predictions(folder, self.split.name, answers)
+
+    def scene(self, record: Record) -> Scene | None:
+        scenes = self.evaluation_samples.scenes
+        return None if scenes is None else scenes[record.image_id or ""]
+
+
+class ProgramParsing(QuestionTask):
+    main_score = "function_accuracy"
+
+    @cached_property
+    def training_samples(self) -> Samples:
+        return Samples(self.data.training.questions, True, gold_programs(self.data.training))
+
+    def marks(self, question: Question, record: Record) -> dict[str, Any]:
+        return {"credit": float(record.program == question.program)} if question.program else {}
+
+    def measure(self, records: Sequence[Record]) -> dict[str, Any]:
+        return ProgramMetrics(self.questions).score(records)
+
+    def export(self, folder: Path, records: Sequence[Record]) -> None:
+        """Programs have no format but that of the Records."""
+
+    def row(self, record: Record) -> dict[str, Any]:
+        if record.credit != 0:
+            return super().row(record) | {"answer": "matches" if record.credit else "parsed"}
+        expected = format_program(self.questions[record.question_id].program or ()).replace("->", "→")
+        return super().row(record) | {"answer": "differs", "expected_program": expected}

@@ -1,0 +1,102 @@
+"""What the application asks of a task."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from datamodules.splits import Split
+from vqa_core.metrics.means import ERROR
+from vqa_core.metrics.records import RecordMetrics
+from vqa_core.question import Question
+from vqa_core.record import Record, unreadable
+from vqa_core.scene import Scene
+
+
+class Task(ABC):
+    """It has one Record for each of `ids`, which are the evaluated questions' or images'."""
+
+    split: Split
+    main_score: str
+    training_samples: Any
+    evaluation_samples: Any
+
+    @property
+    @abstractmethod
+    def ids(self) -> list[str]:
+        """In the order of the data set's file."""
+
+    @property
+    @abstractmethod
+    def total(self) -> int:
+        """How many the whole split has."""
+
+    @property
+    def questions(self) -> Mapping[str, Question]:
+        return {}
+
+    @abstractmethod
+    def check(self, training: bool) -> None:
+        """Opens every input, so that what is missing is told before any work."""
+
+    @abstractmethod
+    def grade(self, record: Record) -> Record:
+        """With what was asked, and what the result earns."""
+
+    @abstractmethod
+    def measure(self, records: Sequence[Record]) -> dict[str, Any]:
+        """The metrics of graded Records."""
+
+    @abstractmethod
+    def export(self, folder: Path, records: Sequence[Record]) -> None:
+        """Writes the results in the data set's own format."""
+
+    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+        """The content of `metrics.json`."""
+        scores = {"accuracy": None, "questions": len(records)} | self.measure(records)
+        errors = {name.removesuffix(ERROR): scores.pop(name) for name in list(scores) if name.endswith(ERROR)}
+        return scores | {
+            "standard_errors": {name: error for name, error in errors.items() if error is not None},
+            "by_status": {status.value: count for status, count in Counter(r.status for r in records).items()},
+        }
+
+    def slim(self, record: Record) -> Record:
+        """What is scored of a Record. The traces of a large split would not fit in memory."""
+        candidates = record.candidates and tuple(replace(candidate, trace=()) for candidate in record.candidates)
+        return replace(record, trace=(), candidates=candidates)
+
+    def unless_unreadable(self, record: Record, image_id: str) -> Record:
+        """What came of the blank that stood in for an unreadable photo is no answer."""
+        if (cause := self.evaluation_samples.unreadable.get(image_id)) is None:
+            return record
+        failed = unreadable(record.question_id, cause)
+        return replace(record, answer=None, status=failed.status, trace=failed.trace, scene=None)
+
+    def row(self, record: Record) -> dict[str, Any]:
+        """The fields of a report's row that only this task knows."""
+        return {}
+
+    def scene(self, record: Record) -> Scene | None:
+        """The graph to show beside a Record."""
+        return record.scene
+
+    def notes(self) -> list[str]:
+        """What a reader of the scores must know."""
+        return []
+
+
+class TaskMetrics(RecordMetrics):
+    """All of a task's scores, of the Records that a method returns."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+
+    def update(self, records: Iterable[Record]) -> None:
+        super().update(self.task.slim(self.task.grade(record)) for record in records)
+
+    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+        return self.task.score(records)

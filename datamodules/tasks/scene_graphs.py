@@ -1,0 +1,71 @@
+"""The task with a Record for each image: its scene graph."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from datamodules.datamodule import DataModule
+from datamodules.gqa_formats import write_scenes
+from datamodules.samples import ImageSamples
+from datamodules.splits import ImageSplit, Split
+from datamodules.tasks.base import Task
+from vqa_core.metrics.scenes import score_graphs
+from vqa_core.record import Record
+
+
+def as_images(split: Split) -> ImageSplit:
+    return ImageSplit(split.reader, split.name, split.limit, split.seed)
+
+
+class SceneGraphs(Task):
+    """`detect` gives a split's images with their regions: from their photos with `reads_photos`, or from a file."""
+
+    main_score = "sgdet_recall@50"
+    split: ImageSplit
+
+    def __init__(self, data: DataModule, detect: Callable[[ImageSplit], ImageSamples], reads_photos: bool) -> None:
+        self.training, self.split = as_images(data.training), as_images(data.evaluated)
+        self.detect, self.reads_photos = detect, reads_photos
+
+    @property
+    def ids(self) -> list[str]:
+        drawn = set(self.split.image_ids)
+        return [key for key in self.split.all_ids if key in drawn]
+
+    @property
+    def total(self) -> int:
+        return len(self.split.all_ids)
+
+    @cached_property
+    def training_samples(self) -> ImageSamples:
+        return self.detect(self.training)
+
+    @cached_property
+    def evaluation_samples(self) -> ImageSamples:
+        return self.detect(self.split)
+
+    def check(self, training: bool) -> None:
+        """In training, the detector has yet to learn."""
+        for split in (self.training, self.split) if training else (self.split,):
+            _ = split.checked_photos if self.reads_photos else self.detect(split)
+
+    def grade(self, record: Record) -> Record:
+        key = record.question_id
+        return replace(self.unless_unreadable(record, key), question=f"Image {key}", image_id=key)
+
+    def measure(self, records: Sequence[Record]) -> dict[str, Any]:
+        matches = [record.matches for record in records if record.matches]
+        return {"questions": None, "images": len(records), **score_graphs(matches)}
+
+    def export(self, folder: Path, records: Sequence[Record]) -> None:
+        scenes = {record.question_id: record.scene for record in records if record.scene}
+        write_scenes(folder / f"{self.split.name}_sceneGraphs.json", scenes)
+
+    def row(self, record: Record) -> dict[str, Any]:
+        return {"answer": f"{len(record.scene.objects)} objects"} if record.scene else {}
+
+    def notes(self) -> list[str]:
+        return ["PredCls and SGCls are given the gold boxes; SGDet is given nothing."]

@@ -1,0 +1,42 @@
+"""Running a module outside a trainer's loops, in this process alone."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from operator import length_hint
+from typing import Any, NamedTuple
+
+import torch
+from pytorch_lightning import LightningModule, Trainer
+from tqdm.auto import tqdm
+
+
+class Placement(NamedTuple):
+    """A device, and a precision by Lightning's name for it."""
+
+    device: torch.device = torch.device("cpu")
+    precision: str = "32-true"
+
+    @classmethod
+    def of(cls, trainer: Trainer) -> "Placement":
+        return cls(trainer.strategy.root_device, trainer.precision)
+
+    @property
+    def frozen_dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.precision.startswith("bf16") else torch.float32
+
+    def autocast(self) -> torch.autocast:
+        dtype = torch.float16 if self.precision.startswith("16") else torch.bfloat16
+        return torch.autocast(self.device.type, dtype, enabled="16" in self.precision)
+
+
+@contextmanager
+def inference(
+    module: LightningModule, batches: Iterable[Any], placement: Placement, title: str = ""
+) -> Iterator[Iterator[Any]]:
+    """The batches on the device, with the module there too. It is left as it was found."""
+    home, was_training = module.device, module.training
+    module.to(placement.device).eval()
+    with torch.no_grad(), placement.autocast():
+        moved = (module.transfer_batch_to_device(batch, placement.device, 0) for batch in batches)
+        yield iter(tqdm(moved, title, total=length_hint(batches), disable=None if title else True))
+    module.to(home).train(was_training)

@@ -1,0 +1,122 @@
+"""A trained scene parser's regions and graphs for a split. Each is computed once, and kept in the cache."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from datamodules.loaders import make_loader
+from datamodules.region_files import has_labelled_regions
+from datamodules.samples import ImageSamples
+from datamodules.splits import ImageSplit, Split
+from datamodules.storage import region_store, table
+from datamodules.storage.region_store import RegionStore, StoreWriter, require_extractor
+from datamodules.storage.table import Table, write_table
+from lightning_modules.inference import Placement, inference
+from vqa_core.cache import build_once, digest, fingerprint
+from vqa_core.question import ImageSample
+from vqa_core.scene import Regions, Scene
+
+if TYPE_CHECKING:
+    from lightning_modules.scene_parser import SceneParser
+
+PHOTOS_PER_BATCH, GRAPHS_PER_BATCH = 8, 32
+log = logging.getLogger(__name__)
+
+
+class SceneTable(Table[Scene]):
+    """With the reasons why some images' photos could not be read."""
+
+    unreadable: dict[str, str]
+
+
+@dataclass
+class ParsedScenes:
+    """`scenes` and `regions` are sources for a datamodule."""
+
+    parser: "SceneParser"
+    placement: Placement = field(default_factory=Placement)
+    workers: int = 0
+
+    def __post_init__(self) -> None:
+        self._found: dict[Split, ImageSamples] = {}
+
+    def regions(self, split: Split) -> RegionStore:
+        found = self._images_once(split).found
+        assert found is not None
+        return found
+
+    def scenes(self, split: Split) -> SceneTable:
+        samples = self._images_once(split)
+        assert samples.found is not None
+
+        def build(folder: Path) -> None:
+            with self.batches(samples, self.parser.collate, GRAPHS_PER_BATCH, "Graphs") as batches:
+                scenes = (scene for batch in batches for scene in self.parser.parse(batch))
+                write_table(folder, zip(samples.ids, scenes, strict=True))
+
+        labels = samples.labelled.label_lists if samples.labelled else None
+        key = digest(self.parser.weights_digest(), fingerprint([samples.found.path]), samples.ids, labels)
+        scenes = SceneTable(build_once(f"parsed-scenes-v{table.FORMAT}-{key}", build), Scene)
+        scenes.unreadable = samples.unreadable
+        return scenes
+
+    def parse_photos(self, paths: tuple[Path, ...]) -> tuple[Scene, Regions]:
+        """One image that belongs to no data set."""
+        with self.batches([ImageSample("", paths)], self.parser.photo_collator(), 1) as batches:
+            ((found, _),) = self.parser.read_photos(next(batches))
+        regions = Regions(found.boxes, found.features)
+        with self.batches([ImageSample("", found=regions)], self.parser.collate, 1) as batches:
+            return self.parser.parse(next(batches))[0], regions
+
+    def batches(self, samples: Any, collate: Any, size: int, title: str = "") -> Any:
+        loader = make_loader(samples, collate, size, self.workers if len(samples) > size else 0)
+        return inference(self.parser, loader, self.placement, title)
+
+    def _images_once(self, split: Split) -> ImageSamples:
+        if split not in self._found:
+            self._found[split] = self.images(split)
+        return self._found[split]
+
+    def images(self, split: Split) -> ImageSamples:
+        """The graph heads' inputs. Only the scene parser's own task has the gold graphs among them."""
+        extractor = self.parser.own_extractor()
+        samples = ImageSamples(split.image_ids, gold_scenes=split.gold_scenes if isinstance(split, ImageSplit) else {})
+        if self.parser.detector is None:
+            samples.found, samples.photos = split.file_regions, split.find_photos()
+            require_extractor("The scene parser", extractor, samples.found.extractor)
+            samples.labelled = split.region_scenes if has_labelled_regions(split.reader.folder) else None
+            return samples
+
+        samples.photos = split.photos
+        photos = [path for key in samples.ids for path in samples.photos[key]]
+        name = f"regions-v{region_store.FORMAT}-{digest(extractor, samples.ids, fingerprint(photos))}"
+
+        def build_both(path: Path) -> None:
+            """The detected regions are then there for later runs that have no use for the gold boxes."""
+            self._detect(samples, extractor, found := path.with_name("found.h5"), path)
+            build_once(f"{name}.h5", found.rename)
+
+        def build_found(path: Path) -> None:
+            self._detect(ImageSamples(samples.ids, samples.photos), extractor, path, path.with_name("unused.h5"))
+
+        if samples.gold_scenes:
+            samples.at_gold_boxes = RegionStore(build_once(f"{name}-{fingerprint([split.graph_file])}.h5", build_both))
+        samples.found = RegionStore(build_once(f"{name}.h5", build_found))
+        for cause in samples.unreadable.values():
+            log.warning("%s Its questions count as failed, and are not trained on.", cause)
+        return samples
+
+    def _detect(self, samples: ImageSamples, extractor: str, found_path: Path, gold_path: Path) -> None:
+        """One pass makes two stores: of the detected regions, and of the gold boxes."""
+        log.info("Running the detector on %d photos, once, into %s", len(samples), found_path.parents[1])
+        with (
+            self.batches(samples, self.parser.photo_collator(), PHOTOS_PER_BATCH, "Regions") as batches,
+            StoreWriter(found_path, extractor) as found,
+            StoreWriter(gold_path, extractor) as gold,
+        ):
+            for batch in batches:
+                found.unreadable |= batch.unreadable
+                for regions, gold_boxes in self.parser.read_photos(batch):
+                    found.add(regions)
+                    gold.add(gold_boxes)

@@ -1,0 +1,1 @@
+"""Frozen language models, local or served, for any method to use."""

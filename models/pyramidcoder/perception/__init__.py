@@ -1,1 +1,0 @@
-"""What stands behind the vision API: frozen vision models, or true scene graphs."""

@@ -1,0 +1,124 @@
+"""What a method asks of a vision model or a detector, and what those share."""
+
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from PIL.Image import Image
+
+from models.batching import Batched, call
+from models.hub import FrozenModel
+from models.reply_cache import through_cache
+from models.vision.images import Crop
+from vqa_core.record import Usage
+
+CROPS_PER_BATCH, KEPT_ENCODINGS = 8, 128
+
+
+class Prediction(NamedTuple):
+    """In a choice among options, `probs` has the probability of each."""
+
+    answer: str
+    confidence: float = 1.0
+    probs: tuple[float, ...] = ()
+
+
+class Detection(NamedTuple):
+    """`box` is in the crop's own pixels."""
+
+    box: list[float]
+    confidence: float
+
+
+class Answerer(Protocol):
+    def ask(self, crop: Crop, question: str, usage: Usage) -> Batched[Prediction]: ...
+
+
+class Finder(Protocol):
+    def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+        """Best first."""
+
+
+class VisionRequest(NamedTuple):
+    crop: Crop
+    text: str = ""
+    options: tuple[str, ...] = ()
+
+
+class ImageModel(FrozenModel, ABC):
+    """Its results, of type `schema`, are cached on disk. Each crop is encoded once for all that is asked about it."""
+
+    schema: Any
+
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
+        self._encoded: OrderedDict[Any, Any] = OrderedDict()
+
+    @abstractmethod
+    def compute(self, requests: list[VisionRequest]) -> Iterable[Any]: ...
+
+    def encode(self, images: list[Image]) -> Iterable[Any]:
+        """The work that depends on the image alone."""
+        return images
+
+    def work(self, requests: list[VisionRequest]) -> list[Any]:
+        identity = self.identity()
+        with torch.inference_mode():
+            results = through_cache(requests, lambda r: (identity, r.crop.key, *r[1:]), self.compute, self.schema)
+        return [result for result, _ in results]
+
+    def by_crop(self, requests: list[VisionRequest]) -> Iterator[tuple[Any, list[int]]]:
+        """Each crop's encoding, and the indices of the requests about it."""
+        asking: dict[Any, list[int]] = {}
+        for index, request in enumerate(requests):
+            asking.setdefault(request.crop.key, []).append(index)
+        keys = sorted(asking, key=lambda key: key not in self._encoded)
+        for start in range(0, len(keys), CROPS_PER_BATCH):
+            batch = keys[start : start + CROPS_PER_BATCH]
+            if new := [key for key in batch if key not in self._encoded]:
+                images = [requests[asking[key][0]].crop.pixels() for key in new]
+                self._encoded.update(zip(new, self.encode(images), strict=True))
+            for key in batch:
+                self._encoded.move_to_end(key)
+                yield self._encoded[key], asking[key]
+            while len(self._encoded) > KEPT_ENCODINGS:
+                self._encoded.popitem(last=False)
+
+
+class VisionModel(ImageModel):
+    """Answers questions about an image. A subclass writes `answer`, and may write `score` and `encode`."""
+
+    schema = Prediction
+
+    def answer(self, image: Any, questions: list[str]) -> Sequence[Prediction]:
+        """`image` is a PIL image, or what `encode` made of it."""
+        raise NotImplementedError
+
+    def score(self, image: Any, question: str, options: tuple[str, ...]) -> Sequence[float]:
+        """Log-probabilities of the options, up to a constant. By default the model's own answer has it all."""
+        own = self.answer(image, [question])[0].answer.strip().lower()
+        return [0.0 if option == own else -100.0 for option in options]
+
+    def compute(self, requests: list[VisionRequest]) -> Iterable[Prediction]:
+        results: dict[int, Prediction] = {}
+        for image, indices in self.by_crop(requests):
+            if free := [index for index in indices if not requests[index].options]:
+                results.update(zip(free, self.answer(image, [requests[index].text for index in free]), strict=True))
+            for index in set(indices) - set(free):
+                _, question, options = requests[index]
+                results[index] = best_option(options, self.score(image, question, options))
+        return [results[index] for index in range(len(requests))]
+
+    def ask(self, crop: Crop, question: str, usage: Usage) -> Batched[Prediction]:
+        return call(self.work, VisionRequest(crop, question))
+
+    def choose(self, crop: Crop, question: str, options: tuple[str, ...]) -> Batched[Prediction]:
+        """The likeliest option, and each one's share of their probability."""
+        return call(self.work, VisionRequest(crop, question, options))
+
+
+def best_option(options: Sequence[str], log_probs: Sequence[float]) -> Prediction:
+    probs = torch.tensor(log_probs, dtype=torch.float64).softmax(0).tolist()
+    return Prediction(options[probs.index(max(probs))], max(probs), tuple(probs))

@@ -1,0 +1,85 @@
+"""`get_object_boxes` by DETR or GroundingDINO."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from transformers import (
+    AutoImageProcessor,
+    AutoModelForObjectDetection,
+    AutoModelForZeroShotObjectDetection,
+    AutoProcessor,
+)
+
+from models.batching import Batched, call
+from models.hub import load_pretrained
+from models.vision.base import CROPS_PER_BATCH, Detection, ImageModel, VisionRequest
+from models.vision.images import Crop
+from vqa_core.executor.matching import Matcher
+from vqa_core.lexicon import Lexicon, built_in_entries
+
+
+class _Detector(ImageModel):
+    def __init__(self, name: str, threshold: float, **options: Any) -> None:
+        super().__init__(name, **options)
+        self.threshold = threshold
+
+    def identity(self) -> str:
+        return f"{super().identity()} {self.threshold}"
+
+
+def _best_first(found: dict[str, Any]) -> list[tuple[int, Detection]]:
+    boxes = enumerate(map(Detection, found["boxes"].tolist(), found["scores"].tolist()))
+    return sorted(boxes, key=lambda pair: -pair[1].confidence)
+
+
+class DetrDetector(_Detector):
+    """Finds only what its own classes cover: a phrase means the class that its last words name or fall under."""
+
+    schema = list[tuple[str, Detection]]
+    matcher = Matcher(Lexicon(built_in_entries()))
+
+    @cached_property
+    def parts(self) -> tuple[Any, Any]:
+        return self.load(AutoModelForObjectDetection), load_pretrained(AutoImageProcessor, self.name)
+
+    def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+        words, fit = phrase.lower().split(), self.matcher.name
+        endings = [" ".join(words[start:]) for start in range(len(words))]
+        seen = yield from call(self.work, VisionRequest(crop))
+        return [found for name, found in seen if any(max(fit(end, name), fit(name, end)) >= 0.5 for end in endings)]
+
+    def compute(self, requests: list[VisionRequest]) -> Iterator[list[tuple[str, Detection]]]:
+        """One crop at a time: padding to a batch's size would change what is found."""
+        model, processor = self.parts
+        for image in (request.crop.pixels() for request in requests):
+            outputs = model(**processor(images=image, return_tensors="pt").to(self.device, self.dtype))
+            found = processor.post_process_object_detection(outputs, self.threshold, [image.size[::-1]])[0]
+            yield [(model.config.id2label[int(found["labels"][index])], box) for index, box in _best_first(found)]
+
+
+class GroundingDetector(_Detector):
+    """GroundingDINO, which finds any phrase. It reads the crop and the phrase together."""
+
+    schema = list[Detection]
+
+    @cached_property
+    def parts(self) -> tuple[Any, Any]:
+        return self.load(AutoModelForZeroShotObjectDetection), load_pretrained(AutoProcessor, self.name)
+
+    def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+        return call(self.work, VisionRequest(crop, phrase.lower().rstrip(". ") + "."))
+
+    def compute(self, requests: list[VisionRequest]) -> list[list[Detection]]:
+        (model, processor), results = self.parts, {}
+        for image, asking in self.by_crop(requests):
+            for start in range(0, len(asking), CROPS_PER_BATCH):
+                indices = asking[start : start + CROPS_PER_BATCH]
+                texts, images = [requests[index].text for index in indices], [image] * len(indices)
+                inputs = processor(images=images, text=texts, padding=True, truncation=True, return_tensors="pt")
+                outputs = model(**inputs.to(self.device, self.dtype))
+                found = processor.post_process_grounded_object_detection(
+                    outputs, inputs.input_ids, threshold=self.threshold, target_sizes=[image.size[::-1]] * len(indices)
+                )
+                results.update({i: [box for _, box in _best_first(f)] for i, f in zip(indices, found, strict=True)})
+        return [results[index] for index in range(len(requests))]
