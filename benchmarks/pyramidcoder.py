@@ -21,7 +21,7 @@ from compvqa.pipeline.options import applicable, compose_settings
 from datamodules.toy.world import draw, make_things
 from lightning_modules.inference import Placement
 from lightning_modules.stage import Stage
-from models.batching import Batched, together
+from models.batching import Batched, done, together
 from models.pyramidcoder.coder import Case, PyramidCoder
 from vqa_core.question import Sample
 from vqa_core.record import Candidate, Record
@@ -33,8 +33,8 @@ _PARTS = ("tokenizer", "processor", "model", "parts")
 
 
 class EveryProgramRuns(PyramidCoder):
-    def execute_all(self, case: Case, written: list[tuple[str, str]]) -> Batched[list[Candidate]]:
-        return together(self.execute(case, query, code) for query, code in written)
+    def execute_all(self, case: Case, written: list[Candidate]) -> Batched[list[Candidate]]:
+        return together(done(each) if each.error else self.execute(case, each.query, each.code) for each in written)
 
 
 def model_names(llm: str | None) -> dict[str, str]:

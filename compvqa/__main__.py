@@ -1,4 +1,4 @@
-"""`python -m compvqa results|compare|diagnose|table`."""
+"""`python -m compvqa results|compare|diagnose|table|cache`."""
 
 import sys
 from importlib import import_module

@@ -1,5 +1,6 @@
 """The entry points. Heavy libraries are imported only once the options are known to be good."""
 
+import errno
 import gc
 import logging
 import os
@@ -7,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
+from signal import SIGTERM, Signals
 from types import ModuleType
 
 import hydra
@@ -15,13 +18,15 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from compvqa.pipeline import options
+from compvqa.pipeline.signals import Stopped, watch
 from compvqa.runs.folder import is_finished
-from vqa_core.errors import InputError
+from vqa_core.errors import InputError, printable
 
-_PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules")
+_PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules", "vqa_core")
+_RESUME = "To resume, run the same command with its run folder as out=."
 _HELP = {"-h", "--help"}
 _COMMANDS = {"train": "train", "eval": "evaluate"}
-_TOOLS = ("results", "compare", "diagnose", "table")
+_TOOLS = ("results", "compare", "diagnose", "table", "cache")
 _ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [option=value ...]
 
   method=pyramidcoder_plus     the default; or pyramidcoder, codevqa, cot, tot, direct
@@ -40,7 +45,9 @@ _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
   diagnose RUN | diagnose method=NAME [option=value ...]
       Evaluates again with gold programs, gold scene graphs and both, as far as the data has them.
   table 1|2|3|4 gqa=DIR [vqav2=DIR] [nlvr2=DIR] [out=DIR] [option=value ...]
-      Reruns a table of the PyramidCoder paper. Run it again to resume."""
+      Reruns a table of the PyramidCoder paper. Run it again to resume.
+  cache [prune [days=30]]
+      Shows the cache's size. `prune` removes what has not been used for that long, but never a server's replies."""
 
 
 def train() -> None:
@@ -61,7 +68,7 @@ def ask() -> None:
 
 def main() -> None:
     name, arguments = next(iter(sys.argv[1:]), ""), sys.argv[2:]
-    if name not in _TOOLS or not arguments or _HELP & set(arguments):
+    if name not in _TOOLS or not (arguments or name == "cache") or _HELP & set(arguments):
         print(_TOOLS_USAGE)
         sys.exit(0 if _HELP & set(sys.argv) else 2)
     with friendly_errors():
@@ -111,6 +118,7 @@ def _for_sweep(overrides: list[str]) -> list[str]:
 
 def _run_job(kind: str, folder: str | None, config: DictConfig) -> None:
     job = HydraConfig.get()
+    logging.basicConfig(level=logging.WARNING, force=True)  # Hydra would show every library's chatter
     with friendly_errors():  # Hydra would print a job's error and go on to the next
         options.import_from(folder)
         with options.explaining(kind, overrides := list(job.overrides.task), folder):
@@ -125,18 +133,41 @@ def _is_later_process() -> bool:
     return any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID"))
 
 
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def _system_error(error: BaseException | None) -> OSError | None:
+    """Libraries turn a full disk into errors of their own."""
+    while error and not (isinstance(error, OSError) and error.errno):
+        error = error.__cause__ or error.__context__
+    return error if isinstance(error, OSError) else None
+
+
 @contextmanager
 def friendly_errors() -> Iterator[None]:
-    """Shows the packages' messages, and ends on an InputError without a traceback."""
+    """Shows the packages' messages. Bad input, a signal or the system's refusal ends in one, without a traceback."""
     for logger in map(logging.getLogger, _PACKAGES):
         logger.handlers, logger.propagate = [logging.StreamHandler()], False
+        logger.handlers[0].setFormatter(_Printable())
         logger.setLevel(logging.WARNING if _is_later_process() else logging.INFO)
+    watch.start()
     try:
         yield
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        sys.exit("Interrupted. To resume, run the same command with its run folder as out=.")
-    except InputError as error:
-        # A data loader's worker sends its traceback along, before the message.
-        sys.exit(f"Error: {str(error).rpartition('InputError: ')[2].strip()}")
+    except (Stopped, Exception) as error:
+        if isinstance(error, Stopped) or watch.received:  # the signal may have ended a worker first
+            if not _is_later_process():
+                print(f"\nStopped by {Signals(watch.received or SIGTERM).name}. {_RESUME}", file=sys.stderr)
+            sys.exit(128 + (watch.received or SIGTERM))
+        if isinstance(error, InputError):  # a data loader's worker sends its traceback along, before the message
+            sys.exit(printable(f"Error: {str(error).rpartition('InputError: ')[2].strip()}"))
+        cause = _system_error(error)
+        if cause and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            place = f" {Path(cause.filename).parent}" if cause.filename else " the run folder or the cache"
+            sys.exit(printable(f"Error: Cannot write to{place}: {cause.strerror}. Make room there. {_RESUME}"))
+        if cause is error and cause.filename:
+            sys.exit(printable(f"Error: {str(cause.filename)[:400]}: {cause.strerror}."))
+        raise

@@ -1,7 +1,7 @@
 defaults:
   - _self_
   - vision: blip
-  - detector: grounding_dino
+  - detector: owl
   - size: full
   - data: toy
   - trainer: default
@@ -14,6 +14,7 @@ limit: null  # a seeded random sample of this many questions from each split
 batch_size: 32
 out: null    # the run folder; by default a new one under `runs`
 runs: runs   # also where evaluation looks for upstream stages that are left unnamed
+cache: true  # false has every model work anew, and keeps none of its results
 
 # The datamodule's options. All others under `data` are the reader's.
 data:

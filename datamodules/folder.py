@@ -14,13 +14,13 @@ DEPTH = 2
 
 
 def _listing(folder: Path, depth: int) -> list[Path]:
-    """Folders of photos are not listed: they hold a hundred thousand. Nor are runs, whose graphs are not gold ones."""
+    """Photos are not listed: there are a hundred thousand. Nor are runs, whose graphs are not gold ones."""
     paths = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if depth < DEPTH and (is_photo(entry.name) or entry.name == "run.json"):
+            if depth < DEPTH and entry.name == "run.json":
                 return []
-            if not entry.name.startswith((".", "__MACOSX")):
+            if not entry.name.startswith((".", "__MACOSX")) and not is_photo(entry.name):
                 paths.append(Path(entry.path))
     inner = [path for path in paths if depth and path.is_dir() and os.access(path, os.R_OK)]
     return paths + [found for path in inner for found in _listing(path, depth - 1)]

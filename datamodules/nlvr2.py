@@ -1,6 +1,5 @@
 """NLVR2, from its official files. A statement about two photos becomes a yes/no question."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from datamodules.reader import Photos, Reader
-from vqa_core.errors import InputError, unique_by_id
-from vqa_core.files import read_json_lines, read_rows
+from vqa_core.files import decode_json_lines, read_text
 from vqa_core.metrics.nlvr2 import NLVR2Metrics
 from vqa_core.photos import find_photos
 from vqa_core.question import Choices, Question
@@ -25,7 +23,7 @@ class _Statement(Struct, gc=False):
 
 
 def _read(path: Path) -> Iterator[Question]:
-    for raw in read_json_lines(path, _Statement):
+    for _, raw in decode_json_lines(path, read_text(path), _Statement):
         pair, _, sentence_number = raw.identifier.strip().rpartition("-")
         sentence = " ".join(raw.sentence.split()).rstrip(".")
         yield Question(
@@ -39,6 +37,7 @@ def _read(path: Path) -> Iterator[Question]:
 
 class NLVR2(Reader):
     photo_source = "NLVR2's authors, on request"
+    scores_groups = True
 
     def question_files(self, split: str) -> list[Path]:
         return [self.folder.file(f"{split}.json", "the nlvr2/data folder of lil-lab/nlvr")]
@@ -57,17 +56,10 @@ class NLVR2(Reader):
     def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> NLVR2Metrics:
         return NLVR2Metrics(questions)
 
-    def read_predictions(self, path: Path) -> dict[str, str]:
-        rows = []
-        for index, (line, cells) in enumerate(read_rows(path)):
-            ids = [cell for cell in cells if re.fullmatch(_IDENTIFIER, cell)]
-            answers = [_ANSWERS[cell.lower()] for cell in cells if cell.lower() in _ANSWERS]
-            if len(ids) == len(answers) == 1:
-                rows.append((ids[0].lower(), answers[0]))
-            elif index or ids:  # the first row may name the columns
-                raise InputError(f"{path}, row {line}: expected one identifier, and one True or False.")
-        return unique_by_id(path, rows)
+    def tidy_prediction(self, answer: str) -> str:
+        answer = super().tidy_prediction(answer)
+        return _ANSWERS.get(answer, answer)
 
-    def write_predictions(self, folder: Path, split: str, answers: Mapping[str, str]) -> None:
+    def write_predictions(self, folder: Path, answers: Mapping[str, str]) -> None:
         lines = (f"{key},{answer == 'yes'}\n" for key, answer in answers.items())
         (folder / "predictions.csv").write_text("".join(lines))

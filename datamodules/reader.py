@@ -5,6 +5,7 @@ from pathlib import Path
 
 from datamodules import prediction_files
 from datamodules.folder import DataFolder
+from vqa_core.identity import Identified
 from vqa_core.metrics.answers import AnswerMetrics
 from vqa_core.photos import find_photos
 from vqa_core.question import Choices, Question
@@ -13,13 +14,16 @@ TRAIN = "train"
 Photos = dict[str, tuple[Path, ...]]
 
 
-class Reader:
+class Reader(Identified):
     """A subclass writes `question_files` and `read_questions`. Any data folder may also hold scene graphs and region
     features in GQA's formats. A `source` is an archive's address, or words that say where to get the files."""
 
     photo_source = ""
     borrows_models = True
     """Whether a model that is left unnamed may have been trained on other data."""
+    scores_groups = False
+    """Whether a sample must have all of a group's questions or none."""
+    unkeyed = ("root", "download", "mirror")
 
     def __init__(self, root: str | Path, download: bool = False, mirror: str | None = None) -> None:
         self.folder = DataFolder(root, download, mirror)
@@ -54,11 +58,15 @@ class Reader:
     def fetch_regions(self, split: str) -> None:
         """Downloads the split's region features, if they are missing and that is allowed."""
 
-    def read_predictions(self, path: Path) -> dict[str, str]:
-        """A submission file, as question id to answer."""
-        return prediction_files.read_predictions(path)
+    def tidy_prediction(self, answer: str) -> str:
+        """What the usual converters make of a model's answer before they submit it."""
+        return answer.strip().removesuffix(".").lower()
 
-    def write_predictions(self, folder: Path, split: str, answers: Mapping[str, str]) -> None:
+    def other_ids(self, split: str) -> list[str]:
+        """The ids that a submission needs, though they are not in the split."""
+        return []
+
+    def write_predictions(self, folder: Path, answers: Mapping[str, str]) -> None:
         prediction_files.write_predictions(folder / "predictions.json", answers)
 
 

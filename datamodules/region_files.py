@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from datamodules.folder import DataFolder
 from vqa_core.errors import InputError
 from vqa_core.files import read_json, read_text
-from vqa_core.limits import OBJECTS, require_within
+from vqa_core.limits import OBJECTS, check_id, require_within
 
 TSV_COLUMNS = 10
 OFFICIAL_INDEX = "gqa_objects_info.json"
@@ -59,6 +59,7 @@ def read_region_files(paths: Sequence[Path]) -> Iterator[Detections]:
     is_official = paths[0].name.lower() == OFFICIAL_INDEX
     for path in paths[:1] if is_official else paths:
         for image in _read_official(path) if is_official else _read_tsv(path):
+            check_id(image.image_id, path)
             require_within(len(image.boxes), OBJECTS, "regions", f"{path}, image {image.image_id},")
             yield image
 

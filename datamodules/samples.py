@@ -47,6 +47,7 @@ class Samples(Dataset[Sample]):
         question = self.questions[index]
         image_id = question.image_id
         sample = Sample(question.id, image_id, question.text, question.answer if self.with_answers else None)
+        sample.choices = question.choices
         if self.program_of is not None:
             sample.program = self.program_of(question)
         if self.scenes is not None:

@@ -33,14 +33,18 @@ class Split:
     def all_questions(self) -> Questions:
         files = self.reader.question_files(self.name)
         self.reader.folder.noted(files[0].name, files)
-        read = Questions.prepared(type(self.reader).__name__.lower(), files, lambda: self.reader.read_questions(files))
+        read = Questions.prepared(
+            type(self.reader).__name__.lower(), self.reader.identity(), files, lambda: self.reader.read_questions(files)
+        )
         return read if (places := self.reader.select(self.name, read)) is None else read.at(places)
 
     @cached_property
     def questions(self) -> Questions:
         """In the file's order."""
         every = self.all_questions
-        return every.sample(self.limit, self.seed) if self.limit and self.limit < len(every) else every
+        if not self.limit or self.limit >= len(every):
+            return every
+        return (every.sample_groups if self.reader.scores_groups else every.sample)(self.limit, self.seed)
 
     @cached_property
     def image_ids(self) -> list[str]:
@@ -67,6 +71,7 @@ class Split:
         if len(photos) < len(self.image_ids) and reader.folder.obtain(reader.photo_source):
             photos = self.find_photos()
         self.require_images(photos, f"photo in {reader.root}", reader.photo_source)
+        reader.folder.noted(f"the {self.name} photos", [path for key in self.image_ids for path in photos[key]])
         return photos
 
     @property

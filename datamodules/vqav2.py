@@ -91,9 +91,12 @@ class VQAv2(Reader):
     def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> VQAv2Metrics:
         return VQAv2Metrics(questions)
 
-    def read_predictions(self, path: Path) -> dict[str, str]:
-        return unique_by_id(path, [(str(p.question_id), str(p.answer)) for p in read_json(path, list[_Prediction])])
+    def other_ids(self, split: str) -> list[str]:
+        """The server wants all of test2015, also for test-dev."""
+        if not split.startswith("test-dev"):
+            return []
+        return [str(raw.question_id) for raw in read_json(self.question_files("test")[0], _Questions).questions]
 
-    def write_predictions(self, folder: Path, split: str, answers: Mapping[str, str]) -> None:
+    def write_predictions(self, folder: Path, answers: Mapping[str, str]) -> None:
         rows = [_Prediction(int(key), answer) for key, answer in answers.items()]
         (folder / "predictions.json").write_bytes(msgspec.json.encode(rows))

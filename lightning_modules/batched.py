@@ -2,14 +2,18 @@
 
 import logging
 
+from msgspec.structs import replace
+
 from lightning_modules.stage import Stage
-from models.batching import Batched, done, run, together
+from models.batching import Batched, run, together
+from models.vision.base import VisionModel
 from models.vision.gold_graphs import GoldGraphs
-from models.vision.images import QuestionImage, open_images
+from models.vision.images import Crop, QuestionImage, open_images
 from vqa_core.errors import InputError, require_choice
 from vqa_core.executor import Executor
+from vqa_core.metrics.custom import among_choices
 from vqa_core.question import Needs, Sample
-from vqa_core.record import Record, unreadable
+from vqa_core.record import Record, Status, TraceStep, unreadable
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +33,17 @@ class BatchedStage(Stage):
         return run(together(self._answer_or_fail(sample, images[sample.image_id]) for sample in batch))
 
     def _answer_or_fail(self, sample: Sample, image: QuestionImage | InputError) -> Batched[Record]:
-        return done(unreadable(sample.id, image)) if isinstance(image, InputError) else self.answer(sample, image)
+        """An answer that is not among a question's choices gives way to the vision model's pick of them."""
+        if isinstance(image, InputError):
+            return unreadable(sample.id, image)
+        record, vision = (yield from self.answer(sample, image)), getattr(self, "vision", None)
+        if not sample.choices or record.status == Status.REQUEST_FAILED:
+            return record
+        if (named := among_choices(record.answer or "", sample.choices)) or not isinstance(vision, VisionModel):
+            return replace(record, answer=named, status=record.status if named else Status.UNDECIDABLE)
+        pick = yield from vision.choose(Crop(image, image.whole), sample.text, sample.choices)
+        step = TraceStep(f"the vision model picks from {', '.join(sample.choices)}", pick.fault or pick.answer)
+        return replace(record, answer=pick.answer or None, trace=(*record.trace, step), chosen=None)
 
     def gold_graphs(self, scenes: str | None, executor: Executor | None) -> GoldGraphs | None:
         """With `scenes=gold`, what stands in for the vision models. No photo is then needed."""

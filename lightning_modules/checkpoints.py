@@ -3,16 +3,19 @@
 import pickle
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from hashlib import sha256
-from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeVar
+from zipfile import BadZipFile, ZipFile
 
 import msgspec
 import torch
 
+from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError
+from vqa_core.identity import is_library
 
 FORMAT = 1
 T = TypeVar("T")
@@ -27,12 +30,39 @@ def header(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"format": FORMAT, **names, "settings": digest_settings(settings)}
 
 
-def read(path: Path) -> dict[str, Any]:
+@lru_cache(maxsize=16)
+def _is_intact(path: Path, _: str) -> bool:
+    """PyTorch writes checksums, and does not read them. The second argument is the file's fingerprint."""
+    with ZipFile(path) as archive:
+        return archive.testzip() is None
+
+
+def load(path: Path, advice: str = "Train the model again.") -> Any:
+    """What `torch.save` wrote, if it is whole and its weights are numbers."""
     try:
-        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
-        raise InputError(f"{path} is damaged, or is not a checkpoint. Train the model again.") from None
-    if not isinstance(saved, dict) or "compvqa" not in saved:
+        is_intact = _is_intact(path, fingerprint([path]))
+        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True) if is_intact else None
+    except (OSError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError, BadZipFile):
+        saved = None
+    if not isinstance(saved, dict):
+        raise InputError(f"{path} is damaged, or is not a checkpoint. {advice}")
+    if not are_finite(saved.get("state_dict", {})):
+        raise InputError(f"{path} has weights that are NaN or infinite: its training diverged. {advice}")
+    return saved
+
+
+def are_finite(weights: Mapping[str, torch.Tensor]) -> bool:
+    return all(bool(tensor.isfinite().all()) for tensor in weights.values())
+
+
+def is_for_resuming(saved: dict[str, Any]) -> bool:
+    """Whether `train.py` saved it on the way."""
+    return "RandomState" in saved.get("callbacks", {})
+
+
+def read(path: Path) -> dict[str, Any]:
+    saved = load(path)
+    if "compvqa" not in saved:
         raise InputError(f"{path} holds no compvqa model.")
     if saved["compvqa"]["format"] > FORMAT:
         raise InputError(f"{path} was written by a newer compvqa. Upgrade to open it.")
@@ -42,26 +72,20 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def stored_class(path: Path, saved: dict[str, Any], wanted: type[T]) -> type[T]:
-    """`wanted`, or the subclass of it that saved the checkpoint."""
+    """`wanted`, or the subclass of it that saved the checkpoint. That may come from anywhere, so it cannot have an
+    installed library imported."""
     name, module = saved["compvqa"]["stage"], saved["compvqa"].get("module", "")
     if name in (base.__name__ for base in wanted.__mro__):
         return wanted
     if wanted.__name__ not in saved["compvqa"].get("bases", ()):
         raise InputError(f"{path} holds {name}, not {wanted.__name__}.")
     try:
-        found = resolve_name(f"{module}:{name}") if module in sys.modules or _is_users_own(module) else None
+        found = resolve_name(f"{module}:{name}") if module in sys.modules or not is_library(module) else None
     except (ImportError, AttributeError, ValueError):
         found = None
     if not (isinstance(found, type) and issubclass(found, wanted)):
         raise InputError(f"{path} holds {module}.{name}. Name that module's folder with --config-dir, or import it.")
     return found
-
-
-def _is_users_own(module: str) -> bool:
-    """A checkpoint may come from anywhere, so it cannot have an installed library imported."""
-    spec = find_spec(module.partition(".")[0])
-    places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else [sys.prefix]
-    return not any(place.startswith((sys.prefix, sys.base_prefix, "built-in", "frozen")) for place in places)
 
 
 def settings_of(path: Path, wanted: type) -> dict[str, Any]:

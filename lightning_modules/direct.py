@@ -1,8 +1,11 @@
 """The vision model, asked the question outright."""
 
+from typing import Any
+
 from lightning_modules.batched import BatchedStage
 from models.batching import Batched
 from models.vision.base import Answerer
+from models.vision.constrained import ConstrainedAnswerer
 from models.vision.images import Crop, QuestionImage
 from vqa_core.errors import ProgramError
 from vqa_core.executor import Executor
@@ -12,21 +15,27 @@ from vqa_core.short_answers import to_answer
 
 
 class Direct(BatchedStage):
-    """A `captioner` takes the place of `vision`."""
+    """A `captioner` takes the place of `vision`. With `constrained`, the answer is of the kind asked for."""
 
     def __init__(
         self,
-        vision: Answerer,
-        captioner: Answerer | None = None,
+        vision: Any,
+        captioner: Any = None,
+        constrained: bool = False,
         scenes: str | None = None,
         executor: Executor | None = None,
     ) -> None:
         super().__init__()
-        self.vision: Answerer = self.gold_graphs(scenes, executor) or captioner or vision
+        self.vision = (graphs := self.gold_graphs(scenes, executor)) or captioner or vision
+        self.answerer: Answerer = (
+            ConstrainedAnswerer(captioner or vision) if constrained and not graphs else self.vision
+        )
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
-        prediction = yield from self.vision.ask(Crop(image, image.whole), sample.text, usage := Usage())
-        trace = (TraceStep(f"query({sample.text!r})", prediction.answer.strip().lower()),)
+        prediction = yield from self.answerer.ask(Crop(image, image.whole), sample.text, usage := Usage())
+        trace = (TraceStep(f"query({sample.text!r})", prediction.fault or prediction.answer.strip().lower()),)
+        if prediction.fault:
+            return Record(sample.id, None, Status.REQUEST_FAILED, trace=trace, usage=usage)
         try:
             return Record(sample.id, to_answer(prediction.answer), Status.OK, trace=trace, usage=usage)
         except ProgramError:

@@ -24,13 +24,15 @@ KEPT_EXECUTIONS = 50_000
 class LxmertBatch(NamedTuple):
     """`records` are the symbolic executor's, which LXMERT's answers complete.
 
-    Training has `targets` [B]. Otherwise `allowed` [B, answers] marks what each program can return.
+    Training has `targets` [B]. Otherwise `allowed` [B, answers] marks what each program can return, or for the
+    questions that `has_choices` [B] marks, those.
     """
 
     inputs: PackedBatch
     records: tuple[Record, ...]
     targets: Tensor | None = None
     allowed: Tensor | None = None
+    has_choices: Tensor | None = None
 
 
 @dataclass
@@ -58,9 +60,12 @@ class LxmertCollator:
         if targets := [self.answer_ids[sample.answer] for sample in samples if sample.answer is not None]:
             return LxmertBatch(inputs, records, targets=torch.tensor(targets))
         allowed = torch.zeros(len(samples), len(self.answer_ids), dtype=torch.bool)
-        for row, answers in zip(allowed, options, strict=True):
+        for row, sample, answers in zip(allowed, samples, options, strict=True):
+            answers = tuple(choice.lower() for choice in sample.choices) or answers
             row[[self.answer_ids[answer] for answer in answers if answer in self.answer_ids] or slice(None)] = True
-        return LxmertBatch(inputs, records, allowed=allowed)
+        return LxmertBatch(
+            inputs, records, allowed=allowed, has_choices=torch.tensor([bool(sample.choices) for sample in samples])
+        )
 
     def _regions(self, sample: Sample) -> Regions:
         """In training, when samples have answers, some features are dropped from all of an image's regions."""

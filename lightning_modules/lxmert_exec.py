@@ -54,6 +54,7 @@ class LxmertExec(TrainedStage):
         self.save_hyperparameters(ignore=["executor", "min_questions", "shuffle_selections", "compile"], logger=False)
         architecture = LxmertConfig(**config)
         self.answers, self.extractor = answers, extractor
+        self.is_control = shuffle_selections
         self.practice = Practice(executor or Executor(), min_questions)
         self.model = RecurrentLxmert(architecture, answers=len(answers), recurrence=recurrence)
         if compile:
@@ -163,8 +164,9 @@ class LxmertExec(TrainedStage):
         return self._answer(batch, logits), loss
 
     def _answer(self, batch: LxmertBatch, logits: Tensor) -> list[Record]:
-        if self.hparams["restrict_answers"] and batch.allowed is not None:
-            logits = logits.masked_fill(~batch.allowed, -torch.inf)
+        if batch.allowed is not None and batch.has_choices is not None:
+            is_held = batch.has_choices[:, None] | bool(self.hparams["restrict_answers"])
+            logits = logits.masked_fill(is_held & ~batch.allowed, -torch.inf)
         probs, best = logits.softmax(-1).max(-1)
         records = []
         for record, prob, index in zip(batch.records, probs.tolist(), best.tolist(), strict=True):

@@ -11,7 +11,7 @@ from datamodules.splits import Split
 from datamodules.storage.table import FORMAT, Table, write_table
 from lightning_modules.inference import Placement, inference
 from lightning_modules.program_parser import ProgramParser
-from vqa_core.cache import build_once, digest
+from vqa_core.cache import build_once, digest, results_folder
 from vqa_core.program import Program
 from vqa_core.question import Question
 
@@ -36,8 +36,11 @@ class ParsedPrograms:
             write_table(folder, zip(questions.ids(), self.parse(Samples(questions, False), "Programs"), strict=True))
 
         rows = None if questions.rows is None else questions.rows.tolist()
-        key = digest(self.parser.weights_digest(), questions.table.folder.name, rows)
-        return partial(_program, Table(build_once(f"parsed-programs-v{FORMAT}-{key}", build), Program))
+        key = digest(self.parser.identity(), self.placement.precision, questions.table.folder.name, rows)
+        return partial(
+            _program,
+            build_once(f"parsed-programs-v{FORMAT}-{key}", build, partial(Table, schema=Program), results_folder()),
+        )
 
     def parse(self, samples: Any, title: str = "") -> list[Program]:
         with inference(self.parser, make_loader(samples, list, BATCH_SIZE), self.placement, title) as batches:

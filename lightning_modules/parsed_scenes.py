@@ -1,7 +1,9 @@
 """A trained scene parser's regions and graphs for a split. Each is computed once, and kept in the cache."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,10 @@ from datamodules.storage import region_store, table
 from datamodules.storage.region_store import RegionStore, StoreWriter, require_extractor
 from datamodules.storage.table import Table, write_table
 from lightning_modules.inference import Placement, inference
-from vqa_core.cache import build_once, digest, fingerprint
+from vqa_core.cache import build_once, digest, fingerprint, results_folder
+from vqa_core.errors import InputError
+from vqa_core.identity import code_digest
+from vqa_core.photos import open_photo
 from vqa_core.question import ImageSample
 from vqa_core.scene import Regions, Scene
 
@@ -56,8 +61,12 @@ class ParsedScenes:
                 write_table(folder, zip(samples.ids, scenes, strict=True))
 
         labels = samples.labelled.label_lists if samples.labelled else None
-        key = digest(self.parser.weights_digest(), fingerprint([samples.found.path]), samples.ids, labels)
-        scenes = SceneTable(build_once(f"parsed-scenes-v{table.FORMAT}-{key}", build), Scene)
+        key = digest(
+            self.parser.identity(), self.placement.precision, fingerprint([samples.found.path]), samples.ids, labels
+        )
+        scenes = build_once(
+            f"parsed-scenes-v{table.FORMAT}-{key}", build, partial(SceneTable, schema=Scene), results_folder()
+        )
         scenes.unreadable = samples.unreadable
         return scenes
 
@@ -89,20 +98,30 @@ class ParsedScenes:
             return samples
 
         samples.photos = split.photos
+        code = code_digest(type(self.parser)), self.placement.precision
         photos = [path for key in samples.ids for path in samples.photos[key]]
-        name = f"regions-v{region_store.FORMAT}-{digest(extractor, samples.ids, fingerprint(photos))}"
+        name = f"regions-v{region_store.FORMAT}-{digest(extractor, code, samples.ids, fingerprint(photos))}"
+
+        def unless_mended(path: Path) -> RegionStore | None:
+            """A failure is not kept once its photo can be read."""
+            store = RegionStore(path)
+            return None if any(_can_be_read(split.photos[key]) for key in store.unreadable) else store
+
+        def stored(name: str, build: Any) -> RegionStore:
+            """A photo that failed just now, and can be read a moment later, still counts as failed."""
+            return build_once(name, build, unless_mended, results_folder()) or RegionStore(results_folder() / name)
 
         def build_both(path: Path) -> None:
             """The detected regions are then there for later runs that have no use for the gold boxes."""
             self._detect(samples, extractor, found := path.with_name("found.h5"), path)
-            build_once(f"{name}.h5", found.rename)
+            stored(f"{name}.h5", found.rename)
 
         def build_found(path: Path) -> None:
             self._detect(ImageSamples(samples.ids, samples.photos), extractor, path, path.with_name("unused.h5"))
 
         if samples.gold_scenes:
-            samples.at_gold_boxes = RegionStore(build_once(f"{name}-{fingerprint([split.graph_file])}.h5", build_both))
-        samples.found = RegionStore(build_once(f"{name}.h5", build_found))
+            samples.at_gold_boxes = stored(f"{name}-{fingerprint([split.graph_file])}.h5", build_both)
+        samples.found = stored(f"{name}.h5", build_found)
         for cause in samples.unreadable.values():
             log.warning("%s Its questions count as failed, and are not trained on.", cause)
         return samples
@@ -117,6 +136,13 @@ class ParsedScenes:
         ):
             for batch in batches:
                 found.unreadable |= batch.unreadable
+                gold.unreadable |= batch.unreadable
                 for regions, gold_boxes in self.parser.read_photos(batch):
                     found.add(regions)
                     gold.add(gold_boxes)
+
+
+def _can_be_read(photos: tuple[Path, ...]) -> bool:
+    with suppress(InputError):
+        return all(map(open_photo, photos))
+    return False

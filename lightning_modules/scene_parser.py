@@ -66,6 +66,7 @@ class SceneParser(TrainedStage):
         self.detector_training = detector_training
         self.collate = GraphCollator(self.vocabulary)
         self.graph = GraphHeads(vocabulary=self.vocabulary, **graph)
+        self.is_control = graph["prior"] == "alone"
         self.detector: Detector | None = None
         if detector:
             self.detector = build_detector(**detector, **start or {}, classes=len(self.vocabulary.names))
@@ -119,7 +120,7 @@ class SceneParser(TrainedStage):
     def for_evaluation(cls, checkpoint: Path, prior_alone: bool, threshold: float) -> Self:
         module = cls.load(checkpoint, threshold=threshold)
         if prior_alone:
-            module.graph.prior = "alone"
+            module.graph.prior, module.is_control = "alone", True
         return module
 
     def make_task(self, data: DataModule) -> SceneGraphs:

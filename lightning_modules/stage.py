@@ -1,6 +1,6 @@
 """What every method's LightningModule shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -27,6 +27,8 @@ class Stage(LightningModule):
     needs = Needs.TEXT_ONLY
     collate: Callable[[list[Any]], Any] = list
     answers_questions = True
+    is_control = False
+    """Whether it is crippled on purpose, to show what a part is worth."""
     extractor = ""
     """What made the regions that it was trained on."""
 
@@ -43,6 +45,9 @@ class Stage(LightningModule):
     def predict_with_loss(self, batch: Any) -> tuple[list[Record], Tensor | None]:
         return self.predict_step(batch), None
 
+    def vet(self, records: Sequence[Record]) -> None:
+        """Raises an InputError if these Records, a run's first or all of them, show that its score would mislead."""
+
     def make_task(self, data: DataModule) -> Task:
         return Answering(data, self.needs)
 
@@ -57,6 +62,10 @@ class Stage(LightningModule):
 
     def frozen_models(self) -> list[FrozenModel]:
         return frozen_models(self)
+
+    def code(self) -> list[Any]:
+        """The classes and functions that make its answers."""
+        return [type(self)]
 
     def setup(self, stage: str) -> None:
         self.place(Placement.of(self.trainer))

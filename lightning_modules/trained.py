@@ -1,5 +1,6 @@
 """What the stages with weights add: an optimiser, and checkpoints that stand alone."""
 
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
@@ -14,12 +15,15 @@ from lightning_modules import checkpoints
 from lightning_modules.optimization import Optimization
 from lightning_modules.stage import Stage
 from vqa_core.errors import InputError, some_of
+from vqa_core.identity import code_digest
 
 
 class TrainedStage(Stage):
     """Its hyperparameters are plain data, `lr` and `weight_decay` among them, and rebuild it without the data set."""
 
     optimization = Optimization()
+    provenance: Mapping[str, Any] = {}
+    """What its training rests on. It goes into checkpoints."""
 
     def pretraining(self, data: DataModule) -> tuple[str, LightningModule, int] | None:
         """A part that is fitted first, on a data loader of its own: its name, its module and its epochs."""
@@ -57,7 +61,9 @@ class TrainedStage(Stage):
         Precision.clip_gradients(self.trainer.precision_plugin, optimizer, gradient_clip_val or 0, algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["compvqa"] = checkpoints.header(type(self), checkpoint["hyper_parameters"])
+        checkpoint["compvqa"] = checkpoints.header(type(self), checkpoint["hyper_parameters"]) | {
+            "run": dict(self.provenance)
+        }
 
     @classmethod
     def load(cls, checkpoint: str | Path, **parts: Any) -> Self:
@@ -83,8 +89,9 @@ class TrainedStage(Stage):
             ours[name][tuple(map(slice, weights.shape))] = weights
         return module
 
-    def weights_digest(self) -> str:
-        digest = sha256(checkpoints.digest_settings(self.hparams).encode())
+    def identity(self) -> str:
+        """It changes with the code, the settings and the weights."""
+        digest = sha256((code_digest(type(self)) + checkpoints.digest_settings(self.hparams)).encode())
         for weights in self.state_dict().values():
             digest.update(weights.cpu().numpy().tobytes())
         return digest.hexdigest()

@@ -1,28 +1,41 @@
 """Loading pretrained models, with word of any download and a clear error when one cannot be had."""
 
 import logging
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import snapshot_download, try_to_load_from_cache
+from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
 from models.kernels import pack_linears
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, some_of
+from vqa_core.identity import Identified, files_named
 
 _LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
 """A model that a config names twice is held once."""
 log = logging.getLogger(__name__)
 
 
-class FrozenModel:
+class _Silent(tqdm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})
+
+
+class FrozenModel(Identified):
     """A pretrained model that loads when it is first used. Without a `device` of its own, it goes where the run is."""
 
-    def __init__(self, name: str, download_size: str | None = None, device: str | None = None) -> None:
-        self.name, self.download_size = str(name), download_size
+    has_answered = False
+    is_served = False
+    unkeyed = ("device", "max_rows", "threshold")
+
+    def __init__(self, name: str, device: str | None = None) -> None:
+        self.name = str(name)
         try:
             self.device, self._is_placed = torch.device(device or "cpu"), device is not None
             torch.empty(0, device=self.device)
@@ -35,18 +48,22 @@ class FrozenModel:
         self.dtype = torch.float32 if self.device.type == "cpu" else dtype
 
     def identity(self) -> str:
-        """Tells this model from any other, without loading it."""
-        files = sorted(Path(self.name).glob("*.*")) if Path(self.name).is_dir() else []
-        return f"{type(self).__name__} {self.name} {self.dtype} {fingerprint(files)}"
+        """Tells this model from any other, without loading it. It changes with its code, options and files."""
+        return f"{super().identity()} {self.dtype} {version('transformers')}"
 
     def load(self, loader: Any, **options: Any) -> Any:
         options |= {"dtype": self.dtype, "output_loading_info": True}
-        if (model := _LOADED.get(key := f"{FrozenModel.identity(self)} {self.device} {loader} {options}")) is not None:
+        if (
+            model := _LOADED.get(
+                key := f"{self.name} {fingerprint(files_named(self.name))} {self.device} {loader} {options}"
+            )
+        ) is not None:
             return model
-        model, report = load_pretrained(loader, self.name, self.download_size, **options)
+        model, report = load_pretrained(loader, self.name, **options)
         if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:  # none is read
             raise InputError(
-                f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}"
+                f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
+                "Is it another kind of model? See the choices of vision= and detector= in --help."
             )
         pack_linears(model.to(self.device).requires_grad_(False))
         _LOADED[key] = model
@@ -59,13 +76,25 @@ def frozen_models(owner: object) -> list[FrozenModel]:
     return [*own, *(inner for model in own for inner in frozen_models(model))]
 
 
-def load_pretrained(loader: Any, name: str, download_size: str | None = None, **options: Any) -> Any:
+def _download_size(name: str) -> str:
+    with suppress(Exception):  # loading will say what is wrong
+        files = snapshot_download(name, dry_run=True, allow_patterns=["*.safetensors", "*.bin"], tqdm_class=_Silent)
+        sizes = [
+            sum(file.file_size or 0 for file in files if file.filename.endswith(end))
+            for end in (".safetensors", ".bin")
+        ]
+        return f" ({(sizes[0] or sizes[1]) / 1e9:.2f} GB)"
+    return ""
+
+
+def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     """`loader.from_pretrained(name)`, for a name on the Hugging Face hub or a folder."""
     transformers_logging.set_verbosity_error()  # missing weights are errors of our own, and the rest is noise
     transformers_logging.disable_progress_bar()
+    name = str(Path(name).expanduser()) if name.startswith("~") else name
     try:
         if not Path(name).is_dir() and not try_to_load_from_cache(name, "config.json"):
-            log.info("Downloading %s%s, once.", name, f" ({download_size})" if download_size else "")
+            log.info("Downloading %s%s, once.", name, _download_size(name))
             transformers_logging.enable_progress_bar()
         return loader.from_pretrained(name, **options)
     except (OSError, ValueError) as error:

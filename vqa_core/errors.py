@@ -29,9 +29,14 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
         raise InputError(f"{option}={value} is not one of: {', '.join(choices)}.{hint}")
 
 
+def printable(text: str) -> str:
+    """Users' and models' text cannot steer a terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+
+
 def some_of(ids: Collection[str], shown: int = 3) -> str:
     """The first few ids, for a message."""
-    return ", ".join(sorted(ids)[:shown]) + (", ..." if len(ids) > shown else "")
+    return ", ".join(key[:80] for key in sorted(ids)[:shown]) + (", ..." if len(ids) > shown else "")
 
 
 def unique_by_id(path: Path, rows: Sequence[tuple[str, T]]) -> dict[str, T]:

@@ -1,16 +1,18 @@
 """Reading users' files, with errors that name the file, and writing files whole."""
 
-import csv
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import StringIO
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
 
 import msgspec
+from bs4.dammit import UnicodeDammit
 
 from vqa_core.errors import InputError
+
+TOO_DEEP = "brackets are nested far deeper than in any data."
 
 
 @contextmanager
@@ -26,12 +28,11 @@ def write_whole(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, or what Excel writes: UTF-16 with its mark, or cp1252."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_json(path: Path, schema: Any) -> Any:
@@ -45,24 +46,23 @@ def decode_json(path: Path, text: str, schema: Any) -> Any:
         raise InputError(f"{path} does not have the expected layout: {error}. See docs/data.md.") from None
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}. If it was cut off, fetch it again.") from None
+    except RecursionError:
+        raise InputError(f"{path}{_record_of_deep_nesting(text)}: {TOO_DEEP}") from None
 
 
-def read_json_lines(path: Path, schema: Any) -> list[Any]:
-    records, decoder = [], msgspec.json.Decoder(schema, strict=False)
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+def _record_of_deep_nesting(text: str) -> str:
+    start = re.search(r'(?:\s*\[|\s*\{\s*"[^"]{0,50}"\s*:){100}', text)
+    keys = re.findall(r'"(\w{1,50})"\s*:\s*\{', text[max(start.start() - 2000, 0) : start.start() + 1]) if start else []
+    return f", in or after record {keys[-1]}" if keys else ""
+
+
+def decode_json_lines(path: Path, text: str, schema: Any) -> Iterator[tuple[int, Any]]:
+    """Each record with its line's number."""
+    decoder = msgspec.json.Decoder(schema, strict=False)
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:
-            records += [decoder.decode(line)] if line.strip() else []
+            yield from [(number, decoder.decode(line))] if line.strip() else []
         except msgspec.DecodeError as error:
             raise InputError(f"{path}, line {number}: {error}. See docs/data.md.") from None
-    return records
-
-
-def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """A CSV file's rows that are not blank, with their lines. A spreadsheet may use commas, semicolons or tabs."""
-    text = read_text(path)
-    first = next((line for line in text.splitlines() if line.strip(" ,;\t")), "")
-    rows = csv.reader(StringIO(text), delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True)
-    try:
-        yield from ((rows.line_num, [cell.strip() for cell in row]) for row in rows if "".join(row).strip())
-    except csv.Error as error:
-        raise InputError(f"{path}, row {rows.line_num}: {error}.") from None
+        except RecursionError:
+            raise InputError(f"{path}, line {number}: {TOO_DEEP}") from None

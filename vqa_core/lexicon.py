@@ -35,7 +35,7 @@ def read_entries(path: Path) -> Entries:
     """A lexicon file. Words are listed in one comma-separated string, or in an array."""
     try:
         sections = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     entries: Entries = {}
     for section, table in sections.items():

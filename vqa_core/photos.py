@@ -68,7 +68,7 @@ def side_by_side(paths: Sequence[Path], longest: int) -> tuple[Image.Image, list
     """One picture of a question's photos, each at most `longest` pixels a side, and where each lies in it."""
     photos = [open_photo(path, longest) for path in paths]
     for photo in photos:
-        photo.thumbnail((longest, longest))
+        photo.thumbnail((longest, longest), reducing_gap=2.0 if min(photo.size) * longest >= max(photo.size) else None)
     height = min(photo.height for photo in photos)
     widths = [max(round(photo.width * height / photo.height), 1) for photo in photos]
     picture, places = Image.new("RGB", (sum(widths), height)), []

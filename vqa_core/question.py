@@ -11,8 +11,9 @@ from vqa_core.scene import Regions, Scene
 
 
 class Question(Struct, frozen=True, gc=False, array_like=True):
-    """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators, and
-    `object_ids` the objects that the question and its full answer mention."""
+    """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators, or all that a
+    user accepts. `object_ids` has an entry for each mention of an object in the question and in its full answer.
+    `choices` are a multiple-choice question's, and `columns` the rest of its row in a user's file."""
 
     id: str
     image_id: str
@@ -26,7 +27,10 @@ class Question(Struct, frozen=True, gc=False, array_like=True):
     group: str | None = None
     entailed: tuple[str, ...] = ()
     answers: tuple[str, ...] = ()
-    object_ids: tuple[str, ...] = ()
+    object_ids: tuple[str, ...] | None = None
+    choices: tuple[str, ...] = ()
+    category: str | None = None
+    columns: dict[str, str] | None = None
 
 
 class Choices(Struct, frozen=True, gc=False):
@@ -58,6 +62,7 @@ class Sample:
     scene: Scene | None = None
     regions: Regions | None = None
     photos: tuple[Path, ...] = ()
+    choices: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

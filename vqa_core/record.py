@@ -17,6 +17,7 @@ class Status(StrEnum):
     UNKNOWN_OPERATION = "unknown_operation"
     ILL_TYPED = "ill_typed"
     ALL_PROGRAMS_FAILED = "all_programs_failed"
+    REQUEST_FAILED = "request_failed"
     UNREADABLE_PHOTO = "unreadable_photo"
 
 
@@ -96,6 +97,8 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     expected: str | None = None
     credit: float | None = None
     grounding: float | None = None
+    category: str | None = None
+    columns: dict[str, str] | None = None
 
 
 def unreadable(question_id: str, cause: object) -> Record:

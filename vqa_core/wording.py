@@ -20,14 +20,19 @@ _FRAME = re.compile(
 )
 _BLANKS = {"attribute": "Y", "relation": "near"}
 _EXISTENCE = re.compile(r"^(is|are) there\b|^(do|can) you see\b|\beither\b|\bany\b")
-_CLOSED = re.compile(r"^(is|are|was|were|do|does|did|has|have|can)\b")
+_CLOSED = re.compile(r"^(is|are|was|were|do|does|did|has|have|can)(n't)?\b")
+_REQUEST = re.compile(
+    r"^(?:please |(?:can|could|would|do) you (?:please )?)?(?:tell(?: me)?|say|know|see|guess) (?:(if|whether) )?"
+)
+_NO_CHOICE = re.compile(r"\bor (more|fewer|less|not|so)\b")
+_ASKS_FOR = r"\b(what|which)(?: is|'s| are| was)?(?: the| its| their)?(?: (?:kind|type|sort) of)?(?: \w+'s| main)? "
 _ASKED_TYPES = {
-    "color": r"\bcolou?r\b",
-    "material": r"\bmaterial\b|\bmade (out )?of\W*$|\bmakes up\b",
-    "shape": r"\bshape\b",
+    "color": rf"{_ASKS_FOR}colou?rs?\b",
+    "material": rf"{_ASKS_FOR}materials?\b|\bmade (out )?of\W*$|\bmakes up\b",
+    "shape": rf"{_ASKS_FOR}shapes?\b",
     "activity": r"\bdoing\b",
     "weather": r"\bweather\b",
-    "hposition": r"\b(which|what) (side|part)\b",
+    "hposition": r"\b(which|what) (side\b|part (is|are|of (the|this) (photo|image|picture))\w*\b)",
 }
 _NAMED_TYPES = ("size", "height", "length", "width", "pattern", "tone", "gender", "age")
 
@@ -69,27 +74,37 @@ def outline(question: str) -> str:
     return " ".join(word for word, _ in groupby(filter(None, words)))
 
 
+def _plain(question: str) -> str:
+    """In lower case, and without a polite start: "Can you tell me what color it is?" asks for a colour."""
+    text = question.lower().strip()
+    request = _REQUEST.match(text)
+    if request and request[1]:
+        return f"is {text[request.end() :]}"
+    return text[request.end() :] if request and re.match(r"wh|how\b", text[request.end() :]) else text
+
+
 def is_closed(question: str) -> bool:
-    return bool(_CLOSED.match(question.lower())) and not named_options(question)
+    return bool(_CLOSED.match(_plain(question))) and not named_options(question)
 
 
 def named_options(question: str) -> tuple[str, ...]:
     """`wood` and `metal` in "Is it made of wood or metal?". Asking whether there is one or the other offers none."""
-    text = question.lower()
+    text = _NO_CHOICE.sub("", _plain(question))
     if " or " not in text or _EXISTENCE.search(text) or text.startswith("is it true that"):
         return ()
     for pair in (SIDES, ("top", "bottom"), ("behind", "front"), ("off", "on")):
         if all(re.search(rf"\b{word}\b", text) for word in pair):
             return pair
     before, after = (
-        [phrase.text for phrase in phrases(part) if phrase.text not in _FILLERS] for part in text.split(" or ", 1)
+        [phrase.text for phrase in phrases(part) if phrase.text not in {*_FILLERS, "he", "she", "are", "they"}]
+        for part in text.split(" or ", 1)
     )
     return (before[-1], after[0]) if before and after else ()
 
 
 def asked_type(question: str) -> str | None:
     """The type of attribute that an open question asks for."""
-    text = question.lower()
+    text = _plain(question)
     if how := re.match(r"how (?!many\b)(\w+)", text):  # "How tall is it?"
         return next(iter(LEXICON.heads("attributes", {"big": "large"}.get(how[1], how[1]))), None)
     named = re.match(r"(?:what|which)(?: is the|'s the)? (\w+)", text)
@@ -99,7 +114,7 @@ def asked_type(question: str) -> str | None:
 
 def asked_category(question: str) -> str | None:
     """`furniture` in "What kind of furniture is this?", and `person` for "who"."""
-    text = question.lower()
+    text = _plain(question)
     if re.search(r"^who\b|\bwhom\b", text):
         return "person"
     asked = re.search(r"\b(?:what|which) (?:(?:kind|type|sort|piece|item)s? of )?(.+)|\bname of the (.+)", text)
@@ -137,3 +152,10 @@ def as_allowed(answer: str, allowed: tuple[str, ...]) -> str | None:
         if LEXICON.spelling(option) == LEXICON.spelling(answer):
             return option
     return LEXICON.spelling(answer) if not allowed or LEXICON.lemma(answer) in allowed else None
+
+
+def fits_question(answer: str, question: str) -> bool:
+    """By its form alone: yes or no, one of the options, or neither of those."""
+    if is_closed(question) or named_options(question):
+        return as_allowed(answer, allowed_answers(question)) is not None
+    return answer not in YES_NO or not re.search(r"\b(wh(at|ich|o|om|ere)|how)\b", question.lower())

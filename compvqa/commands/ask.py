@@ -1,6 +1,7 @@
 """Asks questions about photos of your own. It needs no data set, makes no run and logs nothing."""
 
 import html
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +21,11 @@ from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
 from compvqa.report.page import render, row_of
 from compvqa.runs.folder import DESCRIPTION
+from compvqa.runs.provenance import INHERITED
 from datamodules.storage.region_store import require_extractor
 from lightning_modules.inference import inference
-from vqa_core.errors import InputError
+from vqa_core.cache import caching
+from vqa_core.errors import InputError, printable
 from vqa_core.limits import check_question
 from vqa_core.photos import is_photo, open_photo
 from vqa_core.question import Question, Sample
@@ -31,6 +34,7 @@ from vqa_core.scene import Scene
 
 Photos = str | PathLike[str] | Sequence[str | PathLike[str]]
 IMAGE = "photo"
+log = logging.getLogger(__name__)
 
 
 @dataclass(repr=False)
@@ -55,7 +59,7 @@ class Answer:
         lines += [f"  {number}. {step.action} -> {step.result}" for number, step in enumerate(record.trace, 1)]
         status = "" if record.status == Status.OK else f" ({record.status.replace('_', ' ')})"
         lines.append(f"Answer: {record.answer or 'none'}{status}")
-        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        return "\n".join(printable(line.replace("\n", " ")) for line in lines)
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 36rem; border: 0; resize: vertical"
@@ -94,6 +98,7 @@ class Asker:
         self.method = method = settings.module.build(
             executor=executor, checkpoint=weights.checkpoints.get("checkpoint")
         )
+        self.cache = settings.cache
         if not method.answers_questions:
             raise InputError(f"method={settings.name} answers no questions. See --help.")
         method.place(placement_of(settings))
@@ -107,6 +112,9 @@ class Asker:
         for option in self.parsers.keys() & {"scenes", "regions"}:
             if self.parsers[option].parser.detector is None:
                 raise InputError(f"{inputs.names[option]} reads region files, not photos. Name another as scenes=RUN.")
+        for key, run in inputs.rests_on.items():
+            for flag in (flag for flag in INHERITED if run.get(flag)):
+                log.warning("%s=%s is a %s run, so expect little of its answers.", key, inputs.names[key], flag)
         if "regions" in self.parsers:
             require_extractor("The model", method.extractor, self.parsers["regions"].parser.own_extractor())
 
@@ -128,7 +136,10 @@ class Asker:
         for sample in samples:
             sample.scene = parsed["scenes"][0] if "scenes" in parsed else None
             sample.regions = parsed["regions"][1] if "regions" in parsed else None
-        with inference(self.method, [self.method.collate(samples)], self.method.placement) as batches:
+        with (
+            caching(self.cache),
+            inference(self.method, [self.method.collate(samples)], self.method.placement) as batches,
+        ):
             records = self.method.predict_step(next(batches))
         named = (
             replace(r, question_id=q.id, question=q.text, image_id=IMAGE) for q, r in zip(asked, records, strict=True)
@@ -163,8 +174,10 @@ def ask_command(arguments: Sequence[str]) -> None:
         raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
     paths, out = checked_photos(photos), settings.out or settings.runs / f"{datetime.now():%Y%m%d-%H%M%S}-ask"
     page = out if out.suffix.lower() == ".html" else out / "report.html"
-    if (out / DESCRIPTION).exists():
-        raise InputError(f"{out} holds a run. Choose another out=.")
+    if (page.parent / DESCRIPTION).exists() and page.name == "report.html":
+        raise InputError(f"{page.parent} holds a run. Choose another out=.")
+    if page.exists() and " · compvqa</title>".encode() not in page.read_bytes():
+        raise InputError(f"{page} is not a page of compvqa's, and would be overwritten. Choose another out=.")
     answers = Asker(*options).ask_all(paths, questions)
     print(*answers, sep="\n\n")
     try:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from compvqa.runs.folder import describe
 from compvqa.runs.records import Records
-from vqa_core.errors import InputError, some_of
+from vqa_core.errors import InputError, printable, some_of
 from vqa_core.metrics.means import standard_error
 from vqa_core.record import Record
 
@@ -79,4 +79,4 @@ def compare(arguments: Sequence[str]) -> str:
                 answers = f"  {old.answer!r} -> {new.answer!r}, expected {old.expected!r}" if old.expected else ""
                 lines.append(f"  {old.question_id}  {old.question}{answers}")
         lines.append("")
-    return "\n".join(lines)
+    return "\n".join(printable(line.replace("\n", " ") if line.startswith("  ") else line) for line in lines)

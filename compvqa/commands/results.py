@@ -10,12 +10,12 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from compvqa.runs.folder import DESCRIPTION, describe, options_that_count
+from compvqa.runs.folder import DESCRIPTION, describe, options_that_count, runs_in
 from vqa_core.errors import InputError, require_choice
 from vqa_core.files import read_json
 
 METRICS = ("accuracy", "exact_match", "function_accuracy", "program_accuracy", "predcls_recall@100", "sgdet_recall@50")
-_LEFT_OUT = re.compile(r"(^|\.)seed$|_target_$|download_size$")
+_LEFT_OUT = re.compile(r"(^|\.)seed$|_target_$")
 log = logging.getLogger(__name__)
 
 
@@ -25,11 +25,11 @@ def _finished_runs(arguments: Sequence[str]) -> dict[Path, dict[str, Any]]:
     for path in (Path(argument).expanduser() for argument in arguments):
         if not path.is_dir():
             raise InputError(f"{path} is not a run folder.")
-        for file in [path / DESCRIPTION] if (path / DESCRIPTION).exists() else sorted(path.glob(f"*/{DESCRIPTION}")):
-            if (description := describe(file.parent)).get("finished"):
-                runs[file.parent.resolve()] = description
+        for folder, description in [(path, describe(path))] if (path / DESCRIPTION).exists() else runs_in(path):
+            if description["finished"]:
+                runs[folder.resolve()] = description
             else:
-                log.warning("Leaving out %s, which is not finished.", file.parent)
+                log.warning("Leaving out %s, which is not finished.", folder)
     if not runs:
         raise InputError(f"No finished run is in {', '.join(arguments)}.")
     return runs

@@ -9,9 +9,10 @@ from compvqa.pipeline.answering import answer_all, score_run
 from compvqa.pipeline.fine_tuning import starting_point
 from compvqa.pipeline.fitting import fit
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
-from compvqa.pipeline.job import Job, make_executor
+from compvqa.pipeline.job import Job, cached_as_set, make_executor
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
+from compvqa.runs import provenance
 from compvqa.runs.folder import CHECKPOINT
 from datamodules.datamodule import DataModule
 from lightning_modules.optimization import Optimization
@@ -21,6 +22,7 @@ from vqa_core.question import Needs
 _INPUTS = {"programs": Needs.PROGRAM, "scenes": Needs.SCENE, "regions": Needs.REGIONS}
 
 
+@cached_as_set
 def train(settings: Settings) -> Path:
     """Returns the run folder. Its model is the last one, whatever the validation scores."""
     reader, executor, placement = settings.reader.build(), make_executor(settings), placement_of(settings)
@@ -37,7 +39,7 @@ def train(settings: Settings) -> Path:
     model.place(placement)
     job = Job(settings, inputs, model, data)
     with job.open_run() as (run, loggers):
-        parts = []
+        model.provenance, parts = provenance.of_training(run.description), []
         if pretraining := model.pretraining(data):
             name, part, epochs = pretraining
             parts.append(run.folder / f"{name}.ckpt")

@@ -1,37 +1,59 @@
 """Runs a module over the evaluated split, and fills the run folder with its Records, scores and report."""
 
 import logging
-import sys
+from itertools import chain
 from typing import Any, BinaryIO
 
 import msgspec
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import Logger
 
 from compvqa.pipeline import processes
 from compvqa.pipeline.job import Job
+from compvqa.pipeline.signals import watch
 from compvqa.pipeline.trainers import make_trainer
-from compvqa.report.run_page import shown_scores, write_report
+from compvqa.report.run_page import answered_by, caveats, shown_scores, write_report
 from compvqa.runs.folder import Run
 from compvqa.runs.records import Records, open_for_appending
 from datamodules.loaders import make_loader
 from datamodules.samples import Batches
 from datamodules.tasks.base import Task
+from lightning_modules.stage import Stage
+from vqa_core.errors import printable
+from vqa_core.record import Record
 
+VETTED_EARLY = 32
 log = logging.getLogger(__name__)
 
 
 class RecordWriter(Callback):
     """Appends each batch's Records to the run folder as soon as they exist."""
 
-    def __init__(self, file: BinaryIO, task: Task) -> None:
-        self.file, self.task = file, task
+    def __init__(self, file: BinaryIO, task: Task, run: Run) -> None:
+        self.file, self.task, self.run = file, task, run
+        self.first: list[Record] = []
 
-    def on_predict_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
+    def on_predict_start(self, trainer: Trainer, module: Any) -> None:
+        watch.start()
+
+    def on_predict_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:
+        if trainer.is_global_zero:
+            _note_models(self.run, [_models_of(module)])
         self.file.write(msgspec.json.Encoder().encode_lines(map(self.task.grade, outputs)))
         self.file.flush()
-        if trainer.received_sigterm:  # Lightning catches it, and acts on it only in training
-            sys.exit("Stopped. To resume, run the same command with this run folder as out=.")
+        if len(self.first) < VETTED_EARLY <= len(self.first) + len(outputs):
+            module.vet([*self.first, *outputs])
+        self.first += outputs[: VETTED_EARLY - len(self.first)]
+
+
+def _models_of(module: Stage) -> list[str]:
+    return [model.name for model in module.frozen_models() if model.has_answered]
+
+
+def _note_models(run: Run, lists: list[list[str]]) -> None:
+    """Beside those that answered before the run was resumed."""
+    if (models := list(dict.fromkeys(chain(run.description["models"], *lists)))) != run.description["models"]:
+        run.update(models=models)
 
 
 def answer_all(job: Job, run: Run) -> None:
@@ -48,11 +70,13 @@ def answer_all(job: Job, run: Run) -> None:
     with open_for_appending(run.folder, processes.rank()) as file:
         if batches:
             share = Batches(samples, batches[processes.rank() :: processes.world_size()])
-            callbacks = [RecordWriter(file, job.task)]
+            callbacks = [RecordWriter(file, job.task, run)]
             trainer = make_trainer(job.settings, callbacks, use_distributed_sampler=False, fast_dev_run=False)
             loader = make_loader(share, job.module.collate, None, job.data.workers)
             trainer.predict(job.module, loader, return_predictions=False)
-    processes.from_each("written")
+    models = processes.from_each(_models_of(job.module))
+    if processes.rank() == 0:
+        _note_models(run, models)
 
 
 def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
@@ -64,9 +88,12 @@ def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
     with Records(run.folder) as records:
         records.put_in_order(ids := task.ids)
         slim = [task.slim(records[key]) for key in ids]
+        job.module.vet(slim)
         run.write_json("metrics.json", scores := task.score(slim) | job.module.extra_scores)
         task.export(run.folder, slim)
-        report = write_report(run, task, scores, slim, records, ["Nothing gold was used."] if is_plain else [])
+        report = write_report(
+            run, task, scores, slim, records, ["Nothing gold was used in answering."] if is_plain else []
+        )
         for logger in loggers:
             logger.log_metrics({name: value for name, value in scores.items() if isinstance(value, int | float)})
             if hasattr(logger, "log_traces"):
@@ -75,4 +102,8 @@ def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
         if score.is_headline or "token" in score.name or score.name == "predcls recall@100":
             print(f"{score.name:>26}  {score.value}{f' ± {score.error}' if score.error else ''}")
     print(f"{'status':>26}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
+    if models := answered_by(description):
+        print(printable(f"{'models':>26}  {', '.join(models)}"))
+    for caveat in caveats(description, task):
+        print(printable(caveat))
     print(f"Report: {report}")

@@ -7,7 +7,7 @@ from typing import Any
 from compvqa.pipeline.settings import RUN_OPTIONS, leaves
 from vqa_core.errors import InputError, did_you_mean
 
-_READ = ("stage", "dataset", "toy", "seed", "out", "runs", "data", "trainer", "logger")
+_READ = ("stage", "dataset", "toy", "seed", "out", "runs", "cache", "data", "trainer", "logger")
 _READ_BY = {"train": ("model", "callbacks", "optimizer", "scheduler"), "eval": ("method",)}
 _READ_IF_DECLARED = (*RUN_OPTIONS, "lexicon", "kept_by_init")
 _AT_LEAST = {"limit": 1, "batch_size": 1, "epochs": 1, "seed": 0, "data.workers": 0, "graph_epochs": 1}
@@ -29,6 +29,8 @@ def live_options(kind: str, config: Mapping[str, Any], declared: Collection[str]
         prefix = waiting.pop()
         for key in [key for key in values if key not in live and (is_under(key, prefix) or is_under(prefix, key))]:
             live.add(key)
+            if (unless := re.match(r"\$\{unless:\$\{(\w+)\}", str(values[key]))) and values.get(unless[1]):
+                continue
             waiting += re.findall(r"\$\{(?:oc\.select:)?([\w.]+)[,}]", str(values[key]))
     return [key for key in values if key in live]
 

@@ -13,21 +13,26 @@ from pytorch_lightning.loggers import Logger
 
 from compvqa.pipeline import processes
 from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.signals import Stopped, watch
 from compvqa.pipeline.trainers import make_trainer
 from datamodules.datamodule import DataModule
 from datamodules.loaders import ResumableLoader
+from lightning_modules import checkpoints
+from vqa_core.errors import InputError
 
+CHECKED_EVERY = 20
 LEAST_SECONDS, SAVING_SHARE = 30.0, 0.02
 """Inside an epoch, saves are at least this far apart, and take at most this share of the time."""
 log = logging.getLogger(__name__)
 
 
 class Resumption(Checkpoint):
-    """Saves to `path` after each epoch, and now and then inside one. The random state travels along, so that a
-    resumed training draws what an unbroken one would."""
+    """Saves to `path` after each epoch, now and then inside one, and before a signal stops it. The random state
+    travels along, so that a resumed training draws what an unbroken one would. One that diverges is stopped."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.due = path, monotonic() + LEAST_SECONDS
+        self.is_finite: Any = True
         self.position: tuple[int, int] | None = None
         """Inside an epoch: the seed of its order, and the batches done."""
 
@@ -35,17 +40,31 @@ class Resumption(Checkpoint):
     def state_key(self) -> str:
         return "RandomState"  # as checkpoint format 1 has it
 
+    def require_finite(self, trainer: Trainer, weights: bool) -> None:
+        if not self.is_finite or (weights and not checkpoints.are_finite(trainer.lightning_module.state_dict())):
+            raise InputError(
+                f"The training diverged: its loss or its weights were NaN or infinite by step {trainer.global_step}. "
+                "Train again with a lower learning rate."
+            )
+
     def save(self, trainer: Trainer, position: tuple[int, int] | None) -> None:
         start, self.position = monotonic(), position
+        self.require_finite(trainer, weights=True)
         trainer.save_checkpoint(self.path, weights_only=False)
         self.due = monotonic() + max(LEAST_SECONDS, (monotonic() - start) / SAVING_SHARE)
+        if trainer.strategy.reduce_boolean_decision(watch.received is not None, all=False):
+            raise Stopped
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
+        if "loss" in outputs and trainer.precision != "16-mixed":  # whose scaler skips the steps that overflow
+            self.is_finite = outputs["loss"].isfinite() & self.is_finite
+        if trainer.global_step % CHECKED_EVERY == 0:  # the host waits for the GPU to read it
+            self.require_finite(trainer, weights=False)
         has_stepped = (index + 1) % trainer.accumulate_grad_batches == 0
         if has_stepped and index + 1 < trainer.num_training_batches and not trainer.should_stop:
-            is_due = monotonic() > self.due or trainer.received_sigterm
+            is_due = monotonic() > self.due or watch.received is not None
             if trainer.strategy.reduce_boolean_decision(is_due, all=False):
                 self.save(trainer, (_loader(trainer).order.seed, index + 1))
 
@@ -64,8 +83,16 @@ class Resumption(Checkpoint):
             torch.cuda.set_rng_state(on_gpu.cpu())
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        watch.start(deferring=True)
         if self.position:
             _loader(trainer).seek(*self.position)
+
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.require_finite(trainer, weights=True)
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.require_finite(trainer, weights=True)
+        watch.is_deferring = False
 
 
 def _loader(trainer: Trainer) -> ResumableLoader:
@@ -84,7 +111,9 @@ def fit(
 ) -> None:
     """Resumes from the checkpoint if it is there. At the end it holds the weights alone, which marks it as done."""
     is_resumed = processes.from_each(checkpoint.exists())[0]
-    if is_resumed and "optimizer_states" not in (saved := torch.load(checkpoint, "cpu", weights_only=True, mmap=True)):
+    if is_resumed and "optimizer_states" not in (
+        saved := checkpoints.load(checkpoint, "Delete it to train from the start.")
+    ):
         module.load_state_dict(saved["state_dict"])
         return
     callbacks = [*callbacks, Resumption(checkpoint)]
@@ -94,3 +123,5 @@ def fit(
         log.info("Resuming from %s, at step %d.", checkpoint, saved["global_step"])
     trainer.fit(module, datamodule=data, ckpt_path=checkpoint if is_resumed else None, weights_only=True)
     trainer.save_checkpoint(checkpoint, weights_only=True)
+    if watch.received:
+        raise Stopped

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from compvqa.pipeline.settings import Settings
+from compvqa.runs import provenance
 from compvqa.runs.finding import UNNAMED, checkpoint_in, newest_run, require_newest_run, training_command
 from datamodules import sources
 from datamodules.reader import Reader
@@ -42,6 +43,11 @@ class Inputs:
 
     names: Mapping[str, str] = field(default_factory=dict)
     checkpoints: Mapping[str, Path] = field(default_factory=dict)
+
+    @cached_property
+    def rests_on(self) -> dict[str, dict[str, Any]]:
+        """What each checkpoint knows of its training."""
+        return {key: provenance.of_checkpoint(path, key != "init") for key, path in self.checkpoints.items()}
 
     def parsers(self, executor: Executor, placement: Placement, workers: int = 0) -> dict[str, Any]:
         """Loads them, by option. The executor is taught what the program parser learned from its training split."""
@@ -93,7 +99,9 @@ def resolve_weights(settings: Settings, reader: Reader | None) -> Inputs:
 
 def resolve_inputs(settings: Settings, reader: Reader | None, weights: Inputs, needs: Needs, extractor: str) -> Inputs:
     """`extractor` made the regions on which the weights were trained. Without a reader there is no data set."""
-    named = settings.named
+    named = _as_in_training(settings, reader, weights, needs) | {
+        key: name for key, name in settings.named.items() if name
+    }
     names: dict[str, str | None] = {}
     if Needs.REGIONS in needs:
         names["regions"] = named.get("regions") or _default_regions(named.get("scenes"), reader, extractor)
@@ -107,7 +115,29 @@ def resolve_inputs(settings: Settings, reader: Reader | None, weights: Inputs, n
         has_parser = names.get("regions", "file") != "file"
         names["scenes"] = named.get("scenes") or (None if has_parser else _default_scenes(settings, reader))
     inputs = _with_checkpoints(settings, reader, names, extractor)
-    return Inputs({**weights.names, **inputs.names}, {**weights.checkpoints, **inputs.checkpoints})
+    inputs = Inputs({**weights.names, **inputs.names}, {**weights.checkpoints, **inputs.checkpoints})
+    _ = inputs.rests_on  # refuses a checkpoint that is damaged or unfinished
+    return inputs
+
+
+def _as_in_training(settings: Settings, reader: Reader | None, weights: Inputs, needs: Needs) -> dict[str, Any]:
+    """The programs and scenes on which the weights were trained, unless those were gold or this data has none."""
+    inputs = next((dict(facts.get("inputs", {})) for facts in weights.rests_on.values()), {})
+    needed = [key for key, need in (("programs", Needs.PROGRAM), ("scenes", Needs.SCENE)) if need in needs]
+    can_have = {"gold": False, "regions": _has_region_scenes(reader)}
+    kept = {key: inputs[key] for key in needed if key in inputs and can_have.get(inputs[key], True)}
+    if inputs.get("regions", "file") != "file":  # the scene parser is then found by the regions that it makes
+        kept.pop("scenes", None)
+    for key, name in kept.items():
+        if not settings.named.get(key) and key in settings.named:
+            if name not in _OWN_SOURCES[key] and not Path(name).exists():
+                raise InputError(f"The model was trained with {key}={name}, which is gone. Name a run as {key}=RUN.")
+            log.info("Using %s=%s, as in training.", key, name)
+    return kept
+
+
+def _has_region_scenes(reader: Reader | None) -> bool:
+    return bool(reader and (has_labelled_regions(reader.folder) or reader.folder.download))
 
 
 def _default_regions(scenes: str | None, reader: Reader | None, extractor: str) -> str:
@@ -122,8 +152,7 @@ def _default_regions(scenes: str | None, reader: Reader | None, extractor: str) 
 
 def _default_scenes(settings: Settings, reader: Reader | None) -> str | None:
     """The newest scene parser's, and never gold."""
-    has_regions = reader and (has_labelled_regions(reader.folder) or reader.folder.download)
-    if not has_regions or newest_run(settings.runs, stage="scene_parser", **_same_data(reader)):
+    if not _has_region_scenes(reader) or newest_run(settings, stage="scene_parser", **_same_data(reader)):
         return None
     log.info("Using scenes=regions, since no scene parser has been trained on this data. To make one:")
     log.info("  %s", training_command(settings, "scene_parser", on_this_data=True))

@@ -1,21 +1,26 @@
 """What training and evaluation share: a module with its data, and the run that they fill."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
 from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
 from compvqa.pipeline import processes
 from compvqa.pipeline.inputs import Inputs
-from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.settings import Settings, leaves
 from compvqa.runs.folder import Run
+from compvqa.runs.provenance import INHERITED
 from datamodules.datamodule import DataModule
 from datamodules.tasks.base import Task
 from lightning_modules.stage import Stage
+from vqa_core.cache import caching, digest, fingerprint
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
+from vqa_core.identity import code_digest, files_named
 from vqa_core.lexicon import Lexicon, built_in_entries, read_entries
 from vqa_core.question import Needs
 
@@ -23,6 +28,22 @@ from vqa_core.question import Needs
 def make_executor(settings: Settings) -> Executor:
     """With the built-in lexicon, and the user's additions to it."""
     return Executor(Lexicon(built_in_entries(), *([read_entries(settings.lexicon)] if settings.lexicon else [])))
+
+
+def cached_as_set(command: Callable[[Settings], Path]) -> Callable[[Settings], Path]:
+    @wraps(command)
+    def run(settings: Settings) -> Path:
+        with caching(settings.cache):
+            return command(settings)
+
+    return run
+
+
+def _is_cut_short(settings: Settings) -> bool:
+    options = settings.trainer.options
+    limits = (options.get(key) for key in ("fast_dev_run", "overfit_batches", "max_time"))
+    batches = options.get("limit_train_batches")
+    return any(limits) or options.get("max_steps", -1) >= 0 or (batches is not None and repr(batches) != "1.0")
 
 
 @dataclass(frozen=True)
@@ -37,20 +58,41 @@ class Job:
         return self.data.task(self.module)
 
     def facts(self) -> dict[str, Any]:
-        """For the run's description."""
-        folder, needs, names = self.data.reader.folder, self.module.needs, self.inputs.names
-        for option, checkpoint in self.inputs.checkpoints.items():
-            folder.noted(option, [checkpoint])
-        config = self.settings.config.options | dict(names)
-        return {
-            "config": config,
-            "data_root": str(folder.root.resolve()),
-            "data_fingerprints": dict(folder.fingerprints),
-            "toy": self.settings.is_toy,
-            "gold_programs": Needs.PROGRAM in needs and names["programs"] == "gold",
-            "gold_scenes": Needs.SCENE in needs and names["scenes"] == "gold",
+        """For the run's description. A result inherits the flags of every run that it rests on."""
+        settings, inputs, needs = self.settings, self.inputs, self.module.needs
+        root, trained_on = str(self.data.reader.root.resolve()), {}
+        flags = {
+            "toy": settings.is_toy,
             "partial": len(self.task.ids) < self.task.total,
+            "control": self.data.shuffle_features or self.module.is_control,
         }
+        if settings.kind == "train":
+            share = 0.0 if _is_cut_short(settings) else self.task.training_share
+            flags["partial"] |= share < 1
+            trained_on = {"trained_on": {"share": share}}
+        places = {key: str(path.resolve()) for key, path in inputs.checkpoints.items()}
+        return {
+            "config": settings.config.options | dict(inputs.names),
+            "data_root": root,
+            "data_fingerprints": self._fingerprints(),
+            **{flag: flags[flag] or any(run.get(flag) for run in inputs.rests_on.values()) for flag in INHERITED},
+            "gold_programs": Needs.PROGRAM in needs and inputs.names["programs"] == "gold",
+            "gold_scenes": Needs.SCENE in needs and inputs.names["scenes"] == "gold",
+            "inputs": dict(inputs.names) | places,
+            "rests_on": inputs.rests_on,
+            "models": [],
+            **trained_on,
+        }
+
+    def _fingerprints(self) -> dict[str, str]:
+        """Of all that must stay as it is if the run is to resume."""
+        settings, module = self.settings, self.module
+        named = {f"{settings.module.key}.{key}": value for key, value in leaves(settings.module.options)}
+        named |= {"the lexicon": settings.lexicon, **self.inputs.checkpoints}
+        files = {key: fingerprint(paths) for key, value in named.items() if (paths := list(files_named(value)))}
+        makers = [*module.code(), *map(type, module.frozen_models()), type(self.data.reader)]
+        code = {"the code or its prompts": digest([code_digest(each) for each in makers])}
+        return self.data.reader.folder.fingerprints | files | code
 
     @contextmanager
     def open_run(self) -> Iterator[tuple[Run, list[Logger]]]:
@@ -65,7 +107,7 @@ class Job:
             if processes.is_first(settings):
                 run = Run.start(settings, stack, **self.facts())
                 loggers = stack.enter_context(_tracking(settings, run))
-            processes.launch(settings)
+            stack.enter_context(processes.launched(settings))
             shared = processes.from_each(run)[0]
             assert shared is not None
             yield run or shared, loggers

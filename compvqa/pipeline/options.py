@@ -39,6 +39,7 @@ _TEXTS: tuple[str, ...] = (
 )
 _TEXTS += ("*.group", "model.pretrained_answers", "model.detectron2.*")
 OmegaConf.register_new_resolver("or", lambda first, second: first or second, replace=True)
+OmegaConf.register_new_resolver("unless", lambda condition, value: None if condition else value, replace=True)
 
 
 def key_of(override: str) -> str:

@@ -1,5 +1,7 @@
 """The processes of a run on several devices."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from torch import distributed
@@ -15,13 +17,23 @@ def is_first(settings: Settings) -> bool:
     return make_trainer(settings).is_global_zero
 
 
-def launch(settings: Settings) -> None:
-    """Starts the other processes, unless SLURM or torchrun has, and joins them. Every later trainer uses these."""
+@contextmanager
+def launched(settings: Settings) -> Iterator[None]:
+    """Starts the other processes, unless SLURM or torchrun has, and joins them. Every later trainer uses these.
+
+    When this one fails or is stopped, those that it started end with it.
+    """
     trainer = make_trainer(settings)
     if trainer.world_size > 1 and not distributed.is_initialized():
         if trainer.strategy.launcher:
             trainer.strategy.launcher.launch(lambda: None, trainer=trainer)
         trainer.strategy.setup_environment()
+    try:
+        yield
+    except BaseException:
+        for process in getattr(trainer.strategy.launcher, "procs", ()):
+            process.terminate()
+        raise
 
 
 def rank() -> int:

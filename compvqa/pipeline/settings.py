@@ -88,6 +88,7 @@ class Settings:
     name: str
     dataset: str
     is_toy: bool
+    cache: bool
     seed: int
     out: Path | None
     runs: Path
@@ -125,6 +126,7 @@ class Settings:
             name=config["stage"],
             dataset=config["dataset"],
             is_toy=config.get("toy", False),
+            cache=config.get("cache", True),
             seed=config["seed"],
             out=path("out"),
             runs=path("runs") or Path(),

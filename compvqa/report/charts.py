@@ -27,6 +27,7 @@ def _length(question: Question) -> tuple[int, str]:
 
 
 _GROUPS: dict[str, Callable[[Question], Any]] = {
+    "category": lambda question: question.category,
     "question type": lambda question: question.structural_type,
     "subject": lambda question: question.semantic_type,
     "length in words": _length,

@@ -18,6 +18,13 @@ from vqa_core.record import Record
 MAX_QUESTIONS, MAX_PHOTOS = 13_000, 1_000
 """All of GQA's testdev fits. A larger run shows the questions of some of its images."""
 _MINOR = re.compile(r"@(20|100)|mean_recall|sgcls|_tokens|cached_|_coverage|distribution|unknown_ids")
+_INHERITED = {
+    "toy": ("Toy", "was trained on the toy set"),
+    "partial": ("Partial", "rests on a trial training, on a sample or for a few steps"),
+    "control": ("Control", "was crippled on purpose in its training"),
+    "gold_scenes": ("Gold", "was trained with gold scene graphs"),
+}
+_LABELS = {"grounding": "grounding (a sum, can pass 100)"}
 
 
 class Score(NamedTuple):
@@ -31,7 +38,7 @@ def shown_scores(scores: dict[str, Any]) -> list[Score]:
     errors = scores.get("standard_errors", {})
     return [
         Score(
-            name.replace("_", " "),
+            _LABELS.get(name) or name.replace("_", " "),
             f"{value:,}" if isinstance(value, int) else f"{value:.{2 if value < 1 else 1}f}",
             f"{errors[name]:.1f}" if name in errors else None,
             not _MINOR.search(name),
@@ -41,17 +48,29 @@ def shown_scores(scores: dict[str, Any]) -> list[Score]:
     ]
 
 
-def _caveats(description: dict[str, Any], task: Task) -> list[str]:
+def answered_by(description: dict[str, Any]) -> list[str]:
+    """The runs and the frozen models that gave a run's answers."""
     config = description["config"]
+    runs = [f"{key}={config[key]}" for key in description.get("rests_on", {})]
+    own = [f"the {description['stage']} of this training"] if description["kind"] == "train" else []
+    return [*own, *runs, *description.get("models", ())]
+
+
+def caveats(description: dict[str, Any], task: Task) -> list[str]:
+    config, is_sample = description["config"], len(task.ids) < task.total
+    share = description.get("trained_on", {}).get("share", 1)
     facts = {
-        "The data is the toy set, so these are not GQA figures.": description["toy"],
-        f"Partial: a sample of {len(task.ids):,} of the split's {task.total:,} was evaluated.": description["partial"],
+        "The data is the toy set, so these are not GQA figures.": config.get("toy"),
+        f"Partial: a sample of {len(task.ids):,} of the split's {task.total:,} was evaluated.": is_sample,
+        "Partial: the training was a trial, on a sample or for a few steps.": share < 1,
         "Gold programs: they came from the data set, with their leaks removed.": description["gold_programs"],
         "Gold scene graphs: they came from the data set.": description["gold_scenes"],
         "Scene graphs were built from the region file's labels.": config.get("scenes") == "regions",
         "Region features were shuffled between images.": config["data"].get("shuffle_features"),
         "Selections were replaced by random regions.": config.get("method", {}).get("shuffle_selections"),
     }
+    for key, run in description.get("rests_on", {}).items():
+        facts |= {f"{label}: {key}={config[key]} {what}.": run.get(flag) for flag, (label, what) in _INHERITED.items()}
     return [text for text, holds in facts.items() if holds]
 
 
@@ -83,7 +102,8 @@ def write_report(
         [row_of(record, **task.row(record)) for record in shown],
         {key: paths for key, paths in task.split.find_photos().items() if key in by_image},
         {key: scene for key, record in by_image.items() if (scene := task.scene(record))},
-        caveats=_caveats(run.description, task) + task.notes() + notes,
+        caveats=caveats(run.description, task) + task.notes() + notes,
+        models=answered_by(run.description),
         scores=shown_scores(scores),
         charts=charts_of(task.questions, slim),
         curves=curves_of(run.folder, task.main_score),

@@ -2,9 +2,10 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from compvqa.pipeline.settings import Settings
-from compvqa.runs.folder import CHECKPOINT, DESCRIPTION, describe
+from compvqa.runs.folder import CHECKPOINT, runs_in
 from vqa_core.errors import InputError, did_you_mean
 
 UNNAMED = (None, "newest")
@@ -12,18 +13,25 @@ _KEYWORDS = {"programs": ("gold", "newest"), "scenes": ("gold", "regions", "newe
 log = logging.getLogger(__name__)
 
 
-def newest_run(runs: Path, **wanted: str) -> Path | None:
-    """The training run that finished last, of those whose description has these facts."""
-    finished = []
-    for path in runs.glob(f"*/{DESCRIPTION}"):
-        description = describe(path.parent)
-        if description.get("finished") and (wanted | {"kind": "train"}).items() <= description.items():
-            finished.append((description["finished"], path.parent))
-    return max(finished)[1] if finished else None
+def _standing(description: dict[str, Any], wants_toy: bool) -> tuple[Any, ...]:
+    """A control, a toy or a trial is never picked over a proper run, nor a smaller trial over a larger."""
+    size = description.get("trained_on", {}).get("share", 0) if description.get("partial") else 1
+    is_fit = not description.get("control"), wants_toy or not description.get("toy"), not description.get("partial")
+    return *is_fit, size, description["finished"]
+
+
+def newest_run(settings: Settings, **wanted: str) -> Path | None:
+    """The training run that finished last, of the most proper ones whose description has these facts."""
+    fitting = [
+        (_standing(description, settings.is_toy), folder)
+        for folder, description in runs_in(settings.runs)
+        if description["finished"] and (wanted | {"kind": "train"}).items() <= description.items()
+    ]
+    return max(fitting)[1] if fitting else None
 
 
 def require_newest_run(settings: Settings, option: str, stage: str, **wanted: str) -> Path:
-    if run := newest_run(settings.runs, stage=stage, **wanted):
+    if run := newest_run(settings, stage=stage, **wanted):
         log.info("Using %s=%s, the newest %s run that fits.", option, run, stage)
         return run
     which = "on this data" if wanted else "to use"

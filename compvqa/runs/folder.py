@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from compvqa import __version__
@@ -21,11 +23,27 @@ from vqa_core.errors import InputError, some_of
 from vqa_core.files import read_json, write_whole
 
 CHECKPOINT, RECORDS, DESCRIPTION = "model.ckpt", "records.jsonl", "run.json"
-_HARMLESS: tuple[str, ...] = ("out", "runs", "config_dir", "size.*", "logger.*", "*workers", "data.download")
-_HARMLESS += ("data.mirror", "trainer.enable_progress_bar", "*.concurrency", "*.retries", "*.timeout", "*.max_rows")
+_RESULTS = ("*.ckpt", "records*.jsonl", "metrics.json", "predictions.*", "report.html", "*_sceneGraphs.json")
+_HARMLESS: tuple[str, ...] = ("out", "runs", "cache", "config_dir", "size.*", "logger.*", "*workers", "data.download")
+_HARMLESS += (
+    "data.mirror",
+    "trainer.enable_progress_bar",
+    "*.concurrency",
+    "*.retries",
+    "*.timeout",
+    "*.max_rows",
+    "*.thinking_tokens",
+)
 _HARMLESS_IN_EVALUATION = ("trainer.devices", "trainer.num_nodes", "trainer.strategy*", "*batch_size", "*.device")
 _LIBRARIES = ("torch", "pytorch-lightning", "transformers")
 log = logging.getLogger(__name__)
+
+
+class _Heading(msgspec.Struct):
+    format: int
+    kind: str
+    config: dict[str, Any]
+    finished: str | None
 
 
 @dataclass
@@ -47,15 +65,18 @@ class Run:
             folder.mkdir(parents=True, exist_ok=True)
             lock.enter_context(FileLock(folder / ".lock", timeout=0))
             earlier = _require_unfinished(folder)
-            if any(any(folder.glob(name)) for name in ("*.ckpt", "records*.jsonl", "metrics.json", "predictions.*")):
+            if (results := sorted(path for name in _RESULTS for path in folder.glob(name))) and not earlier:
+                raise InputError(f"{results[0]} is not of a run, and would be overwritten. Choose another out=.")
+            if results:
                 _require_same_work(folder, earlier, description)
-                description["id"] = earlier.get("id", description["id"])
+                description |= {key: earlier[key] for key in ("id", "models") if key in earlier}
             run = cls(folder, description)
             run.update()
         except Timeout:
             raise InputError(f"Another job is running in {folder}. Wait for it, or choose another out=.") from None
         except OSError as error:
-            raise InputError(f"Cannot write to {error.filename}: {error.strerror}. Choose another out=.") from None
+            place = str(settings.out or settings.runs)[:200]
+            raise InputError(f"Cannot write to {place}: {error.strerror}. Choose another out=.") from None
         log.info("Run folder: %s", folder)
         return run
 
@@ -86,9 +107,21 @@ def describe(folder: Path) -> dict[str, Any]:
     if not (folder / DESCRIPTION).exists():
         return {}
     description = read_json(folder / DESCRIPTION, dict[str, Any])
-    if description.get("format", FORMAT) > FORMAT:
-        raise InputError(f"{folder} was written by a newer compvqa. Upgrade to open it.")
-    return migrated(description)
+    try:
+        if msgspec.convert(description, _Heading).format > FORMAT:
+            raise InputError(f"{folder} was written by a newer compvqa. Upgrade to open it.")
+        return migrated(description)
+    except (msgspec.ValidationError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / DESCRIPTION} does not describe a run: {error}.") from None
+
+
+def runs_in(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Those that can be read, with their descriptions. One that cannot does not stand in the others' way."""
+    for path in sorted(folder.glob(f"*/{DESCRIPTION}")):
+        try:
+            yield path.parent, describe(path.parent)
+        except InputError as error:
+            log.warning("Passing over a run: %s", error)
 
 
 def _require_unfinished(folder: Path) -> dict[str, Any]:

@@ -25,12 +25,20 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
     text = json.dumps(description["config"])
     for old, new in _MOVED.items():
         text = text.replace(f'"_target_": "{old}', f'"_target_": "{new}')
-    config = json.loads(text) | {"toy": description["toy"]}
+    config = json.loads(text, object_hook=lambda node: {k: v for k, v in node.items() if k != "download_size"}) | {
+        "toy": description["toy"]
+    }
     if (reader := _READERS.get(config["dataset"])) and config["data"]["_target_"].startswith("datamodules."):
         config["data"]["_target_"] = f"datamodules.{reader}"
     if "answerer" in config.get("method", {}):
         config["method"] = _llm_method(config["method"])
-    return description | {"format": FORMAT, "config": config}
+    flags = {
+        "control": bool(config["data"].get("shuffle_features") or config.get("method", {}).get("shuffle_selections"))
+    }
+    if description["kind"] == "train":
+        flags["partial"] = bool(description.get("partial") or config["limit"] or config["trainer"]["max_steps"] > 0)
+    inputs = {key: config[key] for key in ("programs", "scenes", "regions") if config.get(key)}
+    return description | flags | {"format": FORMAT, "config": config, "inputs": inputs}
 
 
 def _llm_method(method: dict[str, Any]) -> dict[str, Any]:
@@ -43,4 +51,4 @@ def _llm_method(method: dict[str, Any]) -> dict[str, Any]:
         models = {"vision": answerer}
     if method["coder"]["programs"] == 0:
         return {"_target_": "lightning_modules.direct.Direct", "scenes": method["scenes"], **models}
-    return method | models
+    return method | models | {"coder": method["coder"] | {"check_rephrasings": False}}

@@ -1,6 +1,6 @@
 _target_: models.llm.local.LocalLLM
-name: Qwen/Qwen2.5-Coder-7B
-download_size: 15 GB
+name: Qwen/Qwen3-4B-Instruct-2507
 chat: false
 device: null
 max_rows: 144
+thinking_tokens: 4096

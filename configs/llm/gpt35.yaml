@@ -1,3 +1,4 @@
+# The paper's model, which OpenAI has retired. llm=openai is a current one.
 defaults:
   - served
   - _self_

@@ -7,3 +7,5 @@ chat: true
 concurrency: 8
 retries: 6
 timeout: 120.0
+thinking_tokens: 4096  # added to each limit, for a model that thinks though it is asked not to
+extra: {}  # more fields of each request, as +llm.extra.top_p=0.9

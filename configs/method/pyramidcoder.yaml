@@ -13,13 +13,14 @@ method:
   scenes: ${scenes}
   plus: false
   tools: ${tools}
-  detector: ${detector}
+  detector: ${unless:${scenes},${detector}}
   coder:
     queries: 3   # N: the question and its rephrasings
     programs: 3  # M: programs for each query
     plans: 0
     aggregator: llm
     ask_directly: false
+    check_rephrasings: true
     temperature: 0.5
     max_code_tokens: 160
     seed: ${seed}
@@ -31,7 +32,6 @@ method:
       encoder:
         _target_: models.pyramidcoder.examples.SentenceEncoder
         name: sentence-transformers/all-MiniLM-L6-v2
-        download_size: 90 MB
         device: null
     sandbox:
       _target_: models.pyramidcoder.sandbox.Sandbox

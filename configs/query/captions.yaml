@@ -5,7 +5,6 @@ method:
   captioner:
     _target_: models.vision.captions.CaptionAnswerer
     name: Salesforce/blip-image-captioning-large
-    download_size: 1.9 GB
     device: null
     captions: 7
     seed: ${seed}
@@ -13,4 +12,3 @@ method:
     relevance:
       _target_: models.vision.captions.PatchRelevance
       name: Salesforce/blip-itm-large-coco
-      download_size: 1.8 GB

@@ -1,4 +1,4 @@
 # @package _global_
 # The vision model answers.
 method:
-  vision: ${vision}
+  vision: ${unless:${scenes},${vision}}

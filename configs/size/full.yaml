@@ -1,5 +1,10 @@
 # The papers' sizes, with pretrained weights.
+defaults:
+  - override /vision@_global_.vision: vlm
+
 workers: 4
+vlm: Qwen/Qwen3-VL-4B-Instruct
+owl: {name: google/owlv2-base-patch16-ensemble, threshold: 0.2}
 
 scene_parser:
   backbone:

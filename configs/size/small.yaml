@@ -1,8 +1,7 @@
 # Trains and runs on two CPU cores.
-defaults:
-  - override /detector@_global_.detector: detr
-
 workers: 0
+vlm: HuggingFaceTB/SmolVLM-256M-Instruct
+owl: {name: google/owlvit-base-patch32, threshold: 0.1}
 
 scene_parser:
   backbone:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from datamodules.gqa.questions import question_from
 from vqa_core.cache import build_once, fingerprint
 from vqa_core.errors import InputError
+from vqa_core.limits import check_id
 from vqa_core.question import Question
 
 
@@ -40,8 +41,8 @@ def unpacked_photos(paths: Sequence[Path]) -> Path:
 
     def unpack(folder: Path) -> None:
         folder.mkdir()
-        for _, row in _rows(paths, {"id", "image"}):
+        for path, row in _rows(paths, {"id", "image"}):
             content = row["image"]["bytes"] if isinstance(row["image"], dict) else row["image"]
-            (folder / f"{quote(str(row['id']), safe='')}.jpg").write_bytes(content or b"")
+            (folder / f"{quote(check_id(str(row['id']), path), safe='')}.jpg").write_bytes(content or b"")
 
     return build_once(f"photos-{fingerprint(paths)}", unpack)

@@ -38,7 +38,7 @@ class _Annotations(Struct, rename="camel", gc=False):
     def object_ids(self) -> tuple[str, ...]:
         parts = (part for part in (self.question, self.full_answer) if part)
         named = (part.values() if isinstance(part, dict) else [row.get("value") for row in part] for part in parts)
-        return tuple(sorted({str(key) for keys in named for key in keys if key is not None}))
+        return tuple(sorted(str(key) for keys in named for key in keys if key is not None))
 
 
 class _Question(Struct, rename="camel", gc=False):
@@ -67,7 +67,7 @@ def _question(key: str, raw: _Question) -> Question:
         detailed_type=types.detailed,
         group=raw.groups.name if raw.groups else None,
         entailed=tuple(map(str, raw.entailed or ())),
-        object_ids=raw.annotations.object_ids() if raw.annotations else (),
+        object_ids=raw.annotations.object_ids() if raw.annotations else None,
     )
 
 

@@ -2,8 +2,9 @@
 
 import logging
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,9 +14,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from datamodules.storage.table import FORMAT, Table, write_table
-from vqa_core.cache import build_once, fingerprint
+from vqa_core.cache import build_once, digest, fingerprint
 from vqa_core.errors import InputError, some_of
-from vqa_core.limits import check_question
+from vqa_core.identity import code_digest
+from vqa_core.limits import check_id, check_question
 from vqa_core.question import Question
 
 T = TypeVar("T")
@@ -23,17 +25,20 @@ ANNOUNCED_BYTES = 50e6
 log = logging.getLogger(__name__)
 
 
-def _prepare(kind: str, sources: Sequence[Path], build: Callable[[Path], object]) -> Path:
+def _prepare(kind: str, code: str, sources: Sequence[Path], build: Callable[[Path], object], open_entry: Any) -> Any:
     def announced(folder: Path) -> None:
         if sum(path.stat().st_size for path in sources) > ANNOUNCED_BYTES:
             log.info("Preparing %s, once, into %s", sources[0], folder.parents[1])
         build(folder)
 
-    return build_once(f"{kind}-v{FORMAT}-{fingerprint(sources)}", announced)
+    return build_once(f"{kind}-v{FORMAT}-{digest(code, fingerprint(sources))}", announced, open_entry)
 
 
 def prepared(kind: str, source: Path, read: Callable[[Path], Iterable[tuple[str, T]]], schema: type[T]) -> Table[T]:
-    return Table(_prepare(kind, [source], lambda folder: write_table(folder, read(source))), schema)
+    def build(folder: Path) -> None:
+        write_table(folder, ((check_id(key, source), record) for key, record in read(source)))
+
+    return _prepare(kind, code_digest(read), [source], build, partial(Table, schema=schema))
 
 
 class Summary(Struct):
@@ -61,7 +66,9 @@ class Questions(Sequence[Question]):
         self.table, self.rows = table, rows
 
     @classmethod
-    def prepared(cls, kind: str, sources: Sequence[Path], read: Callable[[], Iterable[Question]]) -> "Questions":
+    def prepared(
+        cls, kind: str, code: str, sources: Sequence[Path], read: Callable[[], Iterable[Question]]
+    ) -> "Questions":
         def build(folder: Path) -> None:
             summary = Summary()
             write_table(folder, ((q.id, summary.add(check_question(q, sources[0]))) for q in read()))
@@ -71,7 +78,7 @@ class Questions(Sequence[Question]):
                 raise InputError(f"{sources[0]} repeats {len(repeated)} ids ({some_of(repeated)}). Keep one of each.")
             (folder / "summary.msgpack").write_bytes(msgspec.msgpack.encode(summary))
 
-        return cls(Table(_prepare(f"{kind}-questions", sources, build), Question))
+        return cls(_prepare(f"{kind}-questions", code, sources, build, partial(Table, schema=Question)))
 
     def __len__(self) -> int:
         return len(self.table if self.rows is None else self.rows)
@@ -95,6 +102,17 @@ class Questions(Sequence[Question]):
         by_id = self.table.rows_by_id
         by_id = by_id if self.rows is None else by_id[np.isin(by_id, self.rows)]
         return Questions(self.table, np.sort(by_id[random.Random(seed).sample(range(len(by_id)), count)]))
+
+    def sample_groups(self, count: int, seed: int) -> "Questions":
+        """Whole groups, as many as have room in `count`, and one at least."""
+        groups = defaultdict(list)
+        places: list[int] = []
+        for place, question in enumerate(self):
+            groups[question.group or question.id].append(place)
+        for group in random.Random(seed).sample(sorted(groups), len(groups)):
+            if not places or len(places) + len(groups[group]) <= count:
+                places += groups[group]
+        return self.at(sorted(places))
 
     @cached_property
     def summary(self) -> Summary:

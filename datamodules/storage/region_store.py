@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Sequence
+from io import FileIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,11 +23,30 @@ _IMAGES_PER_WRITE = 64
 log = logging.getLogger(__name__)
 
 
+class _NotingErrors(FileIO):
+    """HDF5 crashes the process after a write has failed, so it is not told of one."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any, /) -> int:
+        rest = view = memoryview(content).cast("B")
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = OSError(error.errno, error.strerror, self.name)
+        return len(view)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        return 0 if self.error else super().truncate(size)
+
+
 class StoreWriter:
     """Puts all images' regions end to end. Image i has rows `starts[i]` to `starts[i + 1]`."""
 
     def __init__(self, path: Path, extractor: str | None = None) -> None:
-        self.file = h5py.File(path, "w")
+        self._bytes = _NotingErrors(path, "w+")
+        self.file = h5py.File(self._bytes, "w")
         self.file.attrs.update({"format": FORMAT} | ({"extractor": extractor} if extractor else {}))
         self.image_ids: list[str] = []
         self.starts, self.width = [0], 0
@@ -46,6 +66,8 @@ class StoreWriter:
         self.waiting.append(image)
         if len(self.waiting) == _IMAGES_PER_WRITE:
             self._flush()
+        if self._bytes.error:
+            raise self._bytes.error
 
     def _flush(self) -> None:
         block, self.waiting = self.waiting, []
@@ -59,13 +81,16 @@ class StoreWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        with self.file:
-            self._flush()
-            self.file["image_ids"] = np.array(self.image_ids, dtype=h5py.string_dtype())
-            self.file["starts"] = self.starts
-            if self.unreadable:
-                self.file["unreadable"] = json.dumps(self.unreadable)
+    def __exit__(self, failure: object, *_: object) -> None:
+        with self._bytes, self.file:
+            if not failure:
+                self._flush()
+                self.file["image_ids"] = np.array(self.image_ids, dtype=h5py.string_dtype())
+                self.file["starts"] = self.starts
+                if self.unreadable:
+                    self.file["unreadable"] = json.dumps(self.unreadable)
+        if self._bytes.error:
+            raise self._bytes.error
 
 
 def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
@@ -102,7 +127,7 @@ class RegionStore:
                 for image in tqdm(read_region_files(sources), desc="Regions", unit=" images", disable=None):
                     store.add(image)
 
-        return cls(build_once(f"regions-v{FORMAT}-{fingerprint(sources)}.h5", convert))
+        return build_once(f"regions-v{FORMAT}-{fingerprint(sources)}.h5", convert, cls)
 
     def __contains__(self, image_id: object) -> bool:
         return image_id in self._position

@@ -49,6 +49,10 @@ class QuestionTask(Task):
     def total(self) -> int:
         return len(self.split.all_questions)
 
+    @property
+    def training_share(self) -> float:
+        return len(self.data.training.questions) / len(self.data.training.all_questions)
+
     def join(self, split: Split, needs: Needs, training: bool) -> Samples:
         """Loads the inputs, and checks that every question has them."""
         sources, samples = self.data.sources, Samples(split.questions, with_answers=training)
@@ -81,7 +85,12 @@ class QuestionTask(Task):
         question = self.questions[record.question_id]
         record = self.unless_unreadable(record, question.image_id)
         return msgspec.structs.replace(
-            record, question=question.text, image_id=question.image_id, **self.marks(question, record)
+            record,
+            question=question.text,
+            image_id=question.image_id,
+            category=question.category,
+            columns=question.columns,
+            **self.marks(question, record),
         )
 
     def marks(self, question: Question, record: Record) -> dict[str, Any]:
@@ -89,7 +98,7 @@ class QuestionTask(Task):
         raise NotImplementedError
 
     def row(self, record: Record) -> dict[str, Any]:
-        return {"type": self.questions[record.question_id].structural_type}
+        return {"type": record.category or self.questions[record.question_id].structural_type}
 
     def notes(self) -> list[str]:
         typed = sum(question.structural_type is not None for question in self.questions.values())
@@ -123,16 +132,19 @@ class Answering(QuestionTask):
 
     def check(self, training: bool) -> None:
         super().check(training)
-        _ = self.metrics
+        _ = self.metrics, self.data.reader.other_ids(self.split.name)
 
     def marks(self, question: Question, record: Record) -> dict[str, Any]:
         """The executor's selections get their grounding too, where the split has gold graphs."""
         if question.answer is None or not question.is_balanced:
             return {"expected": question.answer}
-        marks = {"expected": question.answer, "credit": float(self.metrics.credit(question, record.answer or ""))}
-        can_be_grounded = record.program and record.trace and question.object_ids and self._has_graphs
+        marks = {
+            "expected": self.metrics.expected(question),
+            "credit": float(self.metrics.credit(question, record.answer or "")),
+        }
+        can_be_grounded = record.program and record.trace and question.object_ids is not None and self._has_graphs
         if can_be_grounded and (gold := self.split.graphs.get(question.image_id)):
-            return marks | {"grounding": grounding(record.trace, gold, question.object_ids)}
+            return marks | {"grounding": grounding(record.trace, gold, question.object_ids or ())}
         return marks
 
     @cached_property
@@ -153,7 +165,8 @@ class Answering(QuestionTask):
 
     def export(self, folder: Path, records: Sequence[Record]) -> None:
         answers = {record.question_id: record.answer or "" for record in records}
-        self.data.reader.write_predictions(folder, self.split.name, answers)
+        answers |= {key: "" for key in self.data.reader.other_ids(self.split.name) if key not in answers}
+        self.data.reader.write_predictions(folder, answers)
 
     def scene(self, record: Record) -> Scene | None:
         scenes = self.evaluation_samples.scenes

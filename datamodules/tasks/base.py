@@ -35,6 +35,11 @@ class Task(ABC):
         """How many the whole split has."""
 
     @property
+    @abstractmethod
+    def training_share(self) -> float:
+        """How much of the training split is trained on."""
+
+    @property
     def questions(self) -> Mapping[str, Question]:
         return {}
 

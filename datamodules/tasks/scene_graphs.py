@@ -39,6 +39,10 @@ class SceneGraphs(Task):
     def total(self) -> int:
         return len(self.split.all_ids)
 
+    @property
+    def training_share(self) -> float:
+        return len(self.training.image_ids) / len(self.training.all_ids)
+
     @cached_property
     def training_samples(self) -> ImageSamples:
         return self.detect(self.training)

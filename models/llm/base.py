@@ -8,6 +8,7 @@ from models.batching import Batched, call
 from models.hub import FrozenModel
 from models.llm.prompt import Prompt
 from models.reply_cache import through_cache
+from models.thinking import after_thinking
 from vqa_core.record import Usage
 
 
@@ -22,14 +23,22 @@ class Request(NamedTuple):
     seed: str = ""
     options: tuple[str, ...] = ()
 
+    def is_answered_by(self, text: str) -> bool:
+        """Whether a reply that goes on has said all that was wanted: its one line, or its block of code."""
+        return "\n" in text.lstrip() if self.stop == ("\n",) else text.count("```") >= 2
+
 
 class Reply(NamedTuple):
-    """`likelihoods` are the log-probabilities of a request's options, from a model that has them."""
+    """`likelihoods` are the log-probabilities of a request's options, from a model that has them.
+
+    With a `fault`, the text is not a whole reply. That is None where it was not noted.
+    """
 
     text: str
     prompt_tokens: int
     completion_tokens: int
     likelihoods: tuple[float, ...] = ()
+    fault: str | None = None
 
 
 class LLM(FrozenModel, ABC):
@@ -38,18 +47,26 @@ class LLM(FrozenModel, ABC):
     @abstractmethod
     def reply(self, requests: list[Request]) -> Iterable[Reply]: ...
 
+    def is_sound(self, request: Request, reply: Reply) -> bool:
+        """Whether a reply may be cached."""
+        return True
+
     def ask(self, request: Request, usage: Usage) -> Batched[str]:
+        """A reply with a fault is empty, or the first of the options."""
         if len(request.options) == 1:
             return request.options[0]
-        return (yield from self.send(request, usage)).text
+        reply = yield from self.send(request, usage)
+        return "" if reply.fault and not request.options else reply.text
 
     def send(self, request: Request, usage: Usage) -> Batched[Reply]:
         reply, is_new = yield from call(self.work, request if request.temperature else request._replace(seed=""))
         usage.prompt_tokens += reply.prompt_tokens * is_new
         usage.completion_tokens += reply.completion_tokens * is_new
         usage.cached_replies += not is_new
-        return reply
+        return reply._replace(text=after_thinking(reply.text))
 
     def work(self, requests: list[Request]) -> list[tuple[Reply, bool]]:
-        identity = self.identity()
-        return through_cache(requests, lambda request: (identity, request), self.reply, Reply)
+        identity, self.has_answered = self.identity(), True
+        return through_cache(
+            requests, lambda request: (identity, request), self.reply, Reply, self.is_sound, self.is_served
+        )

@@ -1,9 +1,11 @@
 """A language model on this machine, through transformers."""
 
+import logging
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
+import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from models.hub import load_pretrained
@@ -11,24 +13,50 @@ from models.llm.base import LLM, Reply, Request
 from models.llm.engine import Draw, Engine, Tokens
 from models.llm.prompt import Prompt
 from models.llm.shared_prefix import ATTENTION
+from models.llm.stock import StockEngine
+from models.thinking import CUT_OFF, after_thinking, has_thinking, opens_thinking
 from vqa_core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def _fastest_engine(model: Any, device: torch.device) -> Engine:
+    """Ours, if the model has attention layers alone and scores a few sequences with it as it does without."""
+    stock, attention = StockEngine(model, device), model.config._attn_implementation
+    pairs = [((*range(3, 14), *prompt), (*range(3, 14), *prompt, 9, 7)) for prompt in ((5, 20), (6, 21, 22, 23))]
+    expected, tolerance = stock.log_likelihoods("", pairs), 1e-3 if model.dtype == torch.float32 else 0.1
+    try:
+        assert set(getattr(model.config, "layer_types", None) or ()) <= {"full_attention", "sliding_attention"}
+        model.set_attn_implementation(ATTENTION)
+        torch.testing.assert_close(Engine(model, device).log_likelihoods("", pairs), expected, rtol=tolerance, atol=0)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception:  # whatever an architecture makes of an attention that it did not expect
+        model.set_attn_implementation(attention)
+        log.info("%s has layers that cannot share a prompt, so it runs through `generate`.", type(model).__name__)
+        return stock
+    return Engine(model, device)
 
 
 class LocalLLM(LLM):
-    """With `chat`, prompts go through the model's chat template. `max_rows` bounds the memory of a batch."""
+    """With `chat`, prompts go through the model's chat template. `max_rows` bounds the memory of a batch.
+
+    The template is asked for no thinking. A model that thinks all the same gets `thinking_tokens` more.
+    """
 
     has_likelihoods = True
 
-    def __init__(self, name: str, chat: bool = False, max_rows: int = 144, **options: Any) -> None:
+    def __init__(
+        self, name: str, chat: bool = False, max_rows: int = 144, thinking_tokens: int = 4096, **options: Any
+    ) -> None:
         super().__init__(name, **options)
-        self.chat, self.max_rows = chat, max_rows
-
-    def identity(self) -> str:
-        return f"{super().identity()} chat={self.chat}"
+        self.chat, self.max_rows, self.thinking_tokens = chat, max_rows, thinking_tokens
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self.load(AutoModelForCausalLM, attn_implementation=ATTENTION), self.device)
+        if not hasattr(model := self.load(AutoModelForCausalLM), "engine"):  # two names for one model share it
+            model.engine = _fastest_engine(model, self.device)
+        return model.engine
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -42,7 +70,9 @@ class LocalLLM(LLM):
         if not self.chat:
             return prompt.text() if reply is None else prompt.text_with(reply)
         messages = prompt.messages() + ([] if reply is None else [{"role": "assistant", "content": reply}])
-        return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=reply is None)
+        return self.tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=reply is None, enable_thinking=False
+        )
 
     def _encode(self, texts: list[str], room: int) -> list[Tokens]:
         distinct = list(dict.fromkeys(texts))
@@ -72,20 +102,41 @@ class LocalLLM(LLM):
     def _generate(self, requests: list[Request]) -> list[Reply]:
         first, ends = requests[0], self.engine.model.generation_config.eos_token_id
         ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        stop = () if self.chat else first.stop
+        stop, texts = () if self.chat else first.stop, [self.render(request.prompt) for request in requests]
+        opening = "<think>" if self.chat and opens_thinking(texts[0]) else ""
+
+        def has_ended(tokens: Tokens) -> bool:
+            return tokens[-1] in ends or any(map(self._text(tokens).__contains__, stop))
 
         def is_finished(tokens: Tokens) -> bool:
-            return tokens[-1] in ends or any(map(self.tokenizer.decode(tokens).__contains__, stop))
+            if (ended := has_ended(tokens)) or len(tokens) < first.max_tokens:
+                return ended
+            text = opening + self._text(tokens)
+            return not has_thinking(text) or len(self.tokenizer.tokenize(after_thinking(text))) >= first.max_tokens
 
-        prompts = self._encode([self.render(request.prompt) for request in requests], first.max_tokens)
+        prompts = self._encode(texts, first.max_tokens)
         draws = [Draw(ids, r.prompt.examples, r.temperature, r.seed) for ids, r in zip(prompts, requests, strict=True)]
-        decoded = self.engine.generate(first.prompt.instruction, draws, is_finished, first.max_tokens)
+        limit = first.max_tokens + (self.thinking_tokens if self.chat else 0)
         replies = []
-        for prompt, tokens in zip(prompts, decoded, strict=True):
-            text = self.tokenizer.decode(tokens, skip_special_tokens=True)
-            end = min((text.index(mark) for mark in stop if mark in text), default=len(text))
-            replies.append(Reply(text[:end], len(prompt), len(tokens)))
+        for prompt, tokens in zip(
+            prompts, self.engine.generate(first.prompt.instruction, draws, is_finished, limit), strict=True
+        ):
+            text = after_thinking(opening + self._text(tokens))
+            text = text[: min((text.index(mark) for mark in stop if mark in text), default=len(text))]
+            fault = "" if has_ended(tokens) or first.is_answered_by(text) else CUT_OFF
+            if fault and not text and self.chat:
+                fault = "the budget of tokens went on thinking; raise llm.thinking_tokens"
+            replies.append(Reply(text, len(prompt), len(tokens), fault=fault))
         return replies
+
+    def _text(self, tokens: Tokens) -> str:
+        return self.tokenizer.decode([token for token in tokens if token not in self._silent])
+
+    @cached_property
+    def _silent(self) -> set[int]:
+        """The special tokens, but for those that mark thinking."""
+        added = self.tokenizer.added_tokens_decoder.items()
+        return {index for index, token in added if token.special and not has_thinking(token.content)}
 
     def _choose(self, requests: list[Request]) -> list[Reply]:
         """The likeliest option, so the model can never name one that was not offered."""

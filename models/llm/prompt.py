@@ -59,7 +59,7 @@ def read_template(path: Path) -> Template:
         content = tomllib.loads(read_text(path))
         msgspec.convert(content.get("examples", []), list[Example])
         return Template(**content)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, TypeError) as error:
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a TOML file of [[examples]]: {error}.") from None
 
 

@@ -11,7 +11,6 @@ from torch.nn.functional import one_hot
 from transformers import AttentionInterface
 
 from models.kernels import fused_attention
-from vqa_core.errors import InputError
 
 ATTENTION = "compvqa_shared_prefix"
 PADDING = 1 << 30
@@ -89,7 +88,7 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """`query` is [B, heads, T, D], and the rows' own `key` and `value` [B, key heads, S, D]."""
     if options.get("s_aux") is not None:
-        raise InputError("This LLM has attention sinks, which run only on a server. Use llm=served.")
+        raise NotImplementedError("attention sinks")
     layer: Any = module.layer_idx
     rows, heads, length, size = query.shape
     query = (query * (scaling or size**-0.5)).reshape(rows, key.shape[1], -1, size)

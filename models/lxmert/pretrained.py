@@ -24,7 +24,7 @@ class StockLxmert:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.model, report = load_pretrained(LxmertForQuestionAnswering, name, "about 1 GB", output_loading_info=True)
+        self.model, report = load_pretrained(LxmertForQuestionAnswering, name, output_loading_info=True)
         self._missing = set(report["missing_keys"])
         if lacking := [key for key in self._missing if not key.startswith("answer_head.")]:
             raise InputError(f"'{name}' is not a whole LXMERT: it lacks {len(lacking)} weights ({some_of(lacking)}).")
@@ -52,7 +52,10 @@ class StockLxmert:
         """
         if self._missing:
             raise InputError(f"'{self.name}' has no answer head. Leave out model.pretrained_answers.")
-        listed = [row if isinstance(row, str) else row.ans for row in read_json(answer_list, list[str | _ListedAnswer])]
+        listed = [
+            row if isinstance(row, str) else row.ans
+            for row in read_json(answer_list.expanduser(), list[str | _ListedAnswer])
+        ]
         ours, theirs = model.answer_head.logit_fc, self.model.answer_head.logit_fc
         if len(listed) != theirs[-1].out_features:
             raise InputError(

@@ -67,6 +67,8 @@ class VisionAPI:
         """Answers a simple question about the image in a word or two, such as "yes", "red" or "dog"."""
         crop = self._crop_of(image)
         prediction = yield from self.answerer.ask(crop, question, self.usage)
+        if prediction.fault:
+            raise ProgramError(f"query failed: {prediction.fault}")
         answer, self.confidence = prediction.answer.strip().lower(), self.confidence * prediction.confidence
         self._note(f"query({question!r})", answer, [] if crop.box == self.image.whole else [crop.box])
         return answer

@@ -10,14 +10,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from models.batching import Batched, together
-from models.llm.base import LLM, Request
+from models.llm.base import LLM, Reply, Request
 from models.llm.prompt import Example, Prompt, first_line, without
 from models.pyramidcoder.api import CropHandle, Tool, VisionAPI, describe_api
 from models.pyramidcoder.examples import Examples
 from models.pyramidcoder.prompts import template
+from models.pyramidcoder.rephrasings import is_faithful
 from models.pyramidcoder.replies import extract_program
 from models.pyramidcoder.sandbox import Sandbox
-from models.pyramidcoder.voting import llm_choice, most_trusted
+from models.pyramidcoder.voting import llm_choice, most_trusted, without_wrong_kind
 from models.vision.base import Answerer, Finder
 from models.vision.images import QuestionImage
 from vqa_core.errors import InputError, ProgramError, require_choice
@@ -43,7 +44,8 @@ class PyramidCoder:
     """`queries` is the paper's N, the question itself included, and `programs` its M, the first of them greedy.
 
     With `plans`, the LLM first says in words how to go about it, and picks the best of that many plans.
-    `ask_directly` adds the bare question to the candidates.
+    `ask_directly` adds the bare question to the candidates. With `check_rephrasings`, one that asks something else
+    gives way to the question itself.
     """
 
     llm: LLM
@@ -56,6 +58,7 @@ class PyramidCoder:
     plans: int
     aggregator: str
     ask_directly: bool
+    check_rephrasings: bool
     temperature: float
     max_code_tokens: int
     seed: int
@@ -77,9 +80,11 @@ class PyramidCoder:
         case.examples = yield from self.examples.choose(sample.text, len(image.places))
         queries = yield from self.rephrase(case)
         programs = yield from together(self.write(case, query, i) for i, query in enumerate(queries))
-        written = [(sample.text, direct)] if self.ask_directly else []
-        written += [(query, code) for query, codes in zip(queries, programs, strict=True) for code in codes]
+        written = [Candidate(sample.text, direct, None, None, ())] if self.ask_directly else []
+        written += [candidate for group in programs for candidate in group]
         candidates = yield from self.execute_all(case, written)
+        if self.aggregator == "llm" and len(candidates) > 1:
+            candidates = [without_wrong_kind(sample.text, candidate) for candidate in candidates]
         if (chosen := (yield from self.aggregate(case, candidates))) is None:
             final, status = (yield from self.execute(case, sample.text, direct)), Status.ALL_PROGRAMS_FAILED
         else:
@@ -88,7 +93,7 @@ class PyramidCoder:
 
     def _draw(
         self, case: Case, prompt: Prompt, name: str, count: int, greedy: int, **limits: Any
-    ) -> Batched[list[str]]:
+    ) -> Batched[list[Reply]]:
         """`count` replies, of which the first `greedy` are not sampled."""
         requests = (
             Request(
@@ -96,7 +101,7 @@ class PyramidCoder:
             )
             for i in range(count)
         )
-        return together(self.llm.ask(request._replace(**limits), case.usage) for request in requests)
+        return together(self.llm.send(request._replace(**limits), case.usage) for request in requests)
 
     def _prompt(self, name: str, case: Case, **fields: str) -> Prompt:
         form = template(name)
@@ -113,27 +118,35 @@ class PyramidCoder:
         replies = yield from self._draw(
             case, self._prompt("rephrase", case), "rephrase", self.queries - 1, 0, max_tokens=64
         )
-        return [case.sample.text, *(first_line(reply) or case.sample.text for reply in replies)]
+        question, lines = case.sample.text, ["" if reply.fault else first_line(reply.text) for reply in replies]
+        usable = [
+            line if line and (not self.check_rephrasings or is_faithful(line, question)) else question for line in lines
+        ]
+        return [question, *usable]
 
-    def write(self, case: Case, query: str, number: int) -> Batched[list[str]]:
+    def write(self, case: Case, query: str, number: int) -> Batched[list[Candidate]]:
+        """Programs that have yet to run. One whose reply had a fault has failed already."""
         fields = {"api": describe_api(len(case.image.places), self.tools), "question": query}
         if self.plans:
             prompt = template("plan").fill(case.examples, **fields)
             replies = yield from self._draw(case, prompt, f"plan {number}", self.plans, 1, max_tokens=64)
-            plans = [first_line(reply) for reply in replies]
+            plans = ["" if reply.fault else first_line(reply.text) for reply in replies]
             fields["plan"] = plans[(yield from self._pick(case, "plan", plans))]
         prompt = template("planned_code" if self.plans else "code").fill(case.examples, **fields)
         limits = {"max_tokens": self.max_code_tokens, "stop": ("\n\n", "# Question")}
         replies = yield from self._draw(case, prompt, f"code {number}", self.programs, 1, **limits)
         heading = f"# {fields['plan']}\n" if self.plans else ""
-        codes = [heading + extract_program(reply) for reply in replies]
-        return [codes[(yield from self._pick(case, "program", codes))]] if self.aggregator == "unrun" else codes
+        written = [Candidate(query, heading + extract_program(r.text), None, r.fault or None, ()) for r in replies]
+        if self.aggregator != "unrun":
+            return written
+        whole = [candidate for candidate in written if not candidate.error] or written
+        return [whole[(yield from self._pick(case, "program", [candidate.code for candidate in whole]))]]
 
-    def execute_all(self, case: Case, written: list[tuple[str, str]]) -> Batched[list[Candidate]]:
+    def execute_all(self, case: Case, written: list[Candidate]) -> Batched[list[Candidate]]:
         """Identical programs run once."""
-        codes = list(dict.fromkeys(code for _, code in written))
+        codes = list(dict.fromkeys(candidate.code for candidate in written if not candidate.error))
         results = dict(zip(codes, (yield from together(self.execute(case, "", code) for code in codes)), strict=True))
-        return [replace(results[code], query=query) for query, code in written]
+        return [each if each.error else replace(results[each.code], query=each.query) for each in written]
 
     def execute(self, case: Case, query: str, code: str) -> Batched[Candidate]:
         image, question = case.image, case.sample.text

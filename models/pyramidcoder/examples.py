@@ -26,7 +26,7 @@ class SentenceEncoder(FrozenModel):
     @torch.inference_mode()
     def embed(self, texts: list[str]) -> Any:
         """The mean of each text's token states, at unit length: [texts, D]."""
-        model, tokenizer = self.parts
+        (model, tokenizer), self.has_answered = self.parts, True
         inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(self.device)
         states = model(**inputs).last_hidden_state.float() * inputs.attention_mask[..., None]
         return torch.nn.functional.normalize(states.sum(1))

@@ -3,14 +3,25 @@
 from collections import Counter, defaultdict
 from math import log
 
+from msgspec.structs import replace
+
 from models.batching import Batched, together
 from models.llm.base import LLM, Request
 from models.llm.prompt import without
 from models.pyramidcoder.prompts import template
 from vqa_core.record import Candidate, Usage
-from vqa_core.wording import allowed_answers, as_allowed
+from vqa_core.wording import allowed_answers, as_allowed, fits_question
 
 VOTE_WEIGHT = 2.0
+LEAST_SUPPORT = 0.5
+"""The LLM chooses among the answers with at least this share of the leader's votes."""
+
+
+def without_wrong_kind(question: str, candidate: Candidate) -> Candidate:
+    """A program fails if it answers a yes/no question with "left", a choice with neither, or "what" with "no"."""
+    if candidate.answer is None or fits_question(candidate.answer, question):
+        return candidate
+    return replace(candidate, answer=None, error=f"the answer is '{candidate.answer}', which is not what was asked for")
 
 
 def llm_choice(llm: LLM, question: str, votes: Counter[str], usage: Usage) -> Batched[str]:
@@ -19,7 +30,7 @@ def llm_choice(llm: LLM, question: str, votes: Counter[str], usage: Usage) -> Ba
     A model with likelihoods is not shown the votes, which a small one cannot count. An answer scores by how much
     likelier the question makes it, so that a rare word is not at a loss, and by its votes.
     """
-    options = tuple(answer for answer, _ in votes.most_common())
+    options = tuple(answer for answer, count in votes.most_common() if count >= LEAST_SUPPORT * max(votes.values()))
     examples = without(question, template("choose_answer").examples)
     if len(options) == 1 or not llm.has_likelihoods:
         listing = ", ".join(f"{answer} ({votes[answer]})" for answer in options)

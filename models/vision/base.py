@@ -14,15 +14,18 @@ from models.reply_cache import through_cache
 from models.vision.images import Crop
 from vqa_core.record import Usage
 
-CROPS_PER_BATCH, KEPT_ENCODINGS = 8, 128
+CROPS_PER_BATCH = 8
+SHORT_ANSWER = "Answer the question using a single word or phrase."
+"""What follows a question to a chat model, as in lmms-eval's GQA task, so that scores can stand side by side."""
 
 
 class Prediction(NamedTuple):
-    """In a choice among options, `probs` has the probability of each."""
+    """In a choice among options, `probs` has the probability of each. With a `fault`, there is no answer."""
 
     answer: str
     confidence: float = 1.0
     probs: tuple[float, ...] = ()
+    fault: str = ""
 
 
 class Detection(NamedTuple):
@@ -51,6 +54,7 @@ class ImageModel(FrozenModel, ABC):
     """Its results, of type `schema`, are cached on disk. Each crop is encoded once for all that is asked about it."""
 
     schema: Any
+    kept_encodings = 128
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)
@@ -59,14 +63,24 @@ class ImageModel(FrozenModel, ABC):
     @abstractmethod
     def compute(self, requests: list[VisionRequest]) -> Iterable[Any]: ...
 
+    def pixels_of(self, crop: Crop) -> Any:
+        return crop.pixels()
+
     def encode(self, images: list[Image]) -> Iterable[Any]:
         """The work that depends on the image alone."""
         return images
 
     def work(self, requests: list[VisionRequest]) -> list[Any]:
-        identity = self.identity()
+        identity, self.has_answered = self.identity(), True
         with torch.inference_mode():
-            results = through_cache(requests, lambda r: (identity, r.crop.key, *r[1:]), self.compute, self.schema)
+            results = through_cache(
+                requests,
+                lambda r: (identity, r.crop.key, *r[1:]),
+                self.compute,
+                self.schema,
+                lambda _, result: not getattr(result, "fault", ""),
+                self.is_served,
+            )
         return [result for result, _ in results]
 
     def by_crop(self, requests: list[VisionRequest]) -> Iterator[tuple[Any, list[int]]]:
@@ -78,12 +92,12 @@ class ImageModel(FrozenModel, ABC):
         for start in range(0, len(keys), CROPS_PER_BATCH):
             batch = keys[start : start + CROPS_PER_BATCH]
             if new := [key for key in batch if key not in self._encoded]:
-                images = [requests[asking[key][0]].crop.pixels() for key in new]
+                images = [self.pixels_of(requests[asking[key][0]].crop) for key in new]
                 self._encoded.update(zip(new, self.encode(images), strict=True))
             for key in batch:
                 self._encoded.move_to_end(key)
                 yield self._encoded[key], asking[key]
-            while len(self._encoded) > KEPT_ENCODINGS:
+            while len(self._encoded) > self.kept_encodings:
                 self._encoded.popitem(last=False)
 
 

@@ -28,7 +28,7 @@ class PatchRelevance(FrozenModel):
     @cached_property
     def parts(self) -> tuple[Any, Any]:
         with torch.inference_mode(False):
-            model = load_pretrained(BlipForImageTextRetrieval, self.name, self.download_size).to(self.device)
+            model = load_pretrained(BlipForImageTextRetrieval, self.name).to(self.device)
         return model.requires_grad_(False), load_pretrained(AutoProcessor, self.name)
 
     def encode(self, images: list[Image]) -> Tensor:
@@ -37,7 +37,7 @@ class PatchRelevance(FrozenModel):
 
     def weigh(self, seen: Tensor, question: str) -> Tensor:
         """How much each patch [P] speaks for a match with the question."""
-        model, processor = self.parts
+        (model, processor), self.has_answered = self.parts, True
         attention, maps = model.text_encoder.encoder.layer[: GRADCAM_LAYER + 1][-1].crossattention.self, []
         with (
             torch.inference_mode(False),
@@ -59,9 +59,6 @@ class CaptionAnswerer(ImageModel):
         super().__init__(name, **options)
         self.relevance, self.llm, self.captions, self.seed = relevance, llm, captions, seed
         self.template = read_template(Path(__file__).with_name("read_captions.toml"))
-
-    def identity(self) -> str:
-        return f"{super().identity()} {self.relevance.identity()} {self.captions} {self.seed}"
 
     def follow(self, device: torch.device, dtype: torch.dtype) -> None:
         super().follow(device, dtype)

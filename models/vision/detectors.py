@@ -1,5 +1,6 @@
-"""`get_object_boxes` by DETR or GroundingDINO."""
+"""What detectors share, and two of them: DETR and GroundingDINO."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -18,14 +19,22 @@ from models.vision.images import Crop
 from vqa_core.executor.matching import Matcher
 from vqa_core.lexicon import Lexicon, built_in_entries
 
+LEAST_SCORE = 0.01
 
-class _Detector(ImageModel):
+
+class Detector(ImageModel):
+    """A box counts as found from a score of `threshold` on."""
+
     def __init__(self, name: str, threshold: float, **options: Any) -> None:
         super().__init__(name, **options)
         self.threshold = threshold
 
-    def identity(self) -> str:
-        return f"{super().identity()} {self.threshold}"
+    @abstractmethod
+    def candidates(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+        """Best first, with those under the threshold."""
+
+    def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+        return [found for found in (yield from self.candidates(crop, phrase)) if found.confidence >= self.threshold]
 
 
 def _best_first(found: dict[str, Any]) -> list[tuple[int, Detection]]:
@@ -33,8 +42,8 @@ def _best_first(found: dict[str, Any]) -> list[tuple[int, Detection]]:
     return sorted(boxes, key=lambda pair: -pair[1].confidence)
 
 
-class DetrDetector(_Detector):
-    """Finds only what its own classes cover: a phrase means the class that its last words name or fall under."""
+class DetrDetector(Detector):
+    """Finds only its own classes: a phrase means the class that its longest known ending names or falls under."""
 
     schema = list[tuple[str, Detection]]
     matcher = Matcher(Lexicon(built_in_entries()))
@@ -43,22 +52,27 @@ class DetrDetector(_Detector):
     def parts(self) -> tuple[Any, Any]:
         return self.load(AutoModelForObjectDetection), load_pretrained(AutoImageProcessor, self.name)
 
-    def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+    def candidates(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
         words, fit = phrase.lower().split(), self.matcher.name
         endings = [" ".join(words[start:]) for start in range(len(words))]
+        known = next((place for place, end in enumerate(endings) if self._is_known(end)), len(endings))
+        endings = endings[: known + 1]  # a hot dog is no dog
         seen = yield from call(self.work, VisionRequest(crop))
         return [found for name, found in seen if any(max(fit(end, name), fit(name, end)) >= 0.5 for end in endings)]
+
+    def _is_known(self, name: str) -> bool:
+        return self.matcher.lexicon.lemma(name) in self.matcher.lexicon.names
 
     def compute(self, requests: list[VisionRequest]) -> Iterator[list[tuple[str, Detection]]]:
         """One crop at a time: padding to a batch's size would change what is found."""
         model, processor = self.parts
         for image in (request.crop.pixels() for request in requests):
             outputs = model(**processor(images=image, return_tensors="pt").to(self.device, self.dtype))
-            found = processor.post_process_object_detection(outputs, self.threshold, [image.size[::-1]])[0]
+            found = processor.post_process_object_detection(outputs, LEAST_SCORE, [image.size[::-1]])[0]
             yield [(model.config.id2label[int(found["labels"][index])], box) for index, box in _best_first(found)]
 
 
-class GroundingDetector(_Detector):
+class GroundingDetector(Detector):
     """GroundingDINO, which finds any phrase. It reads the crop and the phrase together."""
 
     schema = list[Detection]
@@ -67,7 +81,7 @@ class GroundingDetector(_Detector):
     def parts(self) -> tuple[Any, Any]:
         return self.load(AutoModelForZeroShotObjectDetection), load_pretrained(AutoProcessor, self.name)
 
-    def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+    def candidates(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
         return call(self.work, VisionRequest(crop, phrase.lower().rstrip(". ") + "."))
 
     def compute(self, requests: list[VisionRequest]) -> list[list[Detection]]:
@@ -79,7 +93,7 @@ class GroundingDetector(_Detector):
                 inputs = processor(images=images, text=texts, padding=True, truncation=True, return_tensors="pt")
                 outputs = model(**inputs.to(self.device, self.dtype))
                 found = processor.post_process_grounded_object_detection(
-                    outputs, inputs.input_ids, threshold=self.threshold, target_sizes=[image.size[::-1]] * len(indices)
+                    outputs, inputs.input_ids, threshold=LEAST_SCORE, target_sizes=[image.size[::-1]] * len(indices)
                 )
                 results.update({i: [box for _, box in _best_first(f)] for i, f in zip(indices, found, strict=True)})
         return [results[index] for index in range(len(requests))]

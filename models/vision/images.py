@@ -22,7 +22,7 @@ class QuestionImage:
     """Two photos lie side by side in `pixels`, at `places`. A gold `scene` may stand in for them, on blank pixels."""
 
     def __init__(self, paths: Sequence[Path], scene: Scene | None = None) -> None:
-        self.key, self.scene = fingerprint(paths), scene
+        self.paths, self.key, self.scene = paths, fingerprint(paths), scene
         if scene:
             width, height = scene.size or (1, 1)
             scale = min(LONGEST_SIDE / max(width, height), 1)
@@ -44,6 +44,12 @@ class Crop:
 
     def pixels(self) -> Image.Image:
         return self.image.pixels.crop(self.box)
+
+    def photos(self) -> list[Image.Image]:
+        """For a model that takes several: the whole of two photos as two, each at its own size."""
+        if self.box != self.image.whole or len(self.image.paths) < 2:
+            return [self.pixels()]
+        return [side_by_side([path], LONGEST_SIDE)[0] for path in self.image.paths]
 
 
 def open_images(samples: Iterable[Sample]) -> dict[str, QuestionImage | InputError]:

@@ -164,7 +164,7 @@ def test_results_are_grouped_by_the_options_that_differ(tmp_path):
     ):
         config = {"stage": method, "seed": seed, "out": str(number), "llm": {"name": name}, "method": {"n": method}}
         (run := tmp_path / str(number)).mkdir()
-        (run / "run.json").write_text(json.dumps({"kind": "eval", "finished": "now", "config": config}))
+        (run / "run.json").write_text(json.dumps({"format": 2, "kind": "eval", "finished": "now", "config": config}))
         (run / "metrics.json").write_text(json.dumps({"accuracy": score}))
     assert results([str(tmp_path), "format=csv"]).splitlines() == [
         "method,llm.name,runs,accuracy_mean,accuracy_std",

@@ -40,6 +40,10 @@ class AnswerMetrics(RecordMetrics):
         """What one answer earns, from 0 to 1."""
         return answer == question.answer
 
+    @staticmethod
+    def expected(question: Question) -> str | None:
+        return question.answer
+
     def credits(self, answered: Answered) -> list[float]:
         return list(starmap(self.credit, answered))
 

@@ -8,12 +8,15 @@ from vqa_core.scene import Scene
 
 
 def grounding(trace: Sequence[TraceStep], gold: Scene, object_ids: Collection[str]) -> float | None:
-    """The share of the attention that lies on the objects which the question and its full answer mention.
+    """As GQA's scorer has it, this is a sum and can pass 1: for each mention of an object in the question and in its
+    full answer, the share of the attention that lies on that object.
 
-    Each step that selected something has an equal part of it, which its boxes share by their weights.
+    Each step that selected something has an equal part of the attention, which its boxes share by their weights.
     """
-    if not (objects := [node.box for node in gold.objects if node.id in object_ids]):
+    boxes = {node.id: node.box for node in gold.objects}
+    if not all(key in boxes for key in object_ids):
         return None
+    objects = [boxes[key] for key in object_ids]
     selections, total = [step.marks for step in trace if step.marks], 0.0
     for marks in selections:
         weights = sum([mark.weight for mark in marks]) or 1

@@ -5,16 +5,10 @@ from typing import Any
 
 from vqa_core.metrics.answers import AnswerMetrics, grouped
 from vqa_core.metrics.means import per_cent
-from vqa_core.question import Question
 from vqa_core.record import Record
 
 
 class NLVR2Metrics(AnswerMetrics):
-    @staticmethod
-    def credit(question: Question, answer: str) -> float:
-        """A submission has only True and False, so any answer but "yes" stands as False."""
-        return (answer == "yes") == (question.answer == "yes")
-
     def score(self, records: Sequence[Record]) -> dict[str, Any]:
         scored = [pair for pair in self.answered(records) if pair[0].answer is not None]
         sentences = grouped(scored, lambda question: question.group).values()

@@ -1,0 +1,7 @@
+# Any image-text-to-text model of transformers.
+_target_: models.vision.vlm.VisionLanguageModel
+name: ${size.vlm}
+device: null
+processor: {}  # its options, as +vision.processor.do_image_splitting=false
+several_images: true  # false puts two photos side by side
+thinking_tokens: 4096

@@ -1,0 +1,5 @@
+"""A user's own questions and photos."""
+
+from datamodules.custom.reader import Custom
+
+__all__ = ["Custom"]

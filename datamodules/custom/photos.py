@@ -1,0 +1,64 @@
+"""Finds the photo that a name, as somebody typed it, can only mean. Unlike pathlib, os.path takes any name."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from unicodedata import normalize
+
+from vqa_core.errors import InputError
+from vqa_core.photos import is_photo
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name).casefold()
+
+
+class PhotoFinder:
+    """Where no file has the very name, letter case, the form of accents, and then a photo's extension may differ."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+
+    def __call__(self, name: str) -> Path | None:
+        typed = Path(os.path.expanduser(name))
+        for path in (self.root / typed, self.root / "images" / typed):
+            if os.path.isfile(path):
+                return path
+            if len(found := self._photos_like(path)) > 1:
+                raise InputError(f"The photo '{name}' may be {found[0]} or {found[1]}. Write its name as it is.")
+            if found:
+                return found[0]
+        return None
+
+    def _photos_like(self, path: Path) -> list[Path]:
+        stem = path.stem if is_photo(path.name) else path.name
+        for key in (path.name, f"{stem}/"):
+            listed = (
+                each
+                for folder in self._folders_like(path.parent)
+                for each in self._listing(folder).get(_folded(key), ())
+            )
+            if found := [each for each in listed if is_photo(each.name)]:
+                return found
+        return []
+
+    def _folders_like(self, path: Path) -> list[Path]:
+        if os.path.isdir(path) or path == path.parent:
+            return [path]
+        return [
+            each
+            for outer in self._folders_like(path.parent)
+            for each in self._listing(outer).get(_folded(path.name), ())
+        ]
+
+    def _listing(self, folder: Path) -> dict[str, list[Path]]:
+        """By folded name, and by folded stem with a slash, which no name has."""
+        if folder not in self._listings:
+            listing = self._listings[folder] = defaultdict[str, list[Path]](list)
+            with suppress(OSError):
+                for path in sorted(folder.iterdir()):
+                    listing[_folded(path.name)].append(path)
+                    listing[f"{_folded(path.stem)}/"].append(path)
+        return self._listings[folder]

@@ -1,0 +1,22 @@
+"""Checks a rephrasing against its question. A small LLM often asks something else."""
+
+from vqa_core.wording import LEXICON, allowed_answers, phrases
+
+_FILLER_TEXT = """a an the this that these those is are was were be been do does did has have had it its there you see
+can could which what who whom how of to in on any some both either or and maybe kind type sort piece item called name
+look looks appear appears seem seems think say would located photo picture image photograph scene shown visible"""
+_FUNCTION_WORDS = frozenset(_FILLER_TEXT.split())
+
+
+def _content(question: str) -> list[str]:
+    words = (phrase.text for phrase in phrases(question.replace("n't", " not")))
+    return [LEXICON.lemma(LEXICON.spelling(word)) for word in words if word not in _FUNCTION_WORDS]
+
+
+def is_faithful(rephrasing: str, question: str) -> bool:
+    """It allows the same answers, and says the same of the same things. Around a relation, they keep their order."""
+    if set(allowed_answers(rephrasing)) != set(allowed_answers(question)) or not rephrasing.endswith("?"):
+        return False
+    ours, theirs = _content(rephrasing), _content(question)
+    has_relation = any(phrase.kind == "relation" and phrase.text != "of" for phrase in phrases(question))
+    return ours == theirs if has_relation else sorted(ours) == sorted(theirs)

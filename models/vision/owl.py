@@ -1,0 +1,78 @@
+"""OWL-ViT and OWLv2, which find any phrase. An image is encoded once for all phrases."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from torch import Tensor
+from torchvision.ops import box_convert, nms
+from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
+
+from models.batching import Batched, call
+from models.hub import load_pretrained
+from models.vision.base import Detection, VisionRequest
+from models.vision.detectors import Detector
+from models.vision.images import Crop
+from vqa_core.errors import InputError
+
+MAX_BOXES, SAME_OBJECT_IOU = 20, 0.3
+
+
+class OwlDetector(Detector):
+    schema = list[Detection]
+    kept_encodings = 32
+
+    def __init__(self, name: str, threshold: float, **options: Any) -> None:
+        super().__init__(name, threshold, **options)
+        self._phrases: dict[str, Tensor] = {}
+
+    @cached_property
+    def parts(self) -> tuple[Any, Any]:
+        model = self.load(AutoModelForZeroShotObjectDetection)
+        if not hasattr(model, "image_embedder"):
+            raise InputError(f"'{self.name}' is a {type(model).__name__}, not OWL-ViT or OWLv2. Choose its detector=.")
+        return model, load_pretrained(AutoProcessor, self.name)
+
+    def candidates(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+        return call(self.work, VisionRequest(crop, phrase.lower().strip(". ")))
+
+    def encode(self, images: list[Image]) -> list[tuple[Tensor, Tensor]]:
+        """Each patch's features [P, D], and its box [P, 4] in pixels."""
+        (model, processor), encoded = self.parts, []
+        pixels = processor(images=images, return_tensors="pt").pixel_values.to(self.device, self.dtype)
+        features = (maps := model.image_embedder(pixels)[0]).flatten(1, 2)
+        shares = box_convert(model.box_predictor(features, maps).float().cpu(), "cxcywh", "xyxy")
+        for image, rows, boxes in zip(images, features, shares, strict=True):
+            size = torch.tensor(image.size * 2)
+            scale = (
+                size.max() if getattr(processor.image_processor, "do_pad", False) else size
+            )  # OWLv2 pads to a square
+            encoded.append((rows.clone(), (boxes * scale).clamp(min=0).minimum(size)))
+        return encoded
+
+    def embed(self, phrases: list[str]) -> Tensor:
+        """[phrases, D]"""
+        model, processor = self.parts
+        if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in self._phrases]:
+            longest = model.config.text_config.max_position_embeddings
+            texts = [f"a photo of a {phrase}" for phrase in new]  # a bare name gives more false alarms
+            tokens = processor.tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
+            embedded = model.base_model.get_text_features(**tokens.to(self.device)).pooler_output
+            self._phrases.update(zip(new, embedded, strict=True))
+        return torch.stack([self._phrases[phrase] for phrase in phrases])
+
+    def scores(self, features: Tensor, phrases: list[str]) -> Tensor:
+        """How well each patch's box fits each phrase, [P, phrases]."""
+        return self.parts[0].class_predictor(features[None], self.embed(phrases)[None])[0][0].float().sigmoid().cpu()
+
+    def compute(self, requests: list[VisionRequest]) -> list[list[Detection]]:
+        results = {}
+        self.embed([request.text for request in requests])
+        for (features, boxes), indices in self.by_crop(requests):
+            scores = self.scores(features, [requests[index].text for index in indices])
+            for index, column in zip(indices, scores.T, strict=True):
+                best = column.topk(min(5 * MAX_BOXES, len(column))).indices
+                kept = best[nms(boxes[best], column[best], SAME_OBJECT_IOU)[:MAX_BOXES]]
+                results[index] = list(map(Detection, boxes[kept].tolist(), column[kept].tolist()))
+        return [results[index] for index in range(len(requests))]
