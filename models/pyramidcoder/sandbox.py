@@ -1,7 +1,8 @@
 """The only place where generated code runs: a pydantic-monty worker with no files, network or host objects."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from pydantic_monty import (
@@ -17,10 +18,15 @@ from pydantic_monty import (
 )
 
 from models.batching import Batched
+from models.pyramidcoder.rewriting import for_monty
 from vqa_core.errors import ProgramError
 
 _MAX_ERROR_LENGTH = 200
 _MAX_PAUSED_BYTES = 1 << 20
+_MAX_CALLS_WITHOUT_MODEL = 200
+# These count even when gold graphs answer them, and so no job is yielded.
+_MODEL_FUNCTIONS = ("query", "get_object_boxes", "get_pos", "find_matching_image")
+_AS_VALUE = "API function "
 _NO_CHANCE_OR_SLEEP = OSPolicy(random_start={"seed": 0}, sleep="zero")
 
 
@@ -33,14 +39,67 @@ class _Paused(NamedTuple):
     kwargs: dict[str, Any]
 
 
+class _TooManyCalls(ProgramError):
+    """A limit, so the program is given no chance to catch it."""
+
+
+class _Calls:
+    """Counts one program's API calls, and stops the one too many before it reaches a model."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.total, self.to_models = limit, 0, 0
+
+    def make(self, name: str, run: Callable[[], Batched[Any]]) -> Batched[Any]:
+        self.total += 1
+        if name in _MODEL_FUNCTIONS:
+            self._count_model_call()
+            return (yield from run())
+        if self.total - self.to_models > _MAX_CALLS_WITHOUT_MODEL:
+            raise _TooManyCalls(f"more than {_MAX_CALLS_WITHOUT_MODEL} API calls that need no model")
+        try:
+            jobs = next(coroutine := run())
+            self._count_model_call()
+            while True:
+                jobs = coroutine.send((yield jobs))
+        except StopIteration as end:
+            return end.value
+
+    def _count_model_call(self) -> None:
+        self.to_models += 1
+        if self.to_models > self.limit:
+            raise _TooManyCalls(f"more than {self.limit} API calls")
+
+
 def _silence(*_: object) -> None:
     pass
+
+
+def _undefined(name: str) -> ProgramError:
+    return ProgramError(f"NameError: '{name}' is not defined")
+
+
+def _as_value(name: str) -> Callable[[], None]:
+    """An API function for a program to pass around. Monty takes only its name, and pauses when it is called."""
+
+    def function() -> None:
+        pass
+
+    function.__name__ = _AS_VALUE + name
+    return function
+
+
+def _refuse_functions(values: Iterable[Any]) -> None:
+    """Monty hands a function out as its name, which must not pass for a question or an answer."""
+    for value in values:
+        if isinstance(value, str) and value.startswith(_AS_VALUE):
+            raise _undefined(value.removeprefix(_AS_VALUE))
 
 
 class Sandbox:
     """Use it as a context manager. Each program gets sessions of its own, and a crashed worker is replaced.
 
-    `max_seconds` counts the program's own time, not the time that its API calls take.
+    `max_seconds` counts the program's own time, not the time that its API calls take. `max_calls` counts the calls that
+    reach a model. A ProgramError from a call is a ValueError to the program.
     """
 
     def __init__(self, *, max_seconds: float, max_megabytes: int, max_calls: int) -> None:
@@ -61,34 +120,51 @@ class Sandbox:
         self, code: str, inputs: dict[str, Any], functions: Mapping[str, Callable[..., Batched[Any]]]
     ) -> Batched[Any]:
         """The value of `answer` once the code has run. Raises ProgramError when it fails or passes a limit."""
-        state = self._advance(functions, f"{code}\nanswer", inputs)
-        for _ in range(self.max_calls):
-            if isinstance(state, _Paused):
-                result = yield from functions[state.function](*state.args, **state.kwargs)
-                state = self._advance(functions, state, result)
-        if isinstance(state, _Paused):
-            raise ProgramError(f"more than {self.max_calls} API calls")
+        failures: list[ProgramError] = []
+        calls = _Calls(self.max_calls)
+        state = self._advance(functions, f"{for_monty(code)}\nanswer", inputs, failures)
+        while isinstance(state, _Paused):
+            try:
+                run = partial(functions[state.function], *state.args, **state.kwargs)
+                reply = {"return_value": (yield from calls.make(state.function, run))}
+            except _TooManyCalls:
+                raise
+            except ProgramError as error:
+                failures.append(error)
+                reply = {"exc_type": "ValueError", "message": str(error)}
+            state = self._advance(functions, state, reply, failures)
         return state.output
 
-    def _advance(self, functions: Container[str], program: str | _Paused, given: Any) -> _Paused | MontyComplete:
-        """Runs up to the next API call, or to the end. `given` is new code's inputs, or a paused call's result."""
+    def _advance(
+        self, functions: Container[str], program: str | _Paused, given: Any, failures: list[ProgramError]
+    ) -> _Paused | MontyComplete:
+        """Runs up to the next API call, or to the end. `given` is new code's inputs, or a paused call's outcome.
+
+        `failures` are the errors of its calls so far. One that the program does not catch is raised as it was.
+        """
         try:
             with self._pool.checkout(limits=self.limits, os_policy=_NO_CHANCE_OR_SLEEP) as session:
                 if isinstance(program, str):
                     state = session.feed_start(program, inputs=given, print_callback=_silence)
                 else:
                     waiting: Any = session.load_snapshot(program.state, print_callback=_silence)
-                    state = waiting.resume({"return_value": given})
+                    state = waiting.resume(given)
+                while isinstance(state, NameLookupSnapshot):
+                    if state.variable_name not in functions:
+                        raise _undefined(state.variable_name)
+                    state = state.resume(value=_as_value(state.variable_name))
                 if isinstance(state, MontyComplete):
+                    _refuse_functions(state.output if isinstance(state.output, list | tuple) else [state.output])
                     return state
-                if isinstance(state, NameLookupSnapshot):
-                    raise ProgramError(f"NameError: '{state.variable_name}' is not defined")
                 if not isinstance(state, FunctionSnapshot):
                     raise ProgramError("the program waits for something that will never come")
-                if state.is_os_function or state.function_name not in functions:
-                    raise ProgramError(f"'{state.function_name}' is not available")
+                name = state.function_name.removeprefix(_AS_VALUE)
+                if state.is_os_function or name not in functions:
+                    raise ProgramError(f"'{name}' is not available")
+                _refuse_functions([*state.args, *state.kwargs.values()])
                 if len(saved := state.dump()) > _MAX_PAUSED_BYTES:
                     raise ProgramError("MemoryError: the program holds more than a megabyte at an API call")
-                return _Paused(saved, state.function_name, state.args, state.kwargs)
+                return _Paused(saved, name, state.args, state.kwargs)
         except (MontySyntaxError, MontyRuntimeError, MontyCrashedError) as error:
-            raise ProgramError(str(error)[:_MAX_ERROR_LENGTH]) from None
+            uncaught = (failure for failure in failures if str(error) == f"ValueError: {failure}")
+            raise next(uncaught, ProgramError(str(error)[:_MAX_ERROR_LENGTH])) from None

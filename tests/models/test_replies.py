@@ -8,6 +8,7 @@ from vqa_core.short_answers import to_answer
 
 BODY = 'color = query(img, "What color?")\nanswer = color'
 FUNCTION = 'def solve(image):\n    color = query(image, "What color?")\n\n    return color'
+GUARD = 'if __name__ == "__main__":'
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +36,33 @@ def execute():
         'query(img, "What color?")',
         'result = query(img, "What color?")',
         "def solve(image, question, unused=1):\n    return query(image, question)",
+        f"{FUNCTION}\n{GUARD}\n    print(solve(img))",
+        f"{FUNCTION}\n{GUARD}\n    solve(img)",
+        f"{FUNCTION}\n{GUARD}\n    pass",
+        f"{FUNCTION}\n{GUARD}\n    print('start')\n    result = solve(img)",
+        f"{FUNCTION}\n{GUARD}\n    answer = solve(img)\n    print('done')",
+        f"{FUNCTION}\n{GUARD}\n    result = solve(img)\n    print(f'Answer: {{result}}')",
+        f"{FUNCTION}\n{GUARD}\n    try: result = solve(img)\n    except Exception: print('none')",
+        f"{FUNCTION}\ndef main():\n    answer = solve(img)\n    print('Answer:', answer)\n{GUARD}\n    main()",
+        f"{FUNCTION}\n{GUARD}\n    print(solve(img))\ndef unused(box):\n    return 1",
+        "def color(image):\n    return ask(image)[0]\ndef ask(image):\n    return [query(image, 'What?')]",
+        f"{FUNCTION}\ndef area(box):\n    return 1",
+        f"{FUNCTION}\ndef count(image):\n    return 1",
+        "def first(image):\n    return 1\ndef second(image):\n    return query(image, 'What?')",
+        f"{FUNCTION}\nimport numpy",
+        "class Asker:\n    def ask(self):\n        return query(img, 'What?')\nanswer = Asker().ask()",
+        "import numpy\nquery(img, 'What?')\nimport cv2",
+        "Here it is:\nimport math\nanswer = query(img, str(math.pi))\nThat is all.",
+        "Here it is:\ntry:\n    answer = query(img, 'What?')\nexcept Exception:\n    answer = 'no'",
     ],
 )
 def test_every_form_of_reply_gives_its_program(execute, reply):
     assert execute(reply) == "red"
+
+
+def test_a_script_is_shown_as_it_was_written():
+    script = f"import numpy  # unused\n{FUNCTION}\n{GUARD}\n    print(max([img], key=solve))"
+    assert extract_program(script) == script
 
 
 @pytest.mark.parametrize("reply", ["", "I cannot see images.", "red", f"{BODY}\nanswer = query(img, ", "(" * 5000])
