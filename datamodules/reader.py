@@ -58,6 +58,10 @@ class Reader(Identified):
     def fetch_regions(self, split: str) -> None:
         """Downloads the split's region features, if they are missing and that is allowed."""
 
+    def scores_as_written(self, predictions: Path) -> bool:
+        """Whether this file of predictions is left untidied."""
+        return False
+
     def tidy_prediction(self, answer: str) -> str:
         """What the usual converters make of a model's answer before they submit it."""
         return answer.strip().removesuffix(".").lower()

@@ -1,6 +1,7 @@
 """VQAv2, from its official files."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,7 +41,7 @@ class _Annotations(Struct):
     annotations: list[_Annotation]
 
 
-class _Prediction(Struct, gc=False):
+class _Prediction(Struct, gc=False, forbid_unknown_fields=True):
     question_id: int
     answer: str | int
 
@@ -90,6 +91,12 @@ class VQAv2(Reader):
 
     def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> VQAv2Metrics:
         return VQAv2Metrics(questions)
+
+    def scores_as_written(self, predictions: Path) -> bool:
+        """A file in the server's own format gets the score that the server would give it."""
+        with suppress(InputError):
+            return bool(read_json(predictions, list[_Prediction]))
+        return False
 
     def other_ids(self, split: str) -> list[str]:
         """The server wants all of test2015, also for test-dev."""

@@ -23,7 +23,8 @@ class Predictions(Stage):
         restored = {key.lstrip("0").lower(): key for key in known} | {key: key for key in known}
         given = read_predictions(path)
         data.reader.folder.noted("predictions", [path])
-        tidied = {key: data.reader.tidy_prediction(answer) if answer else None for key, answer in given.items()}
+        tidy = str if data.reader.scores_as_written(path) else data.reader.tidy_prediction
+        tidied = {key: tidy(answer) if answer else None for key, answer in given.items()}
         if count := sum(answer != given[key] for key, answer in tidied.items()):
             log.info("%s: tidied %d of %d answers, in their case or a final full stop.", file, count, len(given))
         named = [(restored.get(key) or restored.get(key.lower(), key), answer) for key, answer in tidied.items()]

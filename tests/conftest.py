@@ -1,4 +1,8 @@
+import json
 import os
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -6,6 +10,7 @@ from hypothesis import settings
 
 from datamodules.toy import write_toy_set
 
+KEY = "example-key-0123456789"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -35,3 +40,46 @@ def samples():
     if not folder.is_dir():
         pytest.skip("needs real GQA samples: set COMPVQA_SAMPLES to their folder")
     return folder
+
+
+class Mock(BaseHTTPRequestHandler):
+    """Fails with the server's `faults` in turn, then gives its `reply`, or what its `habit` makes of a request."""
+
+    def do_POST(self):
+        server = self.server
+        with server.lock:
+            server.bodies.append(asked := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            status = server.faults.pop(0) if server.faults else 200
+            server.busy += 1
+            server.most_busy = max(server.most_busy, server.busy)
+        time.sleep(0.01)
+        choice = {"message": {"role": "assistant", "content": server.reply}, "text": server.reply}
+        body = {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 5}}
+        error = {"error": {"message": f"fault {status} for {self.headers['Authorization']}"}}
+        if server.habit:
+            status, body = _, error = server.habit(asked)
+        with server.lock:
+            server.busy -= 1
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
+        self.wfile.write(json.dumps(body if status == 200 else error).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    monkeypatch.setenv("LLM_API_KEY", KEY)
+    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path / "cache"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mock) as mock:
+        mock.lock, mock.bodies, mock.faults, mock.busy, mock.most_busy = threading.Lock(), [], [], 0, 0
+        mock.reply = "Sure!\n```python\nanswer = 'yes'\n```"
+        mock.habit, mock.url = None, f"http://127.0.0.1:{mock.server_port}/v1"
+        mock.options = ["llm=served", "llm.name=mock", f"llm.url={mock.url}"]
+        mock.options += ["method.coder.examples.selection=fixed"]
+        threading.Thread(target=mock.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        yield mock
+        mock.shutdown()

@@ -2,8 +2,10 @@
 
 import string
 
+import pytest
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 WORD_PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "?", *string.ascii_lowercase]
@@ -31,14 +33,19 @@ def save_lxmert(folder, kind=transformers.LxmertForPreTraining):
     return save(folder, kind(lxmert_config()), bert_tokenizer())
 
 
-def save_llm(folder, family="llama", **changes):
+def byte_tokenizer():
     alphabet = ["<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
     core = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>")
+
+
+def save_llm(folder, family="llama", **changes):
+    tokenizer = byte_tokenizer()
     config = transformers.AutoConfig.for_model(
         family,
         **LAYERS,
-        vocab_size=len(alphabet),
+        vocab_size=len(tokenizer),
         num_hidden_layers=2,
         num_key_value_heads=2,
         initializer_range=0.3,
@@ -47,7 +54,6 @@ def save_llm(folder, family="llama", **changes):
         **{"max_position_embeddings": 8192} | changes,
     )
     torch.manual_seed(0)
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>")
     tokenizer.chat_template = (
         "{% for m in messages %}[{{ m.role }}]{{ m.content }}<end>{% endfor %}"
         "{% if add_generation_prompt %}[assistant]{% endif %}"
@@ -103,3 +109,67 @@ def save_grounding_dino(folder):
         transformers.GroundingDinoImageProcessor(size=_SIZE), bert_tokenizer()
     )
     return save(folder, transformers.GroundingDinoForObjectDetection(config), processor)
+
+
+def real(name):
+    """A model of the hub, for the few tests that need real weights."""
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except Exception as error:
+        pytest.skip(f"needs {name}, which cannot be downloaded: {type(error).__name__}")
+    return name
+
+
+def save_vlm(folder, family):
+    marks = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
+    (tokenizer := byte_tokenizer()).add_special_tokens({"additional_special_tokens": marks, "pad_token": "<end>"})
+    start, image, end, video = tokenizer.convert_tokens_to_ids(marks)
+    text = LAYERS | {"vocab_size": len(tokenizer), "num_hidden_layers": 2, "num_key_value_heads": 2, "head_dim": 8}
+    text |= {"initializer_range": 0.3, "bos_token_id": 0, "eos_token_id": 0}
+    template = (
+        "{% for m in messages %}[{{ m.role }}]{% for part in m.content %}{% if part.type == 'text' %}{{ part.text }}"
+        "{% else %}<|vision_start|><|image_pad|><|vision_end|>{% endif %}{% endfor %}{% endfor %}[assistant]"
+    )
+    if family == "llava":
+        vision = LAYERS | {"model_type": "clip_vision_model", "num_hidden_layers": 2, "image_size": 32, "patch_size": 8}
+        config = transformers.LlavaConfig(text_config=text, vision_config=vision, image_token_index=image)
+        images = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
+        options = {"patch_size": 8, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
+        processor = transformers.LlavaProcessor(
+            images, tokenizer, image_token=marks[1], chat_template=template, **options
+        )
+    else:
+        text["rope_parameters"] = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
+        vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
+        ids = {
+            "image_token_id": image,
+            "video_token_id": video,
+            "vision_start_token_id": start,
+            "vision_end_token_id": end,
+        }
+        config = transformers.Qwen3VLConfig(
+            text_config=text, vision_config=vision | {"deepstack_visual_indexes": [0]}, **ids
+        )
+        images = transformers.Qwen2VLImageProcessor(patch_size=16, size={"shortest_edge": 1024, "longest_edge": 16384})
+        processor = transformers.Qwen3VLProcessor(
+            images, tokenizer, transformers.Qwen3VLVideoProcessor(), chat_template=template
+        )
+    torch.manual_seed(0)
+    return save(folder, transformers.AutoModelForImageTextToText.from_config(config), processor)
+
+
+def save_owl(folder, family="owlvit"):
+    layers, prefix = LAYERS | {"num_hidden_layers": 1}, {"owlvit": "OwlViT", "owlv2": "Owlv2"}[family]
+    text = layers | {"vocab_size": len(WORD_PIECES), "max_position_embeddings": 16}
+    config = transformers.AutoConfig.for_model(
+        family, text_config=text, vision_config=layers | {"image_size": 64, "patch_size": 16}, projection_dim=32
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModelForZeroShotObjectDetection.from_config(config)
+    for weights in (*model.box_head.parameters(), *model.class_head.parameters()):
+        weights.data.normal_(std=0.05)
+    (tokenizer := bert_tokenizer()).model_max_length = 16
+    tokenizer.model_input_names = ["input_ids", "attention_mask"]
+    tokenizer.init_kwargs["model_input_names"] = tokenizer.model_input_names
+    images = getattr(transformers, f"{prefix}ImageProcessor")(size={"height": 64, "width": 64})
+    return save(folder, model, getattr(transformers, f"{prefix}Processor")(images, tokenizer))

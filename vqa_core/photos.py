@@ -66,9 +66,7 @@ def photo_size(path: Path) -> tuple[int, int]:
 
 def side_by_side(paths: Sequence[Path], longest: int) -> tuple[Image.Image, list[tuple[int, int, int, int]]]:
     """One picture of a question's photos, each at most `longest` pixels a side, and where each lies in it."""
-    photos = [open_photo(path, longest) for path in paths]
-    for photo in photos:
-        photo.thumbnail((longest, longest), reducing_gap=2.0 if min(photo.size) * longest >= max(photo.size) else None)
+    photos = [_within(open_photo(path, longest), longest) for path in paths]
     height = min(photo.height for photo in photos)
     widths = [max(round(photo.width * height / photo.height), 1) for photo in photos]
     picture, places = Image.new("RGB", (sum(widths), height)), []
@@ -76,3 +74,10 @@ def side_by_side(paths: Sequence[Path], longest: int) -> tuple[Image.Image, list
         places.append((right - width, 0, right, height))
         picture.paste(photo.resize((width, height)), places[-1])
     return picture, places
+
+
+def _within(photo: Image.Image, longest: int) -> Image.Image:
+    if min(photo.size) * longest < max(photo.size):  # Pillow would leave it no rows, or no columns
+        return photo.resize((longest, 1) if photo.width > photo.height else (1, longest))
+    photo.thumbnail((longest, longest))
+    return photo

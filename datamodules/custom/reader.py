@@ -52,6 +52,6 @@ class Custom(Reader):
         found = {key: [find(name) for name in key.split(BETWEEN_PHOTOS)] for key in image_ids}
         return {key: tuple(filter(None, paths)) for key, paths in found.items() if all(paths)}
 
-    def tidy_prediction(self, answer: str) -> str:
+    def scores_as_written(self, predictions: Path) -> bool:
         """Its metrics normalise both sides."""
-        return answer
+        return True

@@ -1,7 +1,4 @@
 import json
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -10,7 +7,6 @@ from compvqa.commands.train import train
 from compvqa.pipeline.options import compose_settings, last_of_each
 from tests import tiny_models
 
-KEY = "example-key-0123456789"
 TINY_PARSER = ["model.network.hidden_size=48", "model.network.embedding_size=48", "model.network.layers=1"]
 TINY_SCENE_PARSER = [
     "model=scene_parser",
@@ -85,43 +81,3 @@ def tiny_llm_options(tmp_path_factory):
         "method.coder.examples.count=2",
         "method.coder.max_code_tokens=8",
     ]
-
-
-class Mock(BaseHTTPRequestHandler):
-    """Fails with the server's `faults` in turn, then gives its `reply`."""
-
-    def do_POST(self):
-        server = self.server
-        with server.lock:
-            server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            status = server.faults.pop(0) if server.faults else 200
-            server.busy += 1
-            server.most_busy = max(server.most_busy, server.busy)
-        time.sleep(0.01)
-        choice = {"message": {"role": "assistant", "content": server.reply}, "text": server.reply}
-        body = {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 5}}
-        error = {"error": {"message": f"fault {status} for {self.headers['Authorization']}"}}
-        with server.lock:
-            server.busy -= 1
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("retry-after-ms", "1")
-        self.end_headers()
-        self.wfile.write(json.dumps(body if status == 200 else error).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch, tmp_path):
-    monkeypatch.setenv("LLM_API_KEY", KEY)
-    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path / "cache"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Mock) as mock:
-        mock.lock, mock.bodies, mock.faults, mock.busy, mock.most_busy = threading.Lock(), [], [], 0, 0
-        mock.reply = "Sure!\n```python\nanswer = 'yes'\n```"
-        mock.options = ["llm=served", "llm.name=mock", f"llm.url=http://127.0.0.1:{mock.server_port}/v1"]
-        mock.options += ["method.coder.examples.selection=fixed"]
-        threading.Thread(target=mock.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        yield mock
-        mock.shutdown()

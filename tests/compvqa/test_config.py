@@ -47,7 +47,7 @@ def test_every_cell_of_the_documented_tables_composes(arguments, monkeypatch, tm
 
 
 def test_documented_tools_and_benchmarks_exist():
-    assert set(re.findall(r"-m compvqa (\w+)", DOCS)) == {"results", "compare", "diagnose", "table"}
+    assert set(re.findall(r"-m compvqa (\w+)", DOCS)) == {"cache", "results", "compare", "diagnose", "table"}
     assert set(re.findall(r"-m benchmarks ([a-z_]+)", DOCS)) <= {"all", *BENCHMARKS}
     assert set(re.findall(r"^\| `([a-z_]+)", (PROJECT / "docs/speed.md").read_text(), re.M)) == set(BENCHMARKS)
     for arguments in re.findall(r"-m compvqa diagnose (method=[^`#\n]*)", DOCS):
@@ -57,7 +57,7 @@ def test_documented_tools_and_benchmarks_exist():
 def test_toy_data_implies_small_and_real_data_full():
     toy, real = (compose_settings("eval", ["method=pyramidcoder", *data]) for data in ([], ["data=gqa", "data.root=x"]))
     assert (toy.module.options["llm"]["name"], toy.data["limit"]) == ("HuggingFaceTB/SmolLM2-135M-Instruct", 16)
-    assert (real.module.options["llm"]["name"], real.data["limit"]) == ("Qwen/Qwen2.5-Coder-7B", None)
+    assert (real.module.options["llm"]["name"], real.data["limit"]) == ("Qwen/Qwen3-4B-Instruct-2507", None)
     model = compose_settings("train", ["model=lxmert_exec", "data=gqa", "data.root=x"]).module.options
     assert (model["pretrained"], model["recurrence"], model["lr"]) == ("unc-nlp/lxmert-base-uncased", "paper", 1e-5)
 

@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+from resource import RLIMIT_FSIZE, setrlimit
 
 import pytest
 import torch
@@ -181,3 +183,43 @@ def test_two_killed_processes_resume_as_one(commands, tmp_path):
         assert 0 < len(done) <= 480
     assert json.loads((tmp_path / "run" / "run.json").read_text())["finished"] is None
     assert_same_results(commands, commands.evaluate(*options), commands.evaluate(*options[:-2]))
+
+
+def on_one_process(commands, script, *options, **popen):
+    command = [*command_line(commands, script)[:-1], "logger=csv", *options]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **popen)
+
+
+def test_sigterm_saves_a_training_and_ends_it_with_an_error(commands, tmp_path):
+    options = ["model=lxmert_exec", "min_questions=0", "batch_size=2", "epochs=1", "limit=300", f"out={tmp_path}"]
+    with on_one_process(commands, "train.py", *options) as job:
+        while not list(tmp_path.glob("logs/*/metrics.csv")) and job.poll() is None:
+            time.sleep(0.01)
+        job.terminate()
+        said = job.communicate()[1]
+    assert job.returncode == 143 and "Stopped by SIGTERM" in said and "Traceback" not in said
+    assert 0 < torch.load(tmp_path / "model.ckpt")["global_step"] < 150
+    assert commands.read(commands.train(*options), "run.json")["finished"]
+
+
+def test_ctrl_c_does_not_wait_for_a_hung_server(commands, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        served = ["llm=served", "llm.name=x", f"llm.url=http://127.0.0.1:{hung.getsockname()[1]}/v1"]
+        options = ["method=codevqa", "scenes=gold", "method.coder.examples.selection=fixed", f"out={tmp_path}"]
+        hung.settimeout(120)
+        with on_one_process(commands, "eval.py", *options, *served) as job, hung.accept()[0]:
+            job.send_signal(signal.SIGINT)
+            said = job.communicate(timeout=60)[1]
+    assert job.returncode == 130 and "Stopped by SIGINT" in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize("options", [["scenes=regions", "limit=1"], ["scenes=gold"]], ids=["cache", "run folder"])
+def test_a_full_disk_ends_in_one_message_and_a_run_that_resumes(commands, tmp_path, monkeypatch, options):
+    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path / "cache"))
+    options = ["method=symbolic", "programs=gold", "batch_size=16", *options, f"out={tmp_path / 'run'}"]
+    with on_one_process(
+        commands, "eval.py", *options, preexec_fn=lambda: setrlimit(RLIMIT_FSIZE, (70_000,) * 2)
+    ) as job:
+        said = job.communicate()[1]
+    assert job.returncode == 1 and said.count("Error: Cannot write to") == 1 and "Traceback" not in said
+    assert commands.read(commands.evaluate(*options), "run.json")["finished"]

@@ -4,14 +4,16 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from compvqa.commands.table import table as run_table
-from models.llm.served import named_option
-from tests.compvqa.conftest import KEY
+from models.server import named_option
+from tests import tiny_models
+from tests.conftest import KEY
 from vqa_core.errors import InputError
 
 
@@ -66,7 +68,7 @@ def test_a_key_among_the_options_is_refused_before_anything_is_written(commands,
     [
         ("I would say Dark Blue.", ("red", "dark", "dark blue"), "dark blue"),
         ("It is a tie, but B.", ("A", "B"), "B"),
-        ("None, I know.", ("yes", "no"), "yes"),
+        ("None, I know.", ("yes", "no"), None),
     ],
 )
 def test_a_served_model_can_only_pick_a_candidate(text, options, expected):
@@ -122,26 +124,55 @@ def test_a_table_is_one_command_and_resumes_where_it_stopped(server, toy, other_
     assert len(list((tmp_path / "table").glob("*/report.html"))) == 8
 
 
-def test_a_real_server_gives_the_local_models_programs(commands, tiny_llm_options, tmp_path):
+def test_a_run_in_which_nearly_all_programs_fail_has_no_score(commands, server, tmp_path):
+    server.reply = "answer = vqa(img)"
+    with pytest.raises(InputError, match="failed for 32 of 32 questions, most often with: 'vqa' is not available"):
+        commands.evaluate("method=codevqa", "scenes=gold", *server.options, f"out={tmp_path / 'run'}")
+    assert not (tmp_path / "run" / "metrics.json").exists()
+
+
+def test_a_program_that_was_cut_off_or_refused_does_not_run(commands, server):
+    cut_off = {"choices": [{"message": {"content": "answer = 'no'"}, "finish_reason": "length"}]}
+    server.habit = lambda body: (
+        (400, {"error": "Blocked."}) if "there" in body["messages"][-1]["content"] else (200, cut_off)
+    )
+    records = commands.read(
+        commands.evaluate("method=codevqa", "scenes=gold", "limit=9", *server.options), "records.jsonl"
+    )
+    assert {record["status"] for record in records} == {"all_programs_failed"}
+    for record in records:
+        assert ("Blocked" if "there" in record["question"] else "cut off") in record["candidates"][0]["error"]
+
+
+@contextmanager
+def transformers_serve(name, folder):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    name = tiny_llm_options[0].partition("=")[2]
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        name,
-        "--host=127.0.0.1",
-        f"--port={port}",
-        "--device=cpu",
-    ]
-    options = ["method=codevqa", "limit=2", *tiny_llm_options, "llm.chat=true"]
-    with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+    command = [Path(sys.executable).with_name("transformers"), "serve", name, "--host=127.0.0.1", f"--port={port}"]
+    command += ["--device=cpu", "--dtype=float32"]
+    with (folder / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
-            local = commands.evaluate(*options)
-            served = commands.evaluate(*options, "llm=served", f"llm.url=http://127.0.0.1:{port}/v1", "llm.retries=20")
+            yield f"http://127.0.0.1:{port}/v1"
         finally:
             process.kill()
+
+
+def test_a_real_server_is_shown_a_picture(commands, tmp_path):
+    name = tiny_models.real("HuggingFaceTB/SmolVLM-256M-Instruct")
+    Image.new("RGB", (400, 60), "red").save(tmp_path / "a.png")
+    (tmp_path / "q.csv").write_text("question,image,answer\nWhat color is this picture?,a.png,red")
+    with transformers_serve(name, tmp_path) as url:
+        served = ["vision=served", f"vision.name={name}", f"vision.url={url}", "vision.retries=30"]
+        run = commands.evaluate("method=direct_constrained", "data=custom", f"data.root={tmp_path / 'q.csv'}", *served)
+    assert commands.read(run, "metrics.json")["accuracy"] == 100
+
+
+def test_a_real_server_gives_the_local_models_programs(commands, tiny_llm_options, tmp_path):
+    options = ["method=codevqa", "limit=2", *tiny_llm_options, "llm.chat=true"]
+    with transformers_serve(tiny_llm_options[0].partition("=")[2], tmp_path) as url:
+        local = commands.evaluate(*options)
+        served = commands.evaluate(*options, "llm=served", f"llm.url={url}", "llm.retries=20")
     codes = [[r["candidates"][0]["code"] for r in commands.read(run, "records.jsonl")] for run in (local, served)]
     assert codes[0] == codes[1]
     assert commands.read(served, "metrics.json")["completion_tokens"] > 0

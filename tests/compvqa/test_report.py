@@ -91,6 +91,7 @@ def test_grounding_by_hand(commands, run):
     both = TraceStep("select", "", (Mark("", (0, 0, 0.5, 1), 0.75), Mark("", (0.5, 0.5, 1, 1), 0.25)))
     trace = [both, TraceStep("filter", "", (Mark("", (0, 0, 0.2, 0.2), 0.4),)), TraceStep("query", "red")]
     assert grounding(trace, truth, {"1"}) == pytest.approx((0.75 * 0.5 + 1) / 2)
+    assert grounding(trace, truth, ["1", "1", "2"]) == pytest.approx(0.75 * 0.5 + 1 + 0.25 / 2)  # each mention counts
     assert grounding(trace, truth, {"gone"}) is None
     assert 80 < commands.read(run, "metrics.json")["grounding"] < 100
 

@@ -155,7 +155,7 @@ def test_a_users_own_questions(tmp_path, name):
     ("text", "message"),
     [
         ("question,image\nIs it red, or not?,a.jpg", "row 2: more cells"),
-        ("question,photo\nWhy?,a.jpg", "row 1: .*`image`"),
+        ("question,photo\nWhy?,a.jpg", "row 1: its columns are question, photo.*`image`"),
         ("id,question,image\n1,Why?,a.jpg\n1,How?,a.jpg", "repeats 1 ids"),
         ("question,image\nWhy?,gone.jpg", "no photo.*gone.jpg"),
         ("", "holds no questions"),

@@ -6,6 +6,7 @@ from models.batching import run, together
 from models.llm.base import Request
 from models.llm.local import LocalLLM
 from models.llm.prompt import Prompt
+from models.llm.stock import StockEngine
 from tests.tiny_models import save_llm
 from vqa_core.errors import InputError
 from vqa_core.record import Usage
@@ -22,6 +23,8 @@ FAMILIES = {
     "qwen2": {},
     "gpt_bigcode": {},
     "mistral": {"sliding_window": 20},
+    "gpt_oss": {"head_dim": 8, "num_local_experts": 2, "num_experts_per_tok": 1},  # attention sinks
+    "bloom": {},  # attention of its own
     "gemma2": {"sliding_window": 20, "attn_logit_softcapping": 2.0, "head_dim": 8},
 }
 
@@ -45,6 +48,7 @@ def stock_text(ours, stock, prompt):
 def test_greedy_text_equals_stock_generation(llms):
     ours, stock = llms
     expected = [stock_text(ours, stock, prompt) for prompt in PROMPTS]
+    assert isinstance(ours.engine, StockEngine) == (stock.config.model_type in ("gpt_oss", "bloom"))
     assert texts(ours, [Request(PROMPTS[4], 15, ())]) == [expected[4]]  # a first start that few others share
     assert texts(ours, [Request(prompt, 15, ()) for prompt in PROMPTS]) == expected
     stop = next(letter for text in expected for letter in text[2:] if letter.isascii())
@@ -81,7 +85,7 @@ def test_the_cache_tells_apart_all_that_a_reply_depends_on(tmp_path):
 
     def ask(llm, *requests):
         usage = Usage()
-        return run(together(llm.ask(request, usage) for request in requests)), usage
+        return [reply.text for reply in run(together(llm.send(request, usage) for request in requests))], usage
 
     replies, first = ask(LocalLLM(folder), sampled, sampled, *others)
     assert (first.cached_replies, len(set(replies))) == (1, 4)
@@ -98,3 +102,14 @@ def test_a_missing_model_a_missing_device_and_a_long_prompt_are_clear_errors(tmp
         LocalLLM("any", device="cuda:99")
     with pytest.raises(InputError, match="reads 100 tokens"):
         LocalLLM(save_llm(tmp_path, max_position_embeddings=100)).reply([Request(PROMPTS[0])])
+
+
+@pytest.mark.parametrize(
+    ("budget", "expected"), [(40, ("yes", "")), (5, ("", "the budget of tokens went on thinking"))]
+)
+def test_a_model_that_thinks_gets_a_budget_and_its_thinking_is_not_the_reply(tmp_path, budget, expected):
+    llm = LocalLLM(save_llm(tmp_path), chat=True, thinking_tokens=budget)
+    script = iter(llm.tokenizer.encode("<think>no, surely</think>\nyes<end>"))
+    llm.engine._sample = lambda logits, asking: [next(script)]
+    (reply,) = llm.reply([Request(PROMPTS[0], 8)])
+    assert (reply.text, reply.fault.partition(";")[0]) == expected

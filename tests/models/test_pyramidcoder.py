@@ -9,6 +9,7 @@ from models.llm.base import LLM, Reply
 from models.pyramidcoder.api import VisionAPI, describe_api
 from models.pyramidcoder.examples import Examples, SentenceEncoder
 from models.pyramidcoder.prompts import template
+from models.pyramidcoder.rephrasings import is_faithful
 from models.pyramidcoder.sandbox import Sandbox
 from models.pyramidcoder.voting import llm_choice, most_trusted
 from models.vision.base import Detection, Prediction
@@ -73,7 +74,7 @@ def answer(photo):
     def ask(llm, eyes=None, text="What is {it}?", photos=(photo,), questions=1, **changes):
         eyes, examples = eyes or Eyes(), Examples(count=12, selection="fixed", encoder=None)
         settings = {"queries": 3, "programs": 3, "plans": 0, "aggregator": "llm", "ask_directly": False}
-        settings |= {"temperature": 0.7, "max_code_tokens": 50, "seed": 0} | changes
+        settings |= {"temperature": 0.7, "max_code_tokens": 50, "seed": 0, "check_rephrasings": False} | changes
         settings |= {"examples": examples, "sandbox": Sandbox(max_seconds=0.3, max_megabytes=16, max_calls=10)}
         stage = PyramidCoderStage(llm=llm, vision=eyes, detector=eyes, coder=settings)
         return stage.predict_step([Sample(str(number), "photo", text, photos=photos) for number in range(questions)])[0]
@@ -109,13 +110,40 @@ def test_with_likelihoods_the_answer_suits_the_question_and_a_rare_word_is_not_a
             tables = [blank if "..." in request.prompt.request else asked for request in requests]
             return [Reply("", 0, 0, tuple(map(t.get, r.options))) for t, r in zip(tables, requests, strict=True)]
 
-    assert run(llm_choice(Weighing([]), "Who?", Counter(yes=6, skier=2, man=1), Usage())) == "skier"
-    assert run(llm_choice(Weighing([]), "Who?", Counter(yes=6, skier=1, man=2), Usage())) == "man"
+    assert run(llm_choice(Weighing([]), "Who?", Counter(yes=4, skier=3, man=2), Usage())) == "skier"
+    assert run(llm_choice(Weighing([]), "Who?", Counter(yes=4, skier=2, man=3), Usage())) == "man"
 
 
 def test_plus_weighs_answers_of_the_right_kind_by_confidence():
     given = [("left", 0.99), ("no", 0.3), ("no", 0.4), ("yes", 0.8), (None, 1.0), ("left", 0.99)]
     assert most_trusted("Is it red?", [Candidate("", "", a, None, (), c) for a, c in given]) == 3
+
+
+@pytest.mark.parametrize(
+    ("rephrasing", "is_kept"),
+    [
+        ("What's the vehicle that the bin which isn't red is in front of?", True),
+        ("What vehicle is in front of the bin that is not red?", False),
+        ("What vehicle is the red bin in front of?", False),
+        ("What is the bin that is not red in front of?", False),
+        ("Is the vehicle the bin that is not red in front of?", False),
+    ],
+)
+def test_a_rephrasing_must_ask_the_same(rephrasing, is_kept):
+    assert is_faithful(rephrasing, "What is the vehicle that the bin that is not red is in front of called?") == is_kept
+
+
+def test_an_unfaithful_rephrasing_gives_way_and_a_wrong_kind_of_answer_does_not_vote(answer):
+    programs = ["answer = 'left'"] * 8 + ["answer = False"]
+    record = answer(ScriptedLLM(programs), text="Is the cup on the left?", check_rephrasings=True)
+    assert {candidate.query for candidate in record.candidates} == {"Is the cup on the left?"}
+    assert record.answer == "no" and "not what was asked for" in record.candidates[0].error
+
+
+def test_the_llm_cannot_overrule_a_clear_majority():
+    assert (
+        run(llm_choice(ScriptedLLM([], ["policeman"]), "Who?", Counter(catcher=7, policeman=3), Usage())) == "catcher"
+    )
 
 
 def test_failed_programs_do_not_vote(answer):
@@ -151,7 +179,9 @@ def test_every_example_runs(answer, photo, pool, photos):
     codes = [example["code"] for example in template(pool).examples]
     for start in range(0, len(codes), 25):
         part = codes[start : start + 25]
-        record = answer(ScriptedLLM(part), photos=(photo,) * photos, queries=1, programs=len(part))
+        record = answer(
+            ScriptedLLM(part), photos=(photo,) * photos, queries=1, programs=len(part), aggregator="majority"
+        )
         assert [(c.code, c.error) for c in record.candidates] == [(code, None) for code in part]
 
 

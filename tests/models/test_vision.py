@@ -73,6 +73,7 @@ def test_the_llm_reads_seven_captions_that_depend_on_the_question_and_not_on_the
 def test_detr_matches_phrases_to_its_classes(tmp_path, crops):
     detector = DetrDetector(tiny_models.save_detr(tmp_path / "detr"), threshold=0.0)
     assert [len(run(detector.find(crops[0], phrase))) for phrase in ("tall women", "cup")] == [5, 0]
+    assert allowed_answers("What part of the sled is bent?") == ()
 
 
 def test_grounding_dino_gives_boxes_in_pixels(tmp_path, crops):
@@ -134,6 +135,9 @@ def test_gold_graphs_show_only_what_is_in_a_crop(kitchen):
         ("Is the goat to the left or to the right of the barn?", "left", "barn"),
         ("What kind of furniture is made of wood?", "table", "wood"),
         ("What is the sled made of?", "wood", "table"),
+        ("Does the photo show three or more sleds?", "yes", "more"),
+        ("Could you tell me what shape the sled is?", "round", "yes"),
+        ("Which animal is white in color?", "goat", "white"),
     ],
 )
 def test_the_wording_limits_the_answers(question, allowed, barred):
