@@ -14,6 +14,7 @@ from vqa_core.errors import InputError
 
 T = TypeVar("T")
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
+_LOGPROBS = {"logprobs", "top_logprobs"}
 _REJECTED = (openai.BadRequestError, openai.UnprocessableEntityError)
 
 
@@ -106,12 +107,15 @@ class Server:
         try:
             reply = self.client.post(path, cast_to=object, body={k: v for k, v in body.items() if v is not None})
         except _REJECTED as error:
-            named = {key for key in fields.keys() - self.extra.keys() if re.search(rf"\b{key}\b", str(error))}
-            if "max_completion_tokens" not in str(error) or "too large" in str(error):
-                named.discard("max_tokens")  # a prompt that is too long gets a word about it too
-            if not (named := named - {"max_completion_tokens"}):
-                return Completion(fault=f"the server refused the request: {self._without_key(error)}")
-            self._refused |= named | ({"top_logprobs", "logprobs"} if "logprobs" in " ".join(named) else set())
+            said = error.response.text
+            named = {
+                key for key in optional.keys() & fields.keys() - self.extra.keys() if re.search(rf"\b{key}\b", said)
+            }
+            if "max_tokens" in fields and "max_completion_tokens" in said and "too large" not in said:
+                named.add("max_tokens")
+            if not named:
+                return Completion(fault=f"the server refused the request: {self._without_key(said)}")
+            self._refused |= named | (_LOGPROBS if named & _LOGPROBS else set())
             return self._send(prompt, max_tokens, optional)
         try:
             return self._read(reply)

@@ -37,7 +37,9 @@ def test_gold_graphs_stand_in_for_the_vision_models(commands):
 
 def test_faults_are_retried_within_the_concurrency_and_the_key_is_kept_out(commands, server):
     server.faults = [429, 500, 503]
-    run = commands.evaluate("method=pyramidcoder", "limit=3", "llm.concurrency=2", "logger=wandb", *server.options)
+    run = commands.evaluate(
+        "method=pyramidcoder_majority", "limit=3", "llm.concurrency=2", "logger=wandb", *server.options
+    )
     scores = commands.read(run, "metrics.json")
     assert scores["by_status"] == {"ok": 3}
     assert scores["prompt_tokens"] == 20 * scores["completion_tokens"] == 100 * (len(server.bodies) - 3)

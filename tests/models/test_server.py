@@ -36,7 +36,7 @@ def send(server, *requests, **options):
 
 def wants_other_fields(body):
     if "max_tokens" in body:
-        return refusal("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        return refusal("Use 'max_completion_tokens'.")
     unknown = body.keys() & {"temperature", "chat_template_kwargs", "reasoning_effort"}
     if unknown:
         return refusal(f"Unknown parameter: '{min(unknown)}'.")
