@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: demo test lint detectron2 test-detectron2
+.PHONY: demo test lint builtin-parser detectron2 test-detectron2
 
 # Trains and evaluates everything on the toy set. Each command prints where its report is.
 demo: $(INSTALLED)
@@ -23,6 +23,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Remakes the shipped parser, from generated questions alone.
+builtin-parser: $(INSTALLED)
+	rm -rf runs/builtin-parser
+	$(BIN)/python train.py model=program_parser data=generated logger=csv out=runs/builtin-parser epochs=1 model.lr=4e-3 \
+		+model.min_count=100 model.network.embedding_size=96 model.network.hidden_size=128 model.network.dropout=0.1
+	cp runs/builtin-parser/model.ckpt models/program_parser/builtin.ckpt
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("This needs Python 3.11 to 3.13. Name one, as in: make demo PYTHON=python3.12")'

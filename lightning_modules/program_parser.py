@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
+import models.program_parser
 from datamodules.datamodule import DataModule
 from datamodules.sources import gold_programs
 from datamodules.tasks.answering import ProgramParsing
@@ -22,6 +23,8 @@ from vqa_core.lexicon import Entries, Lexicon
 from vqa_core.question import Sample
 from vqa_core.record import Record, Status
 
+BUILTIN = Path(models.program_parser.__file__).with_name("builtin.ckpt")
+"""The parser that `make builtin-parser` trains on generated questions alone."""
 NETWORK = {"embedding_size": 300, "hidden_size": 256, "layers": 2, "dropout": 0.3}
 log = logging.getLogger(__name__)
 
@@ -60,6 +63,7 @@ class ProgramParser(TrainedStage):
         init: Path | None = None,
         arguments: str = "words",
         network: dict[str, Any] | None = None,
+        min_count: int | None = None,
         **options: Any,
     ) -> Self:
         """With `init`, its vocabularies and its prior grow by what is new, and its lexicon stays."""
@@ -78,7 +82,7 @@ class ProgramParser(TrainedStage):
         if stored.get("arguments", arguments) == "whole":
             vocabularies = WholeArgumentParser.collect_vocabularies(*pairs)
         else:
-            vocabularies = CopyingParser.collect_vocabularies(*pairs, lexicon)
+            vocabularies = CopyingParser.collect_vocabularies(*pairs, lexicon, min_count)
         counts = AnswerPrior.learn(questions).counts
         if init:
             grown = {

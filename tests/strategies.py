@@ -2,6 +2,7 @@
 
 from hypothesis import strategies as st
 
+from vqa_core.grammar import COMPARISONS
 from vqa_core.program import read_step
 from vqa_core.scene import Scene, SceneObject
 
@@ -38,14 +39,20 @@ objects = chain(
 )
 verify = steps(text("verify {}", kinds), maybe_negated) | steps(one_of("verify rel"), relation)
 simple_truth = chain(objects, verify | steps(one_of("exist")))
+counted = chain(objects, steps(one_of("count")))
+comparison = text("compare {}", one_of(*COMPARISONS))
 yes_no_programs = st.one_of(
     simple_truth,
+    chain(simple_truth, steps(one_of("not"))),
+    chain(counted, steps(comparison, one_of("0", "2", "37"))),
+    chain(counted, counted, steps(comparison)),
     chain(simple_truth, simple_truth | verify, steps(one_of("and", "or"))),
     chain(objects, steps(one_of("same", "different"), one_of("gender", "type"))),
     chain(objects, objects, steps(text("{} {}", one_of("same", "different"), kinds))),
 )
 programs = st.one_of(
     yes_no_programs,
+    counted,
     chain(objects, steps(one_of("query"), kinds.filter(bool))),
     chain(objects, steps(text("choose {}", kinds), text("{}|{}", values, values))),
     chain(objects, steps(one_of("choose rel"), text("{},{}|{},s", names, relations, relations))),

@@ -4,6 +4,7 @@ A program runs on a stack with one entry per open branch. The executor checks pr
 rules, and the parsers decode under them.
 """
 
+import operator
 import re
 from enum import StrEnum
 from functools import cache, lru_cache
@@ -12,12 +13,22 @@ from typing import NamedTuple
 from vqa_core.program import Program, Step
 
 MAX_BRANCHES = 3
+COMPARISONS = {
+    "exactly": operator.eq,
+    "as many as": operator.eq,
+    "at least": operator.ge,
+    "at most": operator.le,
+    "more than": operator.gt,
+    "fewer than": operator.lt,
+}
+"""What may follow `compare`."""
 
 
 class Type(StrEnum):
     OBJECTS = "objects"
     TRUTH = "truth"
     TEXT = "text"
+    NUMBER = "number"
 
 
 class Form(StrEnum):
@@ -25,6 +36,7 @@ class Form(StrEnum):
 
     NONE = r"\??"
     WORDS = r"w"
+    NUMBER = r"\d{1,9}"
     VALUE = r"w|not\(w\)"
     CHOICE = r"w\|w"
     RELATION = r"w,w,[so_]"
@@ -41,7 +53,7 @@ class Signature(NamedTuple):
 
 
 class UnknownOperationError(ValueError):
-    """The operation belongs to none of the 12 families."""
+    """The operation belongs to none of the families."""
 
 
 class IllTypedError(ValueError):
@@ -53,7 +65,7 @@ _ONE, _TWO = (Type.OBJECTS,), (Type.OBJECTS, Type.OBJECTS)
 
 
 def signature(operation: str, has_argument: bool) -> Signature:
-    """`choose`, `same` and `different` read one selection when they have an argument, else two."""
+    """`choose`, `same`, `different` and `compare` read one input when they have an argument, else two."""
     family, _, qualifier = operation.partition(" ")
     match family:
         case "select":
@@ -78,6 +90,14 @@ def signature(operation: str, has_argument: bool) -> Signature:
             return Signature(_ONE, Type.TRUTH, Form.WORDS)
         case "same" | "different":
             return Signature(_TWO, Type.TRUTH, Form.NONE)
+        case "not":
+            return Signature((Type.TRUTH,), Type.TRUTH, Form.NONE)
+        case "count":
+            return Signature(_ONE, Type.NUMBER, Form.NONE)
+        case "compare" if qualifier in COMPARISONS and has_argument:
+            return Signature((Type.NUMBER,), Type.TRUTH, Form.NUMBER)
+        case "compare" if qualifier in COMPARISONS:
+            return Signature((Type.NUMBER, Type.NUMBER), Type.TRUTH, Form.NONE)
     raise UnknownOperationError(f"unknown operation '{operation}'")
 
 
@@ -103,7 +123,7 @@ def advance(stack: Stack, step: Signature) -> Stack | None:
 
 
 def is_complete(stack: Stack) -> bool:
-    return stack in ((Type.TRUTH,), (Type.TEXT,))
+    return stack in ((Type.TRUTH,), (Type.TEXT,), (Type.NUMBER,))
 
 
 def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
@@ -119,7 +139,7 @@ def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
             raise IllTypedError(f"'{step}' cannot follow the steps before it")
         if not _is_well_formed(step):
             raise IllTypedError(f"'{step}' has a malformed argument")
-        reads.append(tuple(branch_ends[-2:]) if len(types.inputs) == 2 else (latest_objects,) * len(types.inputs))
+        reads.append((latest_objects,) if types.inputs == _ONE else tuple(branch_ends[len(stack) - len(types.inputs) :]))
         stack, branch_ends = after, [*branch_ends[: len(after) - 1], index]
         if types.output is Type.OBJECTS:
             latest_objects = index

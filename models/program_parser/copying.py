@@ -1,5 +1,6 @@
 """The default parser: it spells arguments word by word, and can copy words from the question."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 
 from models.program_parser.automaton import Automaton
 from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
-from models.program_parser.tokens import MARKS, WORD, Place, follow, from_tokens, symbol_of, to_tokens
-from models.program_parser.words import FORMS, Tagger, Vocabulary
+from models.program_parser.tokens import MARKS, NUMBER, WORD, Place, follow, from_tokens, symbol_of, to_tokens
+from models.program_parser.words import FORMS, Tagger, Vocabulary, word_class
 from vqa_core.lexicon import Lexicon
 from vqa_core.program import Program
 
@@ -44,6 +45,20 @@ class Progress(NamedTuple):
 
     def at(self, rows: Tensor) -> "Progress":
         return Progress((self.state[0][:, rows], self.state[1][:, rows]), self.used[rows])
+
+
+def _frequent_vocabularies(
+    pairs: Iterable[tuple[list[str], Program]], tagger: Tagger, min_count: int
+) -> dict[str, list[str]]:
+    words: Counter[str] = Counter()
+    generated: Counter[str] = Counter()
+    for question, program in pairs:
+        words.update(question)
+        generated.update(set(to_tokens(program, [])).difference(*map(tagger.forms, question)))
+    return {
+        "words": sorted({word if count >= min_count else word_class(word) for word, count in words.items()}),
+        "tokens": sorted(token for token, count in generated.items() if count >= min_count or symbol_of(token) != WORD),
+    }
 
 
 class CopyingParser(nn.Module):
@@ -83,23 +98,29 @@ class CopyingParser(nn.Module):
         self.repeat_cost = nn.Linear(hidden_size, 1)
 
         symbols = [symbol_of(token) for token in self.tokens.tokens]
-        self.grammar = Automaton(Place(), [WORD, *symbols], follow)
+        self.grammar = Automaton(Place(), [WORD, NUMBER, *symbols], follow)
         self.register_buffer("symbols", torch.tensor([self.grammar.symbols[s] for s in symbols]), persistent=False)
 
     @staticmethod
     def collect_vocabularies(
-        questions: Iterable[str], programs: Iterable[Program], lexicon: Lexicon
+        questions: Iterable[str], programs: Iterable[Program], lexicon: Lexicon, min_count: int | None = None
     ) -> dict[str, list[str]]:
+        """With `min_count`, a rarer word is read as its class, and a word that seldom has to be generated is copied."""
         tagger = Tagger(lexicon)
+        if min_count:
+            return _frequent_vocabularies(zip(map(tagger.respell, questions), programs, strict=True), tagger, min_count)
         steps = tuple({step for program in programs for step in program})
         return {
             "words": sorted({word for question in questions for word in tagger.respell(question)}),
             "tokens": sorted(set(to_tokens(steps, []))),
         }
 
+    def _word_id(self, word: str) -> int:
+        return self.words.ids.get(word) or self.words[word_class(word)]
+
     def encode(self, questions: list[list[str]]) -> tuple[Source, Progress]:
         device = self.symbols.device
-        ids = pad_ids([[self.words[word] for word in words] for words in questions], device)
+        ids = pad_ids([[self._word_id(word) for word in words] for words in questions], device)
         is_word = ids > 0
         if self.training:
             ids = ids.masked_fill(torch.rand(ids.shape, device=device) < WORD_DROPOUT, 1)
@@ -163,7 +184,8 @@ class CopyingParser(nn.Module):
         """Finished programs leave the batch once they are a quarter of it, since that copies the rest."""
         source, progress = self.encode(questions)
         extra = len(source.outputs) - len(self.tokens)
-        symbols = nn.functional.pad(self.symbols, (0, extra), value=self.grammar.symbols[WORD])
+        copied_symbols = [self.grammar.symbols[symbol_of(word)] for word in source.outputs.tokens[len(self.tokens) :]]
+        symbols = torch.cat([self.symbols, self.symbols.new_tensor(copied_symbols)])
         tokens = grammar_states = self.symbols.new_zeros(len(questions))
         rows, spelled = torch.arange(len(tokens), device=tokens.device), tokens.new_zeros(len(tokens), MAX_TOKENS + 1)
         for step in range(MAX_TOKENS + 1):

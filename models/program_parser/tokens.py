@@ -11,12 +11,13 @@ from models.program_parser.words import PAD, UNKNOWN
 from vqa_core.grammar import Form, Signature, Stack, advance, is_complete, signature_of
 from vqa_core.program import Program, Step, read_step
 
-WORD, ROLE, COMMA, OR, NOT = "word", "role", "<,>", "<|>", "<not>"
+WORD, NUMBER, ROLE, COMMA, OR, NOT = "word", "number", "role", "<,>", "<|>", "<not>"
 _ROLES = ("<s>", "<o>", "<_>")
 MARKS = (END, COMMA, OR, NOT, *_ROLES)
 _SLOTS = {
     Form.NONE: (),
     Form.WORDS: (WORD,),
+    Form.NUMBER: (NUMBER,),
     Form.VALUE: (NOT, WORD),
     Form.CHOICE: (WORD, OR, WORD),
     Form.RELATION: (WORD, COMMA, WORD, ROLE),
@@ -38,11 +39,15 @@ def symbol_of(token: str) -> Symbol:
         return ROLE
     if token in (PAD, UNKNOWN, *MARKS):
         return token
+    if Form.NUMBER.fits(token):
+        return NUMBER
     return signature_of_token(token) if token.startswith("<") else WORD
 
 
 def follow(place: Place, symbol: Symbol) -> Place | str | None:
     stack, slots, in_phrase = place
+    if symbol == NUMBER and slots != (NUMBER,):
+        symbol = WORD
     if symbol == WORD and in_phrase:
         return place
     if symbol == WORD and slots[:1] == (NOT,):

@@ -9,10 +9,18 @@ PAD, UNKNOWN = "<pad>", "<unknown>"
 _WORD = re.compile(r"\w+?(?=n't)|n't|'s\b|\w+(?:-\w+)*|[^\w\s]")
 _LONGEST_PHRASE = 5
 FORMS = 4
+_ENDING = re.compile(r"(ing|ed|y|s)$")
 
 
 def split_words(text: str) -> list[str]:
     return _WORD.findall(text.lower().replace("\u2019", "'")) or [UNKNOWN]
+
+
+def word_class(word: str) -> str:
+    """What stands for a rare word: `<-ing>` for `juggling`."""
+    if word.isdecimal():
+        return "<digits>"
+    return f"<-{ending[0]}>" if (ending := _ENDING.search(word)) else UNKNOWN
 
 
 class Vocabulary:

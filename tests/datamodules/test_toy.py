@@ -10,6 +10,8 @@ from vqa_core.executor.operations import OPERATIONS
 from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.question import Needs
 
+GQA_FAMILIES = set(OPERATIONS) - {"count", "compare", "not"}
+
 
 def contents(root):
     return {path.relative_to(root): path.read_bytes() for path in root.rglob("*.*")}
@@ -25,9 +27,9 @@ def test_both_splits_have_all_twelve_families_and_share_no_picture(toy):
     pictures = []
     for split in ("train", "val"):
         questions = split_of(toy, split).questions
-        assert {step.family for question in questions for step in question.program} == set(OPERATIONS)
+        assert {step.family for question in questions for step in question.program} == GQA_FAMILIES
         pictures.append({path.read_bytes() for (path,) in split_of(toy, split).photos.values()})
-    assert len(OPERATIONS) == 12
+    assert len(GQA_FAMILIES) == 12
     assert [len(pictures[0]), len(pictures[1]), len(pictures[0] & pictures[1])] == [60, 25, 0]
 
 

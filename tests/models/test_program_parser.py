@@ -3,6 +3,7 @@ import torch
 from hypothesis import given
 
 from datamodules.gqa.questions import read_questions
+from lightning_modules.program_parser import BUILTIN, ProgramParser
 from models.program_parser.copying import CopyingParser
 from models.program_parser.tokens import from_tokens, to_tokens
 from models.program_parser.whole import WholeArgumentParser
@@ -101,3 +102,44 @@ def test_bf16_on_a_cpu_stays_close_to_fp32(kind, toy):
         loss = parser.loss(texts, gold)
     loss.backward()
     torch.testing.assert_close(loss.float(), parser.loss(texts, gold), atol=0.05, rtol=0.05)
+
+
+def test_with_a_min_count_rare_words_are_classed_and_copied():
+    texts = ["Who is juggling?", "Who is tall?"]
+    gold = [parse_program(f"select: person -> filter: {word} -> query: name") for word in ("juggling", "tall")]
+    assert CopyingParser.collect_vocabularies(texts, gold, LEXICON, min_count=2) == {
+        "words": ["<-ing>", "<unknown>", "?", "is", "who"],
+        "tokens": ["<end>", "<filter:>", "<query:>", "<select:>", "name", "person"],
+    }
+
+
+@pytest.fixture(scope="module")
+def builtin():
+    return ProgramParser.load(BUILTIN).eval()
+
+
+def test_the_builtin_parser_is_small_and_knows_no_answers(builtin):
+    assert BUILTIN.stat().st_size < 10e6
+    assert builtin.prior.counts == {}
+    assert "snowman" not in builtin.parser.words.ids
+    assert all(is_well_typed(program) for program in builtin.parser.parse(ODD_QUESTIONS))
+
+
+@pytest.mark.parametrize(
+    ("question", "program"),
+    [
+        ("Can you tell me what color the car is?", "select: car -> query: color"),
+        ("Does the photo show two or more dogs?", "select: dog -> count -> compare at least: 2"),
+        ("Which animal is brown in color?", "select: animal -> filter color: brown -> query: name"),
+        ("how many people r there", "select: person -> count"),
+        ("Are there fewer than 437 bricks?", "select: brick -> count -> compare fewer than: 437"),
+        ("Are there more dogs than cats?", "select: dog -> count -> select: cat -> count -> compare more than"),
+        ("Isn't there a dog?", "select: dog -> exist"),
+        ("Is there no cat?", "select: cat -> exist -> not"),
+        ("Is the car not red?", "select: car -> verify color: not(red)"),
+        ("Is the snowman wearing a hat?", "select: snowman -> verify rel: hat,wearing,o"),
+        ("Is there a hot dog on the plate?", "select: plate -> relate: hot dog,on,s -> exist"),
+    ],
+)
+def test_the_builtin_parser_reads_everyday_questions(builtin, question, program):
+    assert builtin.parser.parse([question]) == [parse_program(program)]

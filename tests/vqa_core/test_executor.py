@@ -168,3 +168,71 @@ def test_the_order_of_objects_does_not_change_yes_or_no(program, scene, data):
     answer = EXECUTOR.run(program, scene).answer
     assert answer in ("yes", "no")
     assert EXECUTOR.run(program, replace(scene, objects=moved)).answer == answer
+
+
+@pytest.mark.parametrize(
+    ("program", "answer"),
+    [
+        ("select: cup -> count", "2"),
+        ("select: person -> count", "2"),
+        ("select: dog -> count", "0"),
+        ("select: man -> count", "0"),  # the boy is a near miss
+        ("select: cup -> filter color: not(red) -> count", "1"),
+        ("select: table -> relate: cup,on,s -> count -> compare exactly: 2", "yes"),
+        ("select: cup -> count -> compare exactly: 1", "no"),
+        ("select: cup -> count -> compare at least: 2", "yes"),
+        ("select: cup -> count -> compare more than: 2", "no"),
+        ("select: cup -> count -> compare fewer than: 10", "yes"),
+        ("select: cup -> count -> compare at most: 1", "no"),
+        ("select: cup -> count -> select: hat -> count -> compare more than", "yes"),
+        ("select: cup -> count -> select: hat -> count -> compare fewer than", "no"),
+        ("select: cup -> count -> select: person -> count -> compare as many as", "yes"),
+        ("select: dog -> exist -> not", "yes"),
+        ("select: woman -> verify rel: hat,wearing,o -> not", "no"),
+        ("select: cup -> exist -> select: dog -> exist -> not -> and", "yes"),
+        ("select: table -> verify color: red -> not -> verify shape: round -> and", "yes"),
+    ],
+)
+def test_counting_and_negation(program, answer):
+    execution = run(program)
+    assert (execution.answer, execution.status) == (answer, Status.OK)
+
+
+def dogs(*confidences):
+    return Scene([SceneObject("dog", (0.0, 0.0, 0.1, 0.1), each) for each in confidences], completeness=0.0)
+
+
+@pytest.mark.parametrize(
+    ("confidences", "program", "answer", "support"),
+    [
+        ((0.9, 0.7, 0.4), "count", "2", 0.6),
+        ((0.9, 0.5), "count", "2", 0.5),
+        ((0.4, 0.4, 0.4), "count", "0", 0.6),
+        ((0.9, 0.55), "count -> compare at least: 1", "yes", 0.9),
+        ((0.9, 0.7, 0.2), "count -> compare at least: 3", "no", 0.8),
+        ((0.9, 0.5), "count -> compare exactly: 2", "yes", 0.5),
+        ((0.2,), "exist -> not", "yes", 0.8),
+        ((0.5,), "exist -> not", "yes", 0.5),
+    ],
+)
+def test_counts_on_a_soft_scene(confidences, program, answer, support):
+    execution = run(f"select: dog -> {program}", dogs(*confidences))
+    assert (execution.answer, execution.support) == (answer, pytest.approx(support))
+
+
+def test_a_count_is_open_and_goes_past_what_the_trace_shows():
+    execution = run("select: dog -> count", dogs(*[1.0] * 12))
+    assert (execution.answer, execution.options) == ("12", ())
+
+
+@pytest.mark.parametrize(
+    ("program", "status"),
+    [
+        ("select: cup -> not", Status.ILL_TYPED),
+        ("select: cup -> compare at least: 2", Status.ILL_TYPED),
+        ("select: cup -> count -> compare at least: two", Status.ILL_TYPED),
+        ("select: cup -> count -> compare roughly: 2", Status.UNKNOWN_OPERATION),
+    ],
+)
+def test_a_malformed_count_is_not_run(program, status):
+    assert run(program).status is status

@@ -1,19 +1,22 @@
-"""GQA's 12 families of operations, one function each.
+"""GQA's 12 families of operations, and `count`, `compare` and `not`: one function each.
 
 A step yields a selection (a weight per object), a truth from 0 to 1, or a score per answer.
 """
 
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, pairwise, product
+from math import nextafter
 from typing import Any
 
 from vqa_core import geometry
 from vqa_core.executor.evidence import COMPARED_TYPES, UNKNOWN, WHOLE_SCENE, Evidence, Scores
 from vqa_core.executor.matching import RELATED
+from vqa_core.grammar import COMPARISONS
 from vqa_core.program import Step
 
 Selection = dict[int, float]
 _SHORT_RELATIONS = {"to the left of": "left", "to the right of": "right", "in front of": "front"}
+_BARELY_TRUE = nextafter(0.5, 1)
 
 
 def leading(selection: Selection) -> Selection:
@@ -166,6 +169,30 @@ def common(evidence: Evidence, step: Step, first: Selection, second: Selection) 
     return {kind: _share(evidence, kind, first, second) for kind in COMPARED_TYPES}
 
 
+def count(evidence: Evidence, step: Step, selection: Selection) -> Scores:
+    """There are n objects as far as the nth best is one of them and the next is not.
+
+    So the best score goes to the number of weights that reach one half.
+    """
+    weights = sorted((_BARELY_TRUE if weight == 0.5 else weight for weight in selection.values()), reverse=True)
+    scores = (min(last, 1 - following) for last, following in pairwise([1.0, *weights, 0.0]))
+    return {str(number): score for number, score in enumerate(scores) if score > 0}
+
+
+def compare(evidence: Evidence, step: Step, counts: Scores, others: Scores | None = None) -> float:
+    """The best counts decide, and the likeliest counts that would decide otherwise leave the doubt."""
+    support = {True: 0.0, False: 0.0}
+    for (ours, score), (theirs, other_score) in product(counts.items(), (others or {step.argument: 1.0}).items()):
+        holds = COMPARISONS[step.qualifier](int(ours), int(theirs))
+        support[holds] = max(support[holds], min(score, other_score))
+    return 1 - support[False] if support[True] > support[False] else support[True]
+
+
+def not_(evidence: Evidence, step: Step, truth: float) -> float:
+    """Exactly one half is "no", so its negation must be "yes"."""
+    return _BARELY_TRUE if truth == 0.5 else 1 - truth
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "select": select,
     "filter": filter_,
@@ -179,4 +206,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "common": common,
     "and": lambda evidence, step, first, second: min(first, second),
     "or": lambda evidence, step, first, second: max(first, second),
+    "not": not_,
+    "count": count,
+    "compare": compare,
 }

@@ -84,7 +84,7 @@ class Executor:
         answer = self._weigh(program, scores, prior, evidence.doubt) if (prior := self.prior(program)) else best
         if answer != best:
             trace.append(TraceStep("weigh with the answer prior", answer or "no answer"))
-        is_open = family == "query" or (family == "choose" and not step.has_argument)
+        is_open = family in ("query", "count") or (family == "choose" and not step.has_argument)
         options = () if is_open else tuple(scores)
         return Execution(answer, status, tuple(trace), tuple(selections), scores.get(answer or "", 0.0), options)
 

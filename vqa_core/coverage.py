@@ -1,0 +1,298 @@
+"""Whether a program is true to its question. A parser gives a well-typed program for any text, so it cannot tell."""
+
+import re
+from functools import cache, cached_property
+
+from vqa_core.grammar import Type, is_well_typed, signature_of
+from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.program import Program, Step
+
+LEXICON = Lexicon(built_in_entries())
+MIN_KINDS = 3
+"""With fewer members in the lexicon, "What kind of dog is it?" could only get the answer "dog"."""
+
+_BEYOND_PROGRAMS = {
+    r"\b(why|how come|what for|reason|purpose)\b|^what .* for$": "the question asks why",
+    r"\b(says?|said|written|writing on|spell\w*|text|title|caption|language|price|cost)\b|\b(does|do) .* read$"
+    r"|\b(what|which)( is| are)?( the)? (word|letter|number)s?\b(?! of)|\bthe (word|letter|number)s? (?!of\b)"
+    r"|'s (name|number)\b|\b(his|her|their) name\b": "the question needs reading",
+    r"\b(time|when|year|month|season|date|o'clock)\b|\b(what|which) day\b": "the question asks about time",
+    r"\b(brand|manufacturer|airline)s?\b|\b(what|which) (make|model)\b|\bwho (made|makes)\b": (
+        "the question asks for a brand"
+    ),
+    r"\bhow (?!many|large|small|tall|long|clean|dirty|wide|old|thick|hard|heavy|deep|fat)(?!.*( or |called|weather))": (
+        "the question asks how"
+    ),
+}
+_CASUAL = {"r": "are", "u": "you", "colour": "color", "colours": "colors", "ppl": "people", "pic": "photo"}
+_CASUAL |= {"pls": "please", "plz": "please"}
+_PHOTO = "(image|picture|photo|photograph|scene|shot)"
+_REQUEST = re.compile(
+    r"^((hey|hi|hello|ok|okay|so|and|well|quick question|just curious|excuse me|sorry) )+"
+    r"|\b(can|could|would|will) you (please )?(tell me|tell|say|check|let me know|figure out|work out|see(?= (if|wh|how)))"
+    r"|^(please )?(do you know|tell me|i wonder|i (want|need|would like|'d like) to know|any idea|let me know|check)\b"
+    r"|\b(do you think|is it true)( that)?\b|\b(please|right now)\b|(?<=\w) can you see\b"
+)
+_TAG = re.compile(r", *(right|correct|(is|are|does|do)n'?t (it|there|they|he|she))\W*$")
+_ABOUT_PHOTO = re.compile(
+    rf"\b((in|of)( the| this)?|^(looking at|from|based on) (the|this)|(?P<verb>does|is|was) (the|this)(?= \w+ (show|contain|have"
+    rf"|include|taken|free|without|in$|indoors|outdoors))|this an?(?= \w+ of)) {_PHOTO}\b(?! frame)"
+)
+_YES_NO = re.compile(r"(is|are|was|were|do|does|did|has|have|can|could|any|there|if|whether)\b")
+_OPEN = re.compile(r"(?<!\w )(who|which)\b|\b(what|where|how|whom|who$)\b|\b(on|in|of|has|have|is|are) which\b")
+_COUNTING = re.compile(r"\bhow many\b|^(count|(what is )?(the )?(total )?(number|count) of)\b")
+_NEGATIONS = re.compile(r"\b(not|n't|no|none|nobody|nothing|never|neither|without|missing|absent|free of)\b")
+_BOUNDS = {
+    "at least": r"at least|or more|no (fewer|less) than|multiple|several",
+    "at most": r"at most|or (fewer|less)|no more than",
+    "as many as": r"as many|same number|equal|same as",
+    "more than": r"more|over|greater|larger|higher",
+    "fewer than": r"fewer|less|smaller|lower",
+    "exactly": r"",
+}
+_COUNTED = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_NUMBERS = {word: str(number) for number, word in enumerate(f"{_COUNTED} seventeen eighteen nineteen twenty".split())}
+_NUMBERS |= {"single": "1", "multiple": "2", "several": "2", "dozen": "12"}
+
+_FUNCTION_WORDS = """a an the this that these those it its there here is are was were be do does has have 's what which
+    who whom where how if whether you my our your of to in on at as than from and or but nor either both any some other
+    not n't no none neither"""
+_FRAME_WORDS = """look appear seem see spot find show shown contain include pictured visible present seen located
+    presented anywhere down like kind type sort piece item article name called thing object anything something nothing never without"""
+_NOT_THINGS = """part parts side kind kinds type types sort color colors number many more all each every same different
+    being going about with for background foreground"""
+_LICENSED = {
+    "color": "colored",
+    "material": "made make up used out",
+    "size": "large small",
+    "height": "tall",
+    "length": "long",
+    "width": "wide",
+    "thickness": "thick",
+    "depth": "deep",
+    "weight": "heavy",
+    "fatness": "fat",
+    "age": "old",
+    "hardness": "hard",
+    "cleanliness": "clean dirty",
+    "activity": "doing",
+    "pose": "doing",
+    "sportactivity": "doing",
+    "hposition": "side part half hand leftmost rightmost",
+    "vposition": "part center",
+    "race": "ethnicity",
+    "weather": "today day outside",
+    "location": "scene inside outside indoor outdoor taken",
+    "place": "where venue taken we could",
+    "type": "species",
+    "person": "who whom someone somebody anyone anybody nobody one",
+    "he": "him his",
+    "she": "her",
+    "they": "them their",
+    "object": "thing item",
+    "this": "it that these those they",
+    "same": "all",
+    "exist": "can one",
+    "not": "missing absent free all",
+    "choose": "maybe one",
+    "count": "many number total altogether all can",
+    "compare": "exactly only just at least most more fewer less over equal same greater larger higher smaller lower",
+}
+"""A word of a program, then the words of a question that it stands for."""
+_UNSAID_RELATIONS = r"\b(where|has|have|without|his|her|their)\b|'s"
+
+
+@cache
+def _stem(word: str) -> str:
+    word = _NUMBERS.get(word) or LEXICON.singular(word)
+    word = re.sub(r"(?<=..)(ing|ie|e)$", "", {"lying": "lie"}.get(word, word)).removesuffix("y")
+    return re.sub(r"(.)\1$", r"\1", word) if word.isalpha() else word
+
+
+@cache
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(map(_stem, text.split()))
+
+
+@cache
+def _respellings() -> re.Pattern[str]:
+    """Names are among them, so that the `mouse` of `mouse pad` stays."""
+    spelt = [word for words in LEXICON.entries["spellings"].values() for word in words]
+    compounds = [form for name in LEXICON.names if " " in name for form in (name, LEXICON.plural(name))]
+    return re.compile(rf"(?<![\w-])({'|'.join(sorted([*spelt, *compounds], key=len, reverse=True))})(?![\w-])")
+
+
+@cache
+def _listed(section: str) -> frozenset[str]:
+    return frozenset(word for words in LEXICON.entries[section].values() for word in words)
+
+
+@cache
+def _has_kinds(name: str) -> bool:
+    return sum(LEXICON.lemma(name) in LEXICON.categories(member) for member in LEXICON.names) >= MIN_KINDS
+
+
+def _plain(question: str) -> str:
+    """In lower case and GQA's spelling, without punctuation, courtesies and mentions of the photo."""
+    text = _TAG.sub("", question.lower().replace("\u2019", "'"))
+    text = re.sub(r"\b(what|who|where|how|there|that|it)'?s\b(?<!its)", r"\1 is", text)
+    text = re.sub(r"\b(is|are|does|do|was|ca)n'?t\b", r"\1 n't", text).replace("ca n't", "can n't")
+    text = " ".join(_CASUAL.get(word, word) for word in re.findall(r"n't|o'clock|'[sd]\b|\w+(?:-\w+)*", text))
+    text = " ".join(_ABOUT_PHOTO.sub(lambda found: found["verb"] or "", _REQUEST.sub("", text).strip()).split())
+    return _respellings().sub(lambda found: LEXICON.spelling(found[0]), text)
+
+
+def _in_the_words_of(phrase: str, text: str) -> str:
+    """Where the question has a synonym of a program's phrase, or spaces it differently, the phrase takes its place."""
+    if phrase in text:
+        return text
+    heads = LEXICON.entries_with("synonyms", phrase)
+    synonyms = sorted({word for head in heads for word in (head, *LEXICON.listed("synonyms", head))} - {phrase})
+    spaced = " ?".join(map(re.escape, phrase.replace(" ", "")))
+    return re.sub(rf"\b({'|'.join([spaced, *map(re.escape, synonyms)])})\b", lambda _: phrase, text)
+
+
+class _Reading:
+    """A question beside its program. Each check returns what is wrong, or None."""
+
+    def __init__(self, question: str, program: Program) -> None:
+        self.text, self.program, self.last = _plain(question), program, program[-1]
+        self.families = {step.family for step in program}
+        self.names, self.relations, self.values = _arguments(program)
+        for phrase in (*self.names, *self.relations, *self.values):
+            self.text = _in_the_words_of(phrase, self.text)
+        self.said = _stems(self.text)
+
+    def _says(self, word: str) -> bool:
+        return _stem(word) in self.said or not self.said.isdisjoint(_stems(_LICENSED.get(word, "")))
+
+    @cached_property
+    def _covered(self) -> frozenset[str]:
+        text = " ".join(f"{step.operation} {step.argument}" for step in self.program).lower()
+        words = re.findall(r"[\w-]+", text)
+        return _stems(" ".join([_FUNCTION_WORDS, _FRAME_WORDS])) | {
+            _stem(each) for word in words for each in (word, *_LICENSED.get(word, "").split())
+        }
+
+    def wrong_kind(self) -> str | None:
+        output = signature_of(self.last).output
+        if _COUNTING.search(self.text):
+            return None if output is Type.NUMBER else "the question asks for a number, and the program gives none"
+        if output is Type.NUMBER:
+            return "the program counts, and the question does not ask how many"
+        is_closed = _YES_NO.match(self.text)
+        if output is Type.TRUTH and not is_closed and _OPEN.search(self.text):
+            return "the program answers yes or no, and the question is open"
+        if output is Type.TEXT and is_closed and self.last.family != "choose":
+            return "the question asks for yes or no, and the program gives neither"
+        if self.last.family == "query":
+            return self._wrong_query(self.last.argument.lower())
+        return None
+
+    def _wrong_query(self, kind: str) -> str | None:
+        if kind == "name":
+            name = self.names[-1]
+            is_nameable = name in ("_", "this", "object", "thing") or _has_kinds(name)
+            return None if is_nameable else f"the lexicon knows no kinds of '{name}'"
+        if kind in ("hposition", "vposition"):
+            is_asked = bool(re.search(r"\b(what|which) side\b|^in (what|which) part\b|\bpart .* in$", self.text))
+        else:
+            is_asked = self._says(kind) and (kind in ("place", "room") or kind in LEXICON.entries["attributes"])
+        return None if is_asked else f"the program asks for '{kind}', and the question does not"
+
+    def invented(self) -> str | None:
+        relations = [] if re.search(_UNSAID_RELATIONS, self.text) else self.relations
+        for phrase in (*self.names, *self.values, *relations):
+            words = [word for word in phrase.split() if word not in ("_", "scene", "to", "the", "of")]
+            if not all(map(self._says, words)) and not self._is_implied(phrase):
+                return f"the program has '{phrase}', which the question does not"
+        return None
+
+    def _is_implied(self, phrase: str) -> bool:
+        if phrase in ("middle", "indoors", "outdoors"):
+            return self._says({"middle": "vposition"}.get(phrase, "location"))
+        if phrase in ("left", "right"):
+            return f"{phrase}most" in self.text
+        # "Is the man wearing a hat or a cap?" and "What is he riding, a horse or a cow?" imply the category.
+        return self.last.operation == "choose name" and any(phrase in LEXICON.categories(v) for v in self.values)
+
+    def misread(self) -> str | None:
+        """A parser copies what it does not understand into a name or a value."""
+        frame = {*_FUNCTION_WORDS.split(), *_NOT_THINGS.split(), *_NUMBERS}
+        for phrase in (*self.names, *self.values):
+            is_listed = LEXICON.lemma(phrase) in LEXICON.names or phrase in _listed("attributes")
+            if is_listed or phrase in ("this", "top", "scene") or phrase.isdecimal():
+                continue
+            if any(word in frame or word.isdecimal() for word in phrase.split()):
+                return f"the program takes '{phrase}' for a thing or an attribute"
+        for value in self.values:
+            if (value.endswith("est") and value not in LEXICON.names) or value in LEXICON.entries["comparatives"]:
+                return f"the program cannot rank by '{value}'"
+        return None
+
+    def wrong_negation(self) -> str | None:
+        text = re.sub(r"^(\w+) n't\b|\bno (more|fewer|less) than\b", "", self.text)  # "Isn't it red?" asks "Is it red?"
+        said = len(_NEGATIONS.findall(text))
+        negated = [step for step in self.program if step.is_negated or step.family == "not"]
+        if "all" in text.split() and self.last.family == "not":
+            said += 2  # all are red when none is not red
+        if said > len(negated):
+            return "the program drops a negation"
+        if len(set(negated)) > said:
+            return "the program has a negation, which the question does not"
+        if any(self._is_misplaced(step, text) for step in negated):
+            return "the program negates the wrong part of the question"
+        return None
+
+    def _is_misplaced(self, negation: Step, text: str) -> bool:
+        if negation.is_negated:
+            is_relation = negation.value in _listed("relations") - _listed("attributes")
+            adjacent = rf"\b(not|n't|non)( [\w-]+){{0,2}} {re.escape(negation.value)}\b|\ball\b"
+            return is_relation or not re.search(adjacent, text)
+        # "Is there a man without a hat?" does not ask whether there is no man with one.
+        inner = re.search(r"\b(there|see|show) (?!is|are).+ (not|n't|without|with no) ", text)
+        return bool(inner) and not any(step.is_negated for step in self.program)
+
+    def wrong_logic(self) -> str | None:
+        text = re.sub(r"\bor (more|fewer|less|not$)", "", self.text)
+        if re.search(r"\bn?or\b", text) and self.families.isdisjoint(("or", "choose")):
+            return "the program leaves out 'or'"
+        if self.last.family == "choose" and " or " not in text:
+            return "the program chooses, and the question offers no choice"
+        if "or" in self.families and not re.search(r"\bn?or\b", text):
+            return "the program has 'or', which the question does not"
+        if "between" in self.relations and " and " in text:
+            return "the program cannot place a thing between two others"
+        bound = next(name for name, cue in _BOUNDS.items() if re.search(rf"\b({cue})\b", self.text))
+        if self.last.family == "compare" and self.last.qualifier != bound:
+            return f"the program has '{self.last.qualifier}', which the question does not"
+        return None
+
+    def left_out(self) -> str | None:
+        words = [word for word in self.text.split() if _stem(word) not in self._covered]
+        return f"the program leaves out '{words[0]}'" if words else None
+
+
+def _arguments(program: Program) -> tuple[list[str], list[str], list[str]]:
+    """The names, the relations and the values that a program mentions."""
+    names, relations, values = [], [], []
+    for step in program:
+        if step.family in ("select", "relate") or step.qualifier == "rel":
+            name, *relation = step.argument.split(",")
+            names.append(name)
+            relations += relation[0].split("|") if relation else []
+        elif step.family in ("filter", "verify", "choose", "compare") and step.has_argument:
+            values += step.value.split("|")
+    return names, relations, values
+
+
+def why_not(question: str, program: Program) -> str | None:
+    """None when the program is true to the question, or else a sentence for the trace."""
+    if not is_well_typed(program):
+        return "the program is not well typed"
+    reading = _Reading(question, program)
+    for cue, reason in _BEYOND_PROGRAMS.items():
+        if re.search(cue, reading.text):
+            return reason
+    checks = (reading.wrong_kind, reading.invented, reading.wrong_negation, reading.wrong_logic, reading.left_out, reading.misread)
+    return next(filter(None, (check() for check in checks)), None)
