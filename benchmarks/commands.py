@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks import stock_models
 from benchmarks.gqa_set import VAL, generated_set
-from benchmarks.pyramidcoder import draw_samples, model_names
+from benchmarks.pyramidcoder import MODELS, draw_samples, model_names
 from benchmarks.timing import ON_GPU, Result, outcome
 
 PROJECT = Path(__file__).parents[1]
@@ -89,19 +89,21 @@ def eval_command(size: str = "full", seed: int = 0) -> Result:
 
 
 def ask(size: str = "full", seed: int = 0, llm: str | None = None) -> Result:
-    """The small input is `method=direct`, and the large one the default method. The models are on disk."""
+    """The small input is `method=direct`, and the large one `pyramidcoder_plus`. The models are on disk."""
     names = model_names(llm)
     with TemporaryDirectory() as folder:
         os.environ["COMPVQA_CACHE"] = folder
         (sample,) = draw_samples(Path(folder), 1, random.Random(seed))
         asked, blip = [str(sample.photos[0]), sample.text], names["vision.name"]
-        options = ["method=direct", f"vision.name={blip}"] if size == "small" else map("=".join, names.items())
+        options = ["method=direct", f"vision.name={blip}"]
+        if size != "small":
+            options = ["method=pyramidcoder_plus", *MODELS, *map("=".join, names.items())]
         ours = run_command(*(command := ["ask.py", *asked, "size=small", f"out={folder}", *options]))
         theirs = run_command(*["-c", _STOCK_BLIP, blip, *asked] if size == "small" else command + stock_models.OPTIONS)
     answers = [re.findall("^Answer: .*", finished.output, re.M)[0] for finished in (ours, theirs)]
     assert answers[0] == answers[1] or ON_GPU, f"the answers differ: {answers}"
     return outcome(ours.seconds, theirs.seconds, ours.gigabytes, ON_GPU) | {
-        "input": "a question, " + ("`method=direct`" if size == "small" else "the default method"),
+        "input": f"a question, `{options[0]}`",
         "baseline": "a script for BLIP" if size == "small" else "one stock call at a time",
     }
 

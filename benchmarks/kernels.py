@@ -1,4 +1,7 @@
-"""Each private PyTorch call against the public way to the same result, on a CPU, at the widths where it runs."""
+"""Each private PyTorch call against the public way to the same result, on a CPU, at the widths where it runs.
+
+That of training, `fastest_linear`, is timed in a whole step: `lxmert_train` against `lxmert_train --no-onednn`.
+"""
 
 import copy
 from typing import Any
@@ -23,20 +26,6 @@ def _layers(size: str, seed: int) -> tuple[nn.Module, list[Tensor], str]:
     torch.manual_seed(seed)
     block = nn.Sequential(nn.Linear(768, 3072), nn.Linear(3072, 768))
     return block, [torch.randn(ROWS[size], 768) for _ in range(30)], f"{ROWS[size]:,} rows, 768 wide"
-
-
-def onednn_linear(size: str = "full", seed: int = 0) -> Result:
-    """Forwards and backwards."""
-    block, inputs, what = _layers(size, seed)
-
-    def gradients(rows: Tensor) -> Any:
-        return torch.autograd.grad(block(rows).square().mean(), list(block.parameters()))
-
-    def ours(rows: Tensor) -> Any:
-        with kernels.fastest_linear(rows, 768):
-            return gradients(rows)
-
-    return _compare(ours, gradients, inputs, what, "`nn.Linear`")
 
 
 @torch.inference_mode()

@@ -29,6 +29,8 @@ from vqa_core.record import Candidate, Record
 QUESTIONS = {"small": 1, "full": 8}
 QUESTIONS_PER_PHOTO = 8
 """GQA's balanced val split has 12 questions a photo, and testdev 32."""
+MODELS = ["vision=blip", "detector=detr"]
+"""The kinds that have a stock baseline here, and a stand-in with random weights."""
 _PARTS = ("tokenizer", "processor", "model", "parts")
 
 
@@ -78,7 +80,12 @@ def _race(
     examples: str = "retrieved",
 ) -> Result:
     names = model_names(llm)
-    options = [f"method={method}", f"method.coder.examples.selection={examples}", *map("=".join, names.items())]
+    options = [
+        f"method={method}",
+        *MODELS,
+        f"method.coder.examples.selection={examples}",
+        *map("=".join, names.items()),
+    ]
     with TemporaryDirectory() as folder:
         os.environ["COMPVQA_CACHE"] = folder
         samples = list(draw_samples(Path(folder), batches * QUESTIONS[size], random.Random(seed)))

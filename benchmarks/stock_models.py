@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 from models.hub import FrozenModel, load_pretrained
 from models.llm.base import Reply, Request
 from models.llm.local import LocalLLM
-from models.vision.base import ImageModel, VisionRequest
+from models.vision.base import ImageModel, Prediction, VisionRequest
 from models.vision.blip import Blip
 from models.vision.detectors import DetrDetector
 
@@ -37,7 +37,9 @@ class _StockVision(_Stock, ImageModel):
 
 
 class StockBlip(_StockVision, Blip):
-    pass
+    def compute(self, requests: list[VisionRequest]) -> list[Prediction]:
+        self._states.clear()
+        return super().compute(requests)
 
 
 class StockDetr(_StockVision, DetrDetector):

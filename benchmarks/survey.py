@@ -17,7 +17,7 @@ BENCHMARKS = {
     "scene_parser_eval": "scene_parser",
     "lxmert_eval": "lxmert",
     "symbolic": "symbolic",
-    **dict.fromkeys(("onednn_linear", "packed_linear", "fused_attention"), "kernels"),
+    **dict.fromkeys(("packed_linear", "fused_attention"), "kernels"),
     "generation": "generation",
     "llama_cpp": "llama_cpp",
     **dict.fromkeys(METHODS, "pyramidcoder"),

@@ -26,13 +26,15 @@ _PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules", "vqa_core"
 _RESUME = "To resume, run the same command with its run folder as out=."
 _HELP = {"-h", "--help"}
 _COMMANDS = {"train": "train", "eval": "evaluate"}
-_TOOLS = ("results", "compare", "diagnose", "table", "cache")
+_TOOLS = ("results", "compare", "diagnose", "table", "refit", "cache")
 _ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [option=value ...]
 
-  method=pyramidcoder_plus     the default; or pyramidcoder, codevqa, cot, tot, direct
+  method=hybrid                the default: a program on a detector's boxes, weighed with a vision model
+  method=pyramidcoder_plus     the default for two photos, or with an llm option; an LLM writes the programs
+  method=pyramidcoder|codevqa|cot|tot|direct|direct_constrained
   method=symbolic|lxmert_exec  the neuro-symbolic route, with the newest runs under runs/
-  checkpoint=RUN programs=RUN scenes=RUN    other runs for it
-  size=small|full              small on a CPU (2 GB of models), full on a GPU (18 GB)
+  checkpoint=RUN programs=RUN|builtin scenes=RUN|pretrained    other sources for it
+  size=small|full              small on a CPU (2 GB of models), full on a GPU
   out=FILE.html                the page; by default a new folder under runs/
 
 Every other option of that method in eval.py works too, and so does --config-dir DIR."""
@@ -46,6 +48,8 @@ _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
       Evaluates again with gold programs, gold scene graphs and both, as far as the data has them.
   table 1|2|3|4 gqa=DIR [vqav2=DIR] [nlvr2=DIR] [out=DIR] [option=value ...]
       Reruns a table of the PyramidCoder paper. Run it again to resume.
+  refit RUN
+      Prints weights for method=hybrid weights=FILE, fitted to its run on data.split=train.
   cache [prune [days=30]]
       Shows the cache's size. `prune` removes what has not been used for that long, but never a server's replies."""
 

@@ -32,11 +32,15 @@ class Direct(BatchedStage):
         )
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
-        prediction = yield from self.answerer.ask(Crop(image, image.whole), sample.text, usage := Usage())
-        trace = (TraceStep(f"query({sample.text!r})", prediction.fault or prediction.answer.strip().lower()),)
-        if prediction.fault:
-            return Record(sample.id, None, Status.REQUEST_FAILED, trace=trace, usage=usage)
-        try:
-            return Record(sample.id, to_answer(prediction.answer), Status.OK, trace=trace, usage=usage)
-        except ProgramError:
-            return Record(sample.id, None, Status.UNDECIDABLE, trace=trace, usage=usage)
+        return ask_outright(self.answerer, sample, image)
+
+
+def ask_outright(answerer: Answerer, sample: Sample, image: QuestionImage) -> Batched[Record]:
+    prediction = yield from answerer.ask(Crop(image, image.whole), sample.text, usage := Usage())
+    trace = (TraceStep(f"query({sample.text!r})", prediction.fault or prediction.answer.strip().lower()),)
+    if prediction.fault:
+        return Record(sample.id, None, Status.REQUEST_FAILED, trace=trace, usage=usage)
+    try:
+        return Record(sample.id, to_answer(prediction.answer), Status.OK, trace=trace, usage=usage)
+    except ProgramError:
+        return Record(sample.id, None, Status.UNDECIDABLE, trace=trace, usage=usage)

@@ -1,4 +1,4 @@
-"""Every private PyTorch call. Each stays only while its row in `benchmarks/kernels.py` shows it to gain 1.5x.
+"""Every private PyTorch call. Each stays only while a benchmark (see `benchmarks/kernels.py`) shows it to gain 1.5x.
 
 PyTorch sends fp32 `linear` to Intel's MKL, which runs at half speed on AMD CPUs. It also ships oneDNN, which does not.
 """

@@ -21,6 +21,21 @@ class Status(StrEnum):
     UNREADABLE_PHOTO = "unreadable_photo"
 
 
+class DecidedBy(StrEnum):
+    """Which of a program and a vision model gave the answer. A program that disagreed is not in the trace."""
+
+    PROGRAM = "program"
+    VISION = "vision"
+    BOTH = "both"
+
+
+class Weighing(Struct, frozen=True):
+    """For each possible answer, its probability by the vision model, by the program and by the answer prior."""
+
+    kind: str
+    evidence: dict[str, tuple[float, float, float]]
+
+
 class Mark(Struct, frozen=True, gc=False):
     """A box that a step looked at."""
 
@@ -99,6 +114,8 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     grounding: float | None = None
     category: str | None = None
     columns: dict[str, str] | None = None
+    decided_by: DecidedBy | None = None
+    weighing: Weighing | None = None
 
 
 def unreadable(question_id: str, cause: object) -> Record:

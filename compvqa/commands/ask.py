@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
 from compvqa.pipeline.job import make_executor
-from compvqa.pipeline.options import compose_settings, last_of_each, take_config_dir
+from compvqa.pipeline.options import compose_settings, key_of, last_of_each, take_config_dir
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
-from compvqa.report.page import render, row_of
+from compvqa.report.page import DECIDED_BY, render, row_of
 from compvqa.runs.folder import DESCRIPTION
 from compvqa.runs.provenance import INHERITED
 from datamodules.storage.region_store import require_extractor
@@ -34,6 +34,7 @@ from vqa_core.scene import Scene
 
 Photos = str | PathLike[str] | Sequence[str | PathLike[str]]
 IMAGE = "photo"
+_FOR_AN_LLM = re.compile(r"(llm|query|tools|method\.(coder|captioner|plus|llm))\b")
 log = logging.getLogger(__name__)
 
 
@@ -58,7 +59,8 @@ class Answer:
             lines += [f"    {line}" for line in record.candidates[record.chosen].code.splitlines()]
         lines += [f"  {number}. {step.action} -> {step.result}" for number, step in enumerate(record.trace, 1)]
         status = "" if record.status == Status.OK else f" ({record.status.replace('_', ' ')})"
-        lines.append(f"Answer: {record.answer or 'none'}{status}")
+        decided = f" ({DECIDED_BY[record.decided_by]})" if record.decided_by and not status else ""
+        lines.append(f"Answer: {record.answer or 'none'}{status}{decided}")
         return "\n".join(printable(line.replace("\n", " ")) for line in lines)
 
     def _repr_html_(self) -> str:
@@ -77,10 +79,12 @@ def page_of(answers: Sequence[Answer]) -> str:
     return render(" and ".join(path.name for path in photos), rows, {IMAGE: photos}, {IMAGE: scene} if scene else {})
 
 
-def ask_settings(arguments: Sequence[str]) -> Settings:
+def ask_settings(arguments: Sequence[str], photos: int = 1) -> Settings:
     """Those of an evaluation on a user's own photos. Of two values for one option, the later counts."""
     (folder, overrides), size = take_config_dir(arguments), "full" if torch.cuda.is_available() else "small"
-    overrides = last_of_each(["method=pyramidcoder_plus", f"size={size}", *overrides, "data=custom", "data.root=."])
+    needs_llm = photos > 1 or any(_FOR_AN_LLM.match(key_of(each)) for each in overrides)
+    method = "pyramidcoder_plus" if needs_llm else "hybrid"
+    overrides = last_of_each([f"method={method}", f"size={size}", *overrides, "data=custom", "data.root=."])
     settings = compose_settings("eval", [*overrides, *([f"--config-dir={folder}"] if folder else [])])
     for key in (key for key, value in settings.named.items() if value in ("gold", "regions", "file")):
         raise InputError(f"{key}={settings.named[key]} needs a data set. Name a run instead.")
@@ -89,11 +93,10 @@ def ask_settings(arguments: Sequence[str]) -> Settings:
     return settings
 
 
-class Asker:
-    """Loads a method once. Its options are those of `eval.py`, as `"llm.name=X"` or as `method="symbolic"`."""
+class _Method:
+    """A method with its parsers, loaded."""
 
-    def __init__(self, *options: str, **named: object) -> None:
-        settings = ask_settings([*options, *(f"{key}={value}" for key, value in named.items())])
+    def __init__(self, settings: Settings) -> None:
         executor, weights = make_executor(settings), resolve_weights(settings, None)
         self.method = method = settings.module.build(
             executor=executor, checkpoint=weights.checkpoints.get("checkpoint")
@@ -118,12 +121,7 @@ class Asker:
         if "regions" in self.parsers:
             require_extractor("The model", method.extractor, self.parsers["regions"].parser.own_extractor())
 
-    def __call__(self, photos: Photos, question: str) -> Answer:
-        return self.ask_all(photos, [question])[0]
-
-    def ask_all(self, photos: Photos, questions: Sequence[str]) -> list[Answer]:
-        """Several questions about one photo, or about two."""
-        paths = checked_photos(photos)
+    def answer(self, paths: tuple[Path, ...], questions: Sequence[str]) -> list[Answer]:
         asked = [Question(str(n), IMAGE, " ".join(text.split())) for n, text in enumerate(questions, 1)]
         if not asked or not all(check_question(question, "Your input").text for question in asked):
             raise InputError("A question is missing, or empty.")
@@ -145,6 +143,27 @@ class Asker:
             replace(r, question_id=q.id, question=q.text, image_id=IMAGE) for q, r in zip(asked, records, strict=True)
         )
         return [Answer(record, paths, samples[0].scene) for record in named]
+
+
+class Asker:
+    """Loads a method once. Its options are those of `eval.py`, as `"llm.name=X"` or as `method="symbolic"`."""
+
+    def __init__(self, *options: str, **named: object) -> None:
+        self._options = [*options, *(f"{key}={value}" for key, value in named.items())]
+        settings = ask_settings(self._options)
+        self._loaded = {settings.name: _Method(settings)}
+        self._names = {1: settings.name}
+
+    def __call__(self, photos: Photos, question: str) -> Answer:
+        return self.ask_all(photos, [question])[0]
+
+    def ask_all(self, photos: Photos, questions: Sequence[str]) -> list[Answer]:
+        """Several questions about one photo, or about two, which have a default method of their own."""
+        if len(paths := checked_photos(photos)) not in self._names:
+            settings = ask_settings(self._options, len(paths))
+            self._loaded[settings.name] = self._loaded.get(settings.name) or _Method(settings)
+            self._names[len(paths)] = settings.name
+        return self._loaded[self._names[len(paths)]].answer(paths, questions)
 
 
 def checked_photos(photos: Photos) -> tuple[Path, ...]:
@@ -169,7 +188,7 @@ def ask_command(arguments: Sequence[str]) -> None:
     photos = rest[:1] + [text for text in rest[1:2] if isfile(text) or is_photo(text)]
     # A terminal in another encoding leaves bytes in the text that no tokenizer takes.
     questions = [text.encode(errors="replace").decode() for text in rest[len(photos) :]]
-    settings = ask_settings(options := [*options, *([f"--config-dir={folder}"] if folder else [])])
+    settings = ask_settings([*options, *([f"--config-dir={folder}"] if folder else [])], len(photos))
     if not questions:
         raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
     paths, out = checked_photos(photos), settings.out or settings.runs / f"{datetime.now():%Y%m%d-%H%M%S}-ask"
@@ -178,7 +197,7 @@ def ask_command(arguments: Sequence[str]) -> None:
         raise InputError(f"{page.parent} holds a run. Choose another out=.")
     if page.exists() and " · compvqa</title>".encode() not in page.read_bytes():
         raise InputError(f"{page} is not a page of compvqa's, and would be overwritten. Choose another out=.")
-    answers = Asker(*options).ask_all(paths, questions)
+    answers = _Method(settings).answer(paths, questions)
     print(*answers, sep="\n\n")
     try:
         page.parent.mkdir(parents=True, exist_ok=True)

@@ -31,6 +31,8 @@ def live_options(kind: str, config: Mapping[str, Any], declared: Collection[str]
             live.add(key)
             if (unless := re.match(r"\$\{unless:\$\{(\w+)\}", str(values[key]))) and values.get(unless[1]):
                 continue
+            if (when := re.match(r"\$\{when:\$\{(\w+)\},(\w+)", str(values[key]))) and values.get(when[1]) != when[2]:
+                continue
             waiting += re.findall(r"\$\{(?:oc\.select:)?([\w.]+)[,}]", str(values[key]))
     return [key for key in values if key in live]
 

@@ -17,7 +17,7 @@ from datamodules.sources import Sources
 from lightning_modules.inference import Placement
 from lightning_modules.parsed_programs import ParsedPrograms
 from lightning_modules.parsed_scenes import ParsedScenes
-from lightning_modules.program_parser import ProgramParser
+from lightning_modules.program_parser import BUILTIN, ProgramParser
 from lightning_modules.scene_parser import OWN_REGIONS, SceneParser
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
@@ -80,6 +80,9 @@ def _with_checkpoints(settings: Settings, reader: Reader | None, names: dict[str
     for option, name in names.items():
         stage = _MADE_BY.get(option, settings.name)
         if name in _OWN_SOURCES.get(option, ()):
+            continue
+        if name == "builtin" and stage == "program_parser":
+            checkpoints[option] = BUILTIN
             continue
         if option == "scenes" and name in UNNAMED and "regions" in checkpoints:
             names[option] = names["regions"]

@@ -31,6 +31,7 @@ _TEXTS: tuple[str, ...] = (
     "runs",
     "predictions",
     "lexicon",
+    "weights",
     "*.root",
     "*.mirror",
     "*.url",
@@ -40,6 +41,7 @@ _TEXTS: tuple[str, ...] = (
 _TEXTS += ("*.group", "model.pretrained_answers", "model.detectron2.*")
 OmegaConf.register_new_resolver("or", lambda first, second: first or second, replace=True)
 OmegaConf.register_new_resolver("unless", lambda condition, value: None if condition else value, replace=True)
+OmegaConf.register_new_resolver("when", lambda actual, wanted, value: value if actual == wanted else None, replace=True)
 
 
 def key_of(override: str) -> str:

@@ -53,9 +53,8 @@ def charts_of(questions: Mapping[str, Question], records: Sequence[Record]) -> d
             name = key[1] if isinstance(key, tuple) else str(key)
             bars.append(Bar(name, 100 * sum(credits) / len(credits), standard_error(credits, images), len(credits)))
         charts[f"Accuracy by {title}"] = bars
-    failures = Counter(record.status.replace("_", " ") for record in records if record.status != Status.OK)
-    if wrong := sum(r.status == Status.OK and r.credit is not None and r.credit < 0.5 for r in records):
-        failures["ran, but wrong"] = wrong
+    wrong = [r for r in records if (r.status != Status.OK if r.credit is None else r.credit < 0.5)]
+    failures = Counter("ran, but wrong" if r.status == Status.OK else r.status.replace("_", " ") for r in wrong)
     errors = [c.error for record in records for c in record.candidates]
     causes = Counter(_cause(error) for error in errors if error)
     for title, tally, total in (("Failures", failures, len(records)), ("Failed programs", causes, len(errors))):

@@ -19,12 +19,17 @@ from vqa_core.errors import InputError
 from vqa_core.geometry import SIDEWAYS
 from vqa_core.photos import side_by_side
 from vqa_core.program import format_program
-from vqa_core.record import Mark, Record, TraceStep
+from vqa_core.record import DecidedBy, Mark, Record, TraceStep
 from vqa_core.scene import Scene
 
 PHOTO_SIDE, THREADS = 400, 4
 LIKELY = 0.5
 SHOWN_SIDEWAYS = 12
+DECIDED_BY = {
+    DecidedBy.PROGRAM: "the program outweighed the vision model",
+    DecidedBy.BOTH: "the program and the vision model agree",
+    DecidedBy.VISION: "from the vision model",
+}
 _TEMPLATES = Path(__file__).with_name("templates")
 log = logging.getLogger(__name__)
 
@@ -86,6 +91,7 @@ def _candidates(record: Record) -> dict[str, Any]:
 
 
 def row_of(record: Record, **more: str | None) -> dict[str, Any]:
+    program = record.program and format_program(record.program).replace("->", "→")
     row = {
         "id": record.question_id,
         "image": record.image_id,
@@ -94,7 +100,8 @@ def row_of(record: Record, **more: str | None) -> dict[str, Any]:
         "expected": record.expected,
         "verdict": None if record.credit is None else "right" if record.credit >= 0.5 else "wrong",
         "status": record.status.replace("_", " "),
-        "program": record.program and format_program(record.program).replace("->", "→"),
+        "program" if record.decided_by != DecidedBy.VISION else "unused_program": program,
+        "decided_by": record.decided_by and DECIDED_BY[record.decided_by],
         "trace": _trace(record.trace) if record.chosen is None else None,
         **(_candidates(record) if record.candidates else {}),
         **more,

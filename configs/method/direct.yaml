@@ -3,7 +3,7 @@
 defaults:
   - /query: vqa
 
-batch_size: 16
+batch_size: 64
 limit: ${oc.select:llm_method_limit,null}
 scenes: null  # `gold` answers from the gold scene graphs
 

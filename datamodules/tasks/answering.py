@@ -2,6 +2,7 @@
 
 import logging
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -159,6 +160,9 @@ class Answering(QuestionTask):
         scores = self.metrics.score(records)
         if self.has_parsed_programs:
             scores |= ProgramMetrics(self.questions).score(records)
+        if deciders := Counter(record.decided_by.value for record in records if record.decided_by):
+            scores["by_decider"] = dict(deciders.most_common())
+            scores["explained_by_program"] = 100 * (deciders["program"] + deciders["both"]) / len(records)
         if any(record.usage for record in records):
             scores |= score_code(records)
         return scores

@@ -1,7 +1,9 @@
 """BLIP, fine-tuned for VQA."""
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, groupby
+from math import inf
 from typing import Any
 
 import torch
@@ -12,10 +14,14 @@ from transformers import AutoProcessor, BlipForQuestionAnswering
 from models.hub import load_pretrained
 from models.vision.base import Prediction, VisionModel, VisionRequest, best_option
 
-MAX_ANSWER_TOKENS = 10
+MAX_ANSWER_TOKENS, RANKED, KEPT_QUESTIONS = 10, 8, 256
 
 
 class Blip(VisionModel):
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
+        self._states: dict[Any, Tensor] = {}
+
     @cached_property
     def model(self) -> Any:
         return self.load(BlipForQuestionAnswering)
@@ -29,25 +35,31 @@ class Blip(VisionModel):
         return [states.clone() for states in self.model.vision_model(pixels.to(self.device, self.dtype))[0]]
 
     def compute(self, requests: list[VisionRequest]) -> list[Prediction]:
-        states: dict[int, Tensor] = {}
-        for seen, indices in self.by_crop(requests):
-            ids, mask = self._tokens([requests[index].text.lower() for index in indices])
-            # One image for the whole batch, so that its keys and values are computed once.
-            read = self.model.text_encoder(ids, attention_mask=mask, encoder_hidden_states=seen[None])[0]
-            states.update((index, row[real.bool()]) for index, row, real in zip(indices, read, mask, strict=True))
+        states = self._read(requests)
         # The decoder ignores its cross-attention mask, so only questions of one length can share a batch.
         alike = defaultdict(list)
-        decoded: dict[int, Prediction] = {}
         for index, request in enumerate(requests):
-            if not request.options:
-                alike[len(states[index])].append(index)
-        for indices in alike.values():
-            decoded |= dict(
-                zip(indices, self._generate(torch.stack([states[index] for index in indices])), strict=True)
-            )
-        return [
-            decoded.get(index) or self._rank(states[index], request.options) for index, request in enumerate(requests)
-        ]
+            alike[len(states[index]), bool(request.options)].append(index)
+        decoded: dict[int, Prediction] = {}
+        for (_, has_options), indices in alike.items():
+            questions, options = torch.stack([states[i] for i in indices]), [requests[i].options for i in indices]
+            found = self._rank(questions, options) if has_options else self._generate(questions)
+            decoded.update(zip(indices, found, strict=True))
+        return [decoded[index] for index in range(len(requests))]
+
+    def _read(self, requests: list[VisionRequest]) -> list[Tensor]:
+        """Each question's states [T, D]. The latest are kept, since a choice often follows a free answer."""
+        keys = [(request.crop.key, request.text.lower()) for request in requests]
+        new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._states}
+        unread = list(new)
+        for seen, indices in self.by_crop(list(new.values())):
+            ids, mask = self._tokens([unread[index][1] for index in indices])
+            # One image for the whole batch, so that its keys and values are computed once.
+            read = self.model.text_encoder(ids, attention_mask=mask, encoder_hidden_states=seen[None])[0]
+            self._states.update((unread[i], row[real.bool()]) for i, row, real in zip(indices, read, mask, strict=True))
+        states = [self._states[key] for key in keys]
+        self._states = dict(list(self._states.items())[-KEPT_QUESTIONS:])
+        return states
 
     def _tokens(self, texts: list[str]) -> tuple[Tensor, Tensor]:
         tokens = self.processor.tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(self.device)
@@ -68,11 +80,28 @@ class Blip(VisionModel):
         probs = _log_probs(torch.stack(result.logits, 1), tokens, tokens != config.pad_token_id).exp()
         return list(map(Prediction, self.processor.batch_decode(tokens, skip_special_tokens=True), probs.tolist()))
 
-    def _rank(self, question: Tensor, options: tuple[str, ...]) -> Prediction:
-        ids, mask = self._tokens(list(options))
+    def _rank(self, questions: Tensor, options: list[tuple[str, ...]]) -> list[Prediction]:
+        """As in BLIP's own ranking, only the options with the likeliest first tokens are read to their end."""
+        distinct = {option: row for row, option in enumerate(dict.fromkeys(chain(*options)))}
+        ids, mask = self._tokens(list(distinct))
         ids[:, 0] = self.model.config.text_config.bos_token_id
-        logits = self.model.text_decoder(ids[:, :-1], encoder_hidden_states=question[None], use_cache=False).logits
-        return best_option(options, _log_probs(logits, ids[:, 1:], mask[:, 1:]).tolist())
+        decode = partial(self.model.text_decoder, use_cache=False)
+        first = decode(ids[:1, :1].expand(len(questions), 1), encoder_hidden_states=questions).logits[:, 0]
+        read = []
+        for asker, (logits, offered) in enumerate(zip(first, options, strict=True)):
+            rows = torch.tensor([distinct[option] for option in offered], device=self.device)
+            places = logits[ids[rows, 1]].topk(min(RANKED, len(rows))).indices.tolist()
+            read += [(asker, place, distinct[offered[place]]) for place in places]
+        log_probs = [[-inf] * len(offered) for offered in options]
+        lengths = mask.sum(1).tolist()
+        for length, group in groupby(sorted(read, key=lambda each: lengths[each[2]]), lambda each: lengths[each[2]]):
+            askers, places, chosen = map(list, zip(*group, strict=True))
+            tokens = ids[chosen, :length]
+            logits = decode(tokens[:, :-1], encoder_hidden_states=questions[askers]).logits
+            scores = _log_probs(logits, tokens[:, 1:], mask[chosen, 1:length]).tolist()
+            for asker, place, score in zip(askers, places, scores, strict=True):
+                log_probs[asker][place] = score
+        return list(map(best_option, options, log_probs))
 
 
 def _log_probs(logits: Tensor, tokens: Tensor, is_token: Tensor) -> Tensor:

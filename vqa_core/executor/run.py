@@ -1,6 +1,6 @@
 """Runs a program on a scene, step by step, and settles on an answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -30,7 +30,7 @@ class Execution:
     """`selections` has the indices of the objects found by each `select`, `filter` and `relate`, best first.
 
     `support` is how strongly the scene bears the answer out. `options` are all the answers that the program
-    can have, when they are few: yes and no, or those of a `choose` or `common`.
+    can have, when they are few: yes and no, or those of a `choose` or `common`. `scores` are the last step's.
     """
 
     answer: str | None
@@ -39,6 +39,7 @@ class Execution:
     selections: tuple[tuple[int, ...], ...] = ()
     support: float = 0.0
     options: tuple[str, ...] = ()
+    scores: Scores = field(default_factory=dict)
 
 
 class Executor:
@@ -86,7 +87,8 @@ class Executor:
             trace.append(TraceStep("weigh with the answer prior", answer or "no answer"))
         is_open = family in ("query", "count") or (family == "choose" and not step.has_argument)
         options = () if is_open else tuple(scores)
-        return Execution(answer, status, tuple(trace), tuple(selections), scores.get(answer or "", 0.0), options)
+        support = scores.get(answer or "", 0.0)
+        return Execution(answer, status, tuple(trace), tuple(selections), support, options, scores)
 
     def _weigh(self, program: Program, scores: Scores, prior: Scores, doubt: float) -> str | None:
         """The prior counts as much as the scene is in doubt, and alone when the scene says nothing."""

@@ -77,11 +77,12 @@ function explain(row) {
   if (row.queries) parts.push(...programs(row, photo));
   if (row.queries && row.trace) parts.push(make("h3", "", "No program gave an answer, so the question was asked outright"));
   if (row.trace || !row.queries) parts.push(steps(row.trace ?? [], photo, true));
+  if (row.unused_program) parts.push(make("p", "quiet", `Not the reason for this answer: ${row.unused_program}`));
   return [...parts, ...(scene ? graph(scene, photo) : []), filters && make("p", "quiet", `Question ${row.id}, image ${row.image}`)];
 }
 
 function question(row, isOpen) {
-  const notes = [row.verdict === "wrong" && row.expected && `expected ${row.expected}`, row.status !== "ok" && row.status];
+  const notes = [row.verdict === "wrong" && row.expected && `expected ${row.expected}`, row.status !== "ok" && row.status, row.decided_by];
   const node = make("details", "question", make("summary", "", make("span", "", row.question),
     make("small", "", notes.filter(Boolean).join(" · ")), make("span", `chip ${row.verdict ?? ""}`, row.answer)));
   const fill = () => node.children.length === 1 && node.append(make("div", "", ...explain(row)));
@@ -100,7 +101,8 @@ function show(rows, from) {
 function filter() {
   const wanted = new URLSearchParams(location.hash.slice(1)), text = (wanted.get("text") ?? "").toLowerCase();
   for (const field of filters.elements) field.value = wanted.get(field.name) ?? "";
-  const words = row => [row.id, row.image, row.question, row.answer, row.expected, row.program, ...(row.programs ?? []).map(p => p[0])];
+  const words = row => [row.id, row.image, row.question, row.answer, row.expected, row.program, row.unused_program, row.decided_by,
+    ...(row.programs ?? []).map(p => p[0])];
   const rows = data.rows.filter(row => ["verdict", "type", "status"].every(key => !wanted.get(key) || row[key] === wanted.get(key))
     && (!text || words(row).join("\n").toLowerCase().includes(text)));
   document.getElementById("count").textContent = `${rows.length.toLocaleString("en")} of ${data.rows.length.toLocaleString("en")} match.`;

@@ -1,0 +1,80 @@
+"""A program's evidence from a detector, weighed with the vision model's answer and the answer prior."""
+
+from msgspec.structs import replace
+
+from lightning_modules.batched import BatchedStage
+from lightning_modules.direct import ask_outright
+from models.batching import Batched
+from models.hybrid.reasoner import Reasoner, Reasoning
+from models.hybrid.scenes import PretrainedScenes
+from models.hybrid.weighing import kind_of, read_weights, weigh
+from models.vision.base import VisionModel
+from models.vision.constrained import ConstrainedAnswerer
+from models.vision.detectors import Detector
+from models.vision.images import Crop, QuestionImage
+from vqa_core.coverage import why_not
+from vqa_core.executor import Executor
+from vqa_core.question import Needs, Sample
+from vqa_core.record import DecidedBy, Record, Status, TraceStep, Weighing
+
+LEAST_LEAD = 1.1
+"""A program whose best answer leads the next by less has no opinion."""
+
+
+class Hybrid(BatchedStage):
+    """`weights` names a file of them, as `python -m compvqa refit` writes it."""
+
+    needs = Needs.PROGRAM | Needs.PHOTO
+
+    def __init__(
+        self, vision: VisionModel, detector: Detector, weights: str | None = None, executor: Executor | None = None
+    ) -> None:
+        super().__init__()
+        self.vision, self.detector, self.executor = vision, detector, executor or Executor()
+        self.answerer, self.weights = ConstrainedAnswerer(vision), read_weights(weights)
+        self.reasoner = Reasoner(vision, PretrainedScenes(detector, self.executor))
+
+    def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
+        program = sample.program or ()
+        obstacle = "a program looks at one photo" if len(image.paths) > 1 else why_not(sample.text, program)
+        if obstacle:
+            record = yield from ask_outright(self.answerer, sample, image)
+            trace = (TraceStep("no program is used", obstacle), *record.trace)
+            return replace(record, program=program, trace=trace, usage=None, decided_by=DecidedBy.VISION)
+        reasoning = yield from self.reasoner.reason(sample, Crop(image, image.whole))
+        if reasoning.fault:
+            trace = (TraceStep("ask the vision model", reasoning.fault),)
+            return Record(sample.id, None, Status.REQUEST_FAILED, program, trace)
+        return self._decide(sample, reasoning)
+
+    def _decide(self, sample: Sample, reasoning: Reasoning) -> Record:
+        program, opinion, execution = sample.program or (), reasoning.opinion, reasoning.execution
+        kind, prior = kind_of(program), self.executor.prior(program)
+        scores = {answer: min(execution.scores.get(answer, 0.0), 1.0) for answer in opinion}
+        if not self.weights[kind].program or execution.status != Status.OK:
+            scores = dict.fromkeys(scores, 0.0)
+        evidence = {
+            answer: (round(probability, 5), round(scores[answer], 4), round(prior.get(answer, 0.0), 4))
+            for answer, probability in opinion.items()
+            if round(probability, 5) or scores[answer] or len(opinion) <= 2
+        }
+        answer, seen = weigh(evidence, self.weights[kind]), max(opinion, key=lambda each: opinion[each])
+        best, second = [*sorted(scores.values(), reverse=True), 0.0][:2]
+        derived = max(scores, key=lambda each: scores[each]) if best > LEAST_LEAD * second else None
+        asked = TraceStep("ask the vision model", f"{seen} ({opinion[seen]:.2f})")
+        if derived == answer:
+            *steps, last = execution.trace[: len(program)]
+            trace = [*steps, replace(last, result=f"{answer} ({best:.2f})"), asked]
+            decided_by = DecidedBy.BOTH if seen == answer else DecidedBy.PROGRAM
+        else:
+            why = (
+                f"it points to '{derived}' ({best:.2f}), and is outweighed" if derived else "the boxes do not settle it"
+            )
+            trace, decided_by = [TraceStep("set the program aside", why), asked], DecidedBy.VISION
+        if answer != seen:
+            with_what = (
+                "the program" if derived == answer else "the boxes and the answer prior" if prior else "the boxes"
+            )
+            trace.append(TraceStep(f"weigh with {with_what}", answer))
+        weighing = Weighing(kind, evidence)
+        return Record(sample.id, answer, Status.OK, program, (*trace,), decided_by=decided_by, weighing=weighing)

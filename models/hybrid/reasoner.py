@@ -1,0 +1,94 @@
+"""Runs a question's program on a photo, beside the vision model's opinion of the possible answers."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from models.batching import Batched
+from models.hybrid.scenes import PretrainedScenes
+from models.vision.base import VisionModel
+from models.vision.images import Crop
+from vqa_core.errors import ProgramError
+from vqa_core.executor.run import Execution
+from vqa_core.grammar import Type, dependencies, signature_of
+from vqa_core.program import Program
+from vqa_core.question import Sample
+from vqa_core.record import TraceStep, Usage
+from vqa_core.scene import Scene
+from vqa_core.short_answers import to_answer
+from vqa_core.wording import allowed_answers, as_allowed
+
+PROPOSALS, FROM_PRIOR, LARGEST_COUNT = 5, 30, 20
+FOUND = 0.5
+
+
+@dataclass
+class Reasoning:
+    """`opinion` has the vision model's probability of each possible answer. With a `fault`, it has none."""
+
+    opinion: dict[str, float]
+    execution: Execution
+    fault: str = ""
+
+
+@dataclass
+class Reasoner:
+    vision: VisionModel
+    scenes: PretrainedScenes
+
+    def reason(self, sample: Sample, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
+        """The program must be well typed. Open questions always need an opinion: it says what to look for."""
+        executor, program = self.scenes.executor, sample.program or ()
+        opinion: dict[str, float] = {}
+        fault = ""
+        options = sample.choices or executor.run(program, Scene([], completeness=0.0)).options
+        if needs_opinion or (not options and program[-1].family == "query"):
+            options = options or (yield from self._open_options(sample, crop))
+            if not options:
+                fault = "the vision model gave no answer"
+            else:
+                pick = yield from self.vision.choose(crop, sample.text, options)
+                opinion, fault = dict(zip(options, pick.probs, strict=False)), pick.fault
+        proposals = sorted((answer for answer in opinion if opinion[answer]), key=lambda answer: -opinion[answer])
+        scene = yield from self.scenes.build(crop, program, proposals[:PROPOSALS])
+        execution = executor.run(program, scene)
+        execution.trace = _with_confidences(program, execution.trace)
+        return Reasoning(opinion, execution, fault)
+
+    def _open_options(self, sample: Sample, crop: Crop) -> Batched[tuple[str, ...]]:
+        """What the wording allows, what the prior has met, and the vision model's own answer if it fits."""
+        program, allowed = sample.program or (), allowed_answers(sample.text)
+        if program[-1].argument == "hposition":
+            return "left", "right"
+        try:
+            own = to_answer((yield from self.vision.ask(crop, sample.text, Usage())).answer)
+        except ProgramError:
+            own = ""
+        if program[-1].family == "count":
+            numbers = map(str, range(LARGEST_COUNT + 1))
+            return tuple(dict.fromkeys([*numbers, *filter(str.isdecimal, [own])]))
+        prior = self.scenes.executor.prior(program)
+        usual = sorted(prior, key=lambda answer: -prior[answer])[:FROM_PRIOR]
+        fitting = [as_allowed(answer, allowed) for answer in (own, *usual)]
+        return tuple(dict.fromkeys(filter(None, [*fitting, *allowed])))
+
+
+def _with_confidences(program: Program, trace: tuple[TraceStep, ...]) -> tuple[TraceStep, ...]:
+    """Where a program asks whether things exist, or how many, a near miss is nothing, and gets no box.
+
+    An object that the question takes for granted is the best match, however weak, and is marked as a guess.
+    """
+    inputs, is_tested = dependencies(program), [False] * len(program)
+    for index in reversed(range(len(program))):
+        family = program[index].family
+        for read in inputs[index]:
+            is_tested[read] = family in ("exist", "count") or (family == "filter" and is_tested[index])
+    steps = list(trace)
+    for index, (step, shown) in enumerate(zip(program, trace, strict=False)):
+        if signature_of(step).output is Type.OBJECTS:
+            marks = tuple(mark for mark in shown.marks if mark.weight >= FOUND)
+            if not marks and not is_tested[index]:
+                marks = shown.marks
+            found = [f"{mark.label}{'?' * (mark.weight < FOUND)} ({mark.weight:.2f})" for mark in marks]
+            steps[index] = replace(shown, result=", ".join(found) or "nothing", marks=marks)
+    return tuple(steps)
