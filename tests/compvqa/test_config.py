@@ -47,7 +47,7 @@ def test_every_cell_of_the_documented_tables_composes(arguments, monkeypatch, tm
 
 
 def test_documented_tools_and_benchmarks_exist():
-    assert set(re.findall(r"-m compvqa (\w+)", DOCS)) == {"cache", "results", "compare", "diagnose", "table"}
+    assert set(re.findall(r"-m compvqa (\w+)", DOCS)) == {"cache", "results", "compare", "diagnose", "table", "refit"}
     assert set(re.findall(r"-m benchmarks ([a-z_]+)", DOCS)) <= {"all", *BENCHMARKS}
     assert set(re.findall(r"^\| `([a-z_]+)", (PROJECT / "docs/speed.md").read_text(), re.M)) == set(BENCHMARKS)
     for arguments in re.findall(r"-m compvqa diagnose (method=[^`#\n]*)", DOCS):
