@@ -17,8 +17,8 @@ from vqa_core.executor import Executor
 from vqa_core.question import Needs, Sample
 from vqa_core.record import DecidedBy, Record, Status, TraceStep, Weighing
 
-LEAST_LEAD = 1.1
-"""A program whose best answer leads the next by less has no opinion."""
+LEAST_SUPPORT, LEAST_LEAD = 0.1, 1.1
+"""A program whose best answer has less support, or leads the next by less, has no opinion."""
 
 
 class Hybrid(BatchedStage):
@@ -60,7 +60,7 @@ class Hybrid(BatchedStage):
         }
         answer, seen = weigh(evidence, self.weights[kind]), max(opinion, key=lambda each: opinion[each])
         best, second = [*sorted(scores.values(), reverse=True), 0.0][:2]
-        derived = max(scores, key=lambda each: scores[each]) if best > LEAST_LEAD * second else None
+        derived = max(scores, key=lambda each: scores[each]) if best > max(LEAST_SUPPORT, LEAST_LEAD * second) else None
         asked = TraceStep("ask the vision model", f"{seen} ({opinion[seen]:.2f})")
         if derived == answer:
             *steps, last = execution.trace[: len(program)]

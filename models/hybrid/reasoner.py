@@ -1,11 +1,13 @@
 """Runs a question's program on a photo, beside the vision model's opinion of the possible answers."""
 
 from dataclasses import dataclass
+from math import exp
 
 from msgspec.structs import replace
 
 from models.batching import Batched
 from models.hybrid.scenes import PretrainedScenes
+from models.hybrid.weighing import BUILT_IN, log_score
 from models.vision.base import VisionModel
 from models.vision.images import Crop
 from vqa_core.errors import ProgramError
@@ -19,7 +21,7 @@ from vqa_core.short_answers import to_answer
 from vqa_core.wording import allowed_answers, as_allowed
 
 PROPOSALS, FROM_PRIOR, LARGEST_COUNT = 5, 30, 20
-FOUND = 0.5
+FOUND, LEAST_SHARE = 0.5, 0.2
 
 
 @dataclass
@@ -49,11 +51,17 @@ class Reasoner:
             else:
                 pick = yield from self.vision.choose(crop, sample.text, options)
                 opinion, fault = dict(zip(options, pick.probs, strict=False)), pick.fault
-        proposals = sorted((answer for answer in opinion if opinion[answer]), key=lambda answer: -opinion[answer])
-        scene = yield from self.scenes.build(crop, program, proposals[:PROPOSALS])
+        scene = yield from self.scenes.build(crop, program, self._proposals(program, opinion))
         execution = executor.run(program, scene)
         execution.trace = _with_confidences(program, execution.trace)
         return Reasoning(opinion, execution, fault)
+
+    def _proposals(self, program: Program, opinion: dict[str, float]) -> dict[str, float]:
+        """The likeliest answers before any box is seen. Whatever else a detector finds is not what was meant."""
+        prior, weights = self.scenes.executor.prior(program), BUILT_IN["name"]
+        odds = {a: exp(log_score((p, 0.0, prior.get(a, 0.0)), weights)) for a, p in opinion.items() if p}
+        best = sorted(odds, key=lambda answer: -odds[answer])[:PROPOSALS]
+        return {answer: share for answer in best if (share := odds[answer] / odds[best[0]]) >= LEAST_SHARE}
 
     def _open_options(self, sample: Sample, crop: Crop) -> Batched[tuple[str, ...]]:
         """What the wording allows, what the prior has met, and the vision model's own answer if it fits."""

@@ -1,6 +1,6 @@
 """`scenes=pretrained`: the part of a photo's scene graph that one program asks about, from a frozen detector."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +42,11 @@ def subjects(program: Program) -> list[str]:
     return names
 
 
-def _attributes(program: Program, proposals: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _last_naming(program: Program) -> int:
+    return max(index for index, step in enumerate(program) if _named_by(step))
+
+
+def _attributes(program: Program, proposals: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each name with a value that the program tests it for."""
     for step, name in zip(program, subjects(program), strict=True):
         kind = step.argument if step.family == "query" else step.qualifier
@@ -61,18 +65,19 @@ class PretrainedScenes:
     detector: Detector
     executor: Executor
 
-    def build(self, crop: Crop, program: Program, proposals: Sequence[str] = ()) -> Batched[Scene]:
-        """`proposals` are possible answers to an open question: the names or the values to look for."""
+    def build(self, crop: Crop, program: Program, proposals: Mapping[str, float]) -> Batched[Scene]:
+        """`proposals` are likely answers to an open question, with their weights: the names or values to look for."""
         last, names = program[-1], subjects(program)
+        wanted = {name: dict.fromkeys(self._phrases(name), 1.0) for name in names}
         if last.operation == "choose name":
-            proposals = last.argument.split("|")
-        asked = names[-1] if "name" in (last.qualifier, last.family == "query" and last.argument) else None
-        wanted = {name: self._phrases(name) for name in (names if asked is None else [n for n in names if n != asked])}
+            wanted[names[-1]] = dict.fromkeys(last.argument.split("|"), 1.0)
+        elif (last.family, last.argument) == ("query", "name"):
+            own = wanted[names[-1]] if names[-1] in names[: _last_naming(program)] else {}
+            wanted[names[-1]] = own | {
+                name: p for name, p in proposals.items() if name not in wanted.keys() - {names[-1]}
+            }
         found = yield from together(self._objects(crop, phrases) for phrases in wanted.values())
         by_name = dict(zip(wanted, found, strict=True))
-        if asked is not None:
-            guesses = yield from together(self._objects(crop, [name]) for name in proposals if name not in wanted)
-            by_name[asked] = [node for nodes in guesses for node in nodes]
         tested = dict.fromkeys(_attributes(program, proposals))
         yield from together(self._describe(crop, by_name[name], value) for name, value in tested)
         scene = Scene([node for nodes in by_name.values() for node in nodes], completeness=0.0)
@@ -90,18 +95,18 @@ class PretrainedScenes:
         is_vague = lemma in lexicon.listed("answers", "vague")
         return [_SHOWN_AS.get(name, name), *(lexicon.listed("categories", lemma)[:MOST_MEMBERS] if is_vague else ())]
 
-    def _objects(self, crop: Crop, phrases: list[str]) -> Batched[list[SceneObject]]:
-        """One for each thing, under the phrase that fits it best."""
+    def _objects(self, crop: Crop, phrases: Mapping[str, float]) -> Batched[list[SceneObject]]:
+        """One for each thing, best first, under the phrase with the highest product of its fit and its weight."""
         found = yield from together(self.detector.candidates(crop, phrase) for phrase in phrases)
         size, nodes = np.array(crop.image.pixels.size * 2), []
         for phrase, detections in zip(phrases, found, strict=True):
             for box, score in detections:
                 if (confidence := _belief(score, self.detector.threshold, NAME_SLOPE)) >= FAINT:
                     nodes.append(SceneObject(phrase, tuple((box / size).tolist()), confidence))
-        nodes.sort(key=lambda node: -node.confidence)
+        nodes.sort(key=lambda node: -node.confidence * phrases[node.name])
         boxes = Scene(nodes).boxes()
-        is_repeat = np.triu(iou(boxes, boxes) >= MIN_IOU, 1).sum(0)
-        kept = [node for node, repeats in zip(nodes, is_repeat, strict=True) if not repeats]
+        repeats = np.triu(iou(boxes, boxes) >= MIN_IOU, 1).sum(0)
+        kept = [node for node, count in zip(nodes, repeats, strict=True) if not count]
         return [node for node in kept[:MOST_OF_A_NAME] if node.confidence >= kept[0].confidence / 10]
 
     def _describe(self, crop: Crop, nodes: list[SceneObject], value: str) -> Batched[None]:

@@ -28,10 +28,10 @@ class Weights(NamedTuple):
 
 BUILT_IN = {
     "position": Weights(0.25, 2.0, 0.0),
-    "existence": Weights(1.0, 1.0, 0.0),
+    "existence": Weights(0.5, 1.0, 0.0),
     "count": Weights(1.0, 1.0, 0.0),
-    "relation": Weights(1.0, 0.5, 0.0),
-    "attribute": Weights(1.0, 0.5, 0.5),
+    "relation": Weights(1.0, 1.0, 0.0),
+    "attribute": Weights(1.0, 1.0, 0.5),
     "name": Weights(1.0, 0.5, 0.5),
     "other": Weights(1.0, 0.0, 0.5),
 }
@@ -60,9 +60,12 @@ def features(probabilities: tuple[float, float, float]) -> list[float]:
     return [log(probability + floor) for probability, floor in zip(probabilities, FLOORS, strict=True)]
 
 
+def log_score(probabilities: tuple[float, float, float], weights: Weights) -> float:
+    return sum(weight * feature for weight, feature in zip(weights, features(probabilities), strict=True))
+
+
 def weigh(evidence: AnswerEvidence, weights: Weights) -> str:
-    """The answer with the highest weighted product of its probabilities."""
-    return max(evidence, key=lambda a: sum(w * f for w, f in zip(weights, features(evidence[a]), strict=True)))
+    return max(evidence, key=lambda answer: log_score(evidence[answer], weights))
 
 
 def read_weights(path: str | None) -> dict[str, Weights]:
