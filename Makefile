@@ -24,12 +24,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Remakes the shipped parser, from generated questions alone.
+# Remakes the shipped parser, from generated questions alone. Outside `runs`, no later command takes it for the newest.
 builtin-parser: $(INSTALLED)
-	rm -rf runs/builtin-parser
-	$(BIN)/python train.py model=program_parser data=generated logger=csv out=runs/builtin-parser epochs=1 model.lr=4e-3 \
-		+model.min_count=100 model.network.embedding_size=96 model.network.hidden_size=128 model.network.dropout=0.1
-	cp runs/builtin-parser/model.ckpt models/program_parser/builtin.ckpt
+	run=$$(mktemp -d)/run && \
+	$(BIN)/python train.py model=program_parser data=generated logger=csv out=$$run epochs=1 model.lr=4e-3 \
+		+model.min_count=100 model.network.embedding_size=96 model.network.hidden_size=128 model.network.dropout=0.1 && \
+	cp $$run/model.ckpt models/program_parser/builtin.ckpt
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("This needs Python 3.11 to 3.13. Name one, as in: make demo PYTHON=python3.12")'

@@ -29,14 +29,16 @@ _CASUAL |= {"pls": "please", "plz": "please"}
 _PHOTO = "(image|picture|photo|photograph|scene|shot)"
 _REQUEST = re.compile(
     r"^((hey|hi|hello|ok|okay|so|and|well|quick question|just curious|excuse me|sorry) )+"
-    r"|\b(can|could|would|will) you (please )?(tell me|tell|say|check|let me know|figure out|work out|see(?= (if|wh|how)))"
+    r"|\b(can|could|would|will) you (please )?"
+    r"(tell me|tell|say|check|let me know|figure out|work out|see(?= (if|wh|how)))"
     r"|^(please )?(do you know|tell me|i wonder|i (want|need|would like|'d like) to know|any idea|let me know|check)\b"
     r"|\b(do you think|is it true)( that)?\b|\b(please|right now)\b|(?<=\w) can you see\b"
 )
-_TAG = re.compile(r", *(right|correct|(is|are|does|do)n'?t (it|there|they|he|she))\W*$")
+_TAG = re.compile(r"(, *(right|correct|(is|are|does|do)n'?t (it|there|they|he|she))| or not)\W*$")
 _ABOUT_PHOTO = re.compile(
-    rf"\b((in|of)( the| this)?|^(looking at|from|based on) (the|this)|(?P<verb>does|is|was) (the|this)(?= \w+ (show|contain|have"
-    rf"|include|taken|free|without|in$|indoors|outdoors))|this an?(?= \w+ of)) {_PHOTO}\b(?! frame)"
+    r"\b((in|of)( the| this)?|^(looking at|from|based on) (the|this)|this an?(?= \w+ of)"
+    r"|(?P<verb>does|is|was) (the|this)(?= \w+ (show|contain|have|include|taken|free|without|in$|indoors|outdoors)))"
+    rf" {_PHOTO}\b(?! frame)"
 )
 _YES_NO = re.compile(r"(is|are|was|were|do|does|did|has|have|can|could|any|there|if|whether)\b")
 _OPEN = re.compile(r"(?<!\w )(who|which)\b|\b(what|where|how|whom|who$)\b|\b(on|in|of|has|have|is|are) which\b")
@@ -58,7 +60,8 @@ _FUNCTION_WORDS = """a an the this that these those it its there here is are was
     who whom where how if whether you my our your of to in on at as than from and or but nor either both any some other
     not n't no none neither"""
 _FRAME_WORDS = """look appear seem see spot find show shown contain include pictured visible present seen located
-    presented anywhere down like kind type sort piece item article name called thing object anything something nothing never without"""
+    presented anywhere down like kind type sort piece item article name called thing object anything something nothing
+    never without"""
 _NOT_THINGS = """part parts side kind kinds type types sort color colors number many more all each every same different
     being going about with for background foreground"""
 _LICENSED = {
@@ -84,6 +87,7 @@ _LICENSED = {
     "weather": "today day outside",
     "location": "scene inside outside indoor outdoor taken",
     "place": "where venue taken we could",
+    "rainy": "raining",
     "type": "species",
     "person": "who whom someone somebody anyone anybody nobody one",
     "he": "him his",
@@ -99,7 +103,21 @@ _LICENSED = {
     "compare": "exactly only just at least most more fewer less over equal same greater larger higher smaller lower",
 }
 """A word of a program, then the words of a question that it stands for."""
-_UNSAID_RELATIONS = r"\b(where|has|have|without|his|her|their)\b|'s"
+_UNSAID = {
+    "on": r"\bwhere\b",
+    "in": r"\bwhere\b",
+    "at": r"\bwhere\b",
+    "with": r"\b(has|have|without)\b",
+    "wearing": r"\b(his|her|their)\b|'s|\b(has|have) .* on$",
+    "middle": r"\bcenter\b",
+    "left": r"\bleftmost\b",
+    "right": r"\brightmost\b",
+    "indoors": r"\b(indoor|inside)\b",
+    "outdoors": r"\b(outdoor|outside)\b",
+}
+"""A word of a program, then a wording that implies it."""
+_OF_SCENES = (*LEXICON.listed("attributes", "weather"), *LEXICON.listed("attributes", "location"))
+_PORTION = re.compile(r"\b(cup|glass|slice|bowl|bottle|plate|pair|bunch|group|pile|stack)e?s? of\b")
 
 
 @cache
@@ -164,7 +182,8 @@ class _Reading:
         self.said = _stems(self.text)
 
     def _says(self, word: str) -> bool:
-        return _stem(word) in self.said or not self.said.isdisjoint(_stems(_LICENSED.get(word, "")))
+        is_implied = word in _UNSAID and re.search(_UNSAID[word], self.text)
+        return bool(is_implied) or not self.said.isdisjoint(_stems(f"{word} {_LICENSED.get(word, '')}"))
 
     @cached_property
     def _covered(self) -> frozenset[str]:
@@ -176,6 +195,8 @@ class _Reading:
 
     def wrong_kind(self) -> str | None:
         output = signature_of(self.last).output
+        if re.search(r"\bhow many (different|kinds|types|sorts|colors)\b", self.text):
+            return "the program cannot count kinds"
         if _COUNTING.search(self.text):
             return None if output is Type.NUMBER else "the question asks for a number, and the program gives none"
         if output is Type.NUMBER:
@@ -201,19 +222,14 @@ class _Reading:
         return None if is_asked else f"the program asks for '{kind}', and the question does not"
 
     def invented(self) -> str | None:
-        relations = [] if re.search(_UNSAID_RELATIONS, self.text) else self.relations
-        for phrase in (*self.names, *self.values, *relations):
+        for phrase in (*self.names, *self.values, *self.relations):
             words = [word for word in phrase.split() if word not in ("_", "scene", "to", "the", "of")]
-            if not all(map(self._says, words)) and not self._is_implied(phrase):
+            if not all(map(self._says, words)) and not self._is_category_of_options(phrase):
                 return f"the program has '{phrase}', which the question does not"
         return None
 
-    def _is_implied(self, phrase: str) -> bool:
-        if phrase in ("middle", "indoors", "outdoors"):
-            return self._says({"middle": "vposition"}.get(phrase, "location"))
-        if phrase in ("left", "right"):
-            return f"{phrase}most" in self.text
-        # "Is the man wearing a hat or a cap?" and "What is he riding, a horse or a cow?" imply the category.
+    def _is_category_of_options(self, phrase: str) -> bool:
+        """As `animal` is in "What is he riding, a horse or a cow?"."""
         return self.last.operation == "choose name" and any(phrase in LEXICON.categories(v) for v in self.values)
 
     def misread(self) -> str | None:
@@ -225,7 +241,17 @@ class _Reading:
                 continue
             if any(word in frame or word.isdecimal() for word in phrase.split()):
                 return f"the program takes '{phrase}' for a thing or an attribute"
+        if portion := _PORTION.search(self.text):
+            return f"the program cannot express '{portion[0]}'"
+        for relation in sorted(set(self.relations) - _listed("relations")):
+            if not {"about", "going", "being", "not", "the"}.isdisjoint(relation.split()):
+                return f"the program takes '{relation}' for a relation"
+        return None
+
+    def untestable(self) -> str | None:
         for value in self.values:
+            if self.names == ["scene"] and self.last.qualifier not in ("place", "room") and value not in _OF_SCENES:
+                return f"the program cannot tell whether a scene is '{value}'"
             if (value.endswith("est") and value not in LEXICON.names) or value in LEXICON.entries["comparatives"]:
                 return f"the program cannot rank by '{value}'"
         return None
@@ -234,7 +260,7 @@ class _Reading:
         text = re.sub(r"^(\w+) n't\b|\bno (more|fewer|less) than\b", "", self.text)  # "Isn't it red?" asks "Is it red?"
         said = len(_NEGATIONS.findall(text))
         negated = [step for step in self.program if step.is_negated or step.family == "not"]
-        if "all" in text.split() and self.last.family == "not":
+        if re.search(r"\b(all|both)\b", text) and self.last.family == "not":
             said += 2  # all are red when none is not red
         if said > len(negated):
             return "the program drops a negation"
@@ -247,18 +273,20 @@ class _Reading:
     def _is_misplaced(self, negation: Step, text: str) -> bool:
         if negation.is_negated:
             is_relation = negation.value in _listed("relations") - _listed("attributes")
-            adjacent = rf"\b(not|n't|non)( [\w-]+){{0,2}} {re.escape(negation.value)}\b|\ball\b"
+            adjacent = rf"\b(not|n't|non)( [\w-]+){{0,2}} {re.escape(negation.value)}\b|\b(all|both)\b"
             return is_relation or not re.search(adjacent, text)
         # "Is there a man without a hat?" does not ask whether there is no man with one.
         inner = re.search(r"\b(there|see|show) (?!is|are).+ (not|n't|without|with no) ", text)
         return bool(inner) and not any(step.is_negated for step in self.program)
 
     def wrong_logic(self) -> str | None:
-        text = re.sub(r"\bor (more|fewer|less|not$)", "", self.text)
+        text = re.sub(r"\bor (more|fewer|less)\b", "", self.text)
         if re.search(r"\bn?or\b", text) and self.families.isdisjoint(("or", "choose")):
             return "the program leaves out 'or'"
         if self.last.family == "choose" and " or " not in text:
             return "the program chooses, and the question offers no choice"
+        if self.last.family == "choose" and re.search(r"(^|,)([^,|]+)\|\2($|,)", self.last.argument):
+            return "the program offers the same answer twice"
         if "or" in self.families and not re.search(r"\bn?or\b", text):
             return "the program has 'or', which the question does not"
         if "between" in self.relations and " and " in text:
@@ -269,7 +297,8 @@ class _Reading:
         return None
 
     def left_out(self) -> str | None:
-        words = [word for word in self.text.split() if _stem(word) not in self._covered]
+        text = re.sub(r"(?<=holding) in (his|her|their) hands?|\b(turned|switched) (?=on|off)|\bgot\b", "", self.text)
+        words = [word for word in text.split() if _stem(word) not in self._covered]
         return f"the program leaves out '{words[0]}'" if words else None
 
 
@@ -294,5 +323,13 @@ def why_not(question: str, program: Program) -> str | None:
     for cue, reason in _BEYOND_PROGRAMS.items():
         if re.search(cue, reading.text):
             return reason
-    checks = (reading.wrong_kind, reading.invented, reading.wrong_negation, reading.wrong_logic, reading.left_out, reading.misread)
+    checks = (
+        reading.wrong_kind,
+        reading.invented,
+        reading.wrong_negation,
+        reading.wrong_logic,
+        reading.left_out,
+        reading.misread,
+        reading.untestable,
+    )
     return next(filter(None, (check() for check in checks)), None)

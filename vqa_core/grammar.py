@@ -139,7 +139,9 @@ def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
             raise IllTypedError(f"'{step}' cannot follow the steps before it")
         if not _is_well_formed(step):
             raise IllTypedError(f"'{step}' has a malformed argument")
-        reads.append((latest_objects,) if types.inputs == _ONE else tuple(branch_ends[len(stack) - len(types.inputs) :]))
+        reads.append(
+            (latest_objects,) if types.inputs == _ONE else tuple(branch_ends[len(stack) - len(types.inputs) :])
+        )
         stack, branch_ends = after, [*branch_ends[: len(after) - 1], index]
         if types.output is Type.OBJECTS:
             latest_objects = index

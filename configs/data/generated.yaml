@@ -2,6 +2,6 @@
 # Questions and programs for `model=program_parser`, generated from the lexicon.
 data:
   _target_: datamodules.generated.Generated
-  train_questions: 500000
+  train_questions: 400000
   val_questions: 2000
   generator_seed: 0

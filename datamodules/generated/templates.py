@@ -36,7 +36,9 @@ class Grammar:
 
     def _casually(self, text: str) -> str:
         words = text.rstrip("?.").split()
-        return " ".join(self.rng.choice([word, *self.casual.get(word, ())]) for word in words).replace("  ", " ").strip()
+        return (
+            " ".join(self.rng.choice([word, *self.casual.get(word, ())]) for word in words).replace("  ", " ").strip()
+        )
 
     def expand(self, rule: str, plural: bool) -> Phrase:
         if rule not in self.rules:
@@ -51,7 +53,13 @@ class Grammar:
         program = _SLOT.sub(lambda found: slots[found[1]][found[2] or "program"], program.strip())
         name, arrow, rest = program.partition("->")
         name = name.strip()
-        return {"text": text, "program": program, "name": name, "singular": LEXICON.singular(name), "rest": arrow + rest}
+        return {
+            "text": text,
+            "program": program,
+            "name": name,
+            "singular": LEXICON.singular(name),
+            "rest": arrow + rest,
+        }
 
     def _draw(self, slot: str, plural: bool) -> Phrase:
         *marks, rule = slot.split()

@@ -36,7 +36,9 @@ class Words:
         self.types = dict.fromkeys(untyped, "")
         for kind in named_types:
             self.types = dict.fromkeys(LEXICON.listed("attributes", kind.lower()), kind) | self.types
-        self.values = {kind: [word for word in words if word not in skipped] for kind, words in _attributes(compounding)}
+        self.values = {
+            kind: [word for word in words if word not in skipped] for kind, words in _attributes(compounding)
+        }
         self.unnamed_types = [kind for kind in self.values if kind not in map(str.lower, named_types)]
         adjectives = {word for words in self.values.values() for word in words}
         modifiers = [*self.names, *(word for kind in compounding for word in LEXICON.listed("attributes", kind))]
@@ -82,6 +84,11 @@ class Words:
 
     def listed_relation(self, plural: bool) -> Phrase:
         return _phrase(self.rng.choice(self.relations))
+
+    def participle(self, plural: bool) -> Phrase:
+        """A relation without its object, as in "Is the train moving?"."""
+        word = self.rng.choice([word for word in self.relations if word.endswith("ing") and " " not in word])
+        return {"text": word, "program": f"{self.types.get(word, '')}: {word}"}
 
     def digits(self, plural: bool) -> Phrase:
         return _phrase(str(self.rng.randint(0, self.rng.choice([5, 10, 20, 999]))))

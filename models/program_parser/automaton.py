@@ -14,6 +14,8 @@ END = "<end>"
 
 def operation_token(step: Step) -> str:
     """The colon tells `choose color:`, which takes an argument, from `choose taller`, which takes none."""
+    if step.operation == "not":
+        return "<<not>>"  # `<not>` negates a value
     return f"<{step.operation}:>" if step.has_argument else f"<{step.operation}>"
 
 

@@ -97,7 +97,7 @@ def test_the_trace_has_each_steps_objects():
 @pytest.mark.parametrize(
     ("program", "status"),
     [
-        ("select: cup -> count", Status.UNKNOWN_OPERATION),
+        ("select: cup -> weigh", Status.UNKNOWN_OPERATION),
         ("select: cup -> and", Status.ILL_TYPED),
         ("select: cake -> query: color", Status.UNDECIDABLE),
         ("select: zorb -> query: name", Status.UNDECIDABLE),

@@ -66,5 +66,5 @@ def test_ill_typed_programs_are_recognised(text):
 
 
 def test_an_unknown_operation_is_named():
-    with pytest.raises(UnknownOperationError, match="count"):
-        dependencies(parse_program("select: a -> count"))
+    with pytest.raises(UnknownOperationError, match="weigh"):
+        dependencies(parse_program("select: a -> weigh"))
