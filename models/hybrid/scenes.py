@@ -71,6 +71,8 @@ class PretrainedScenes:
         wanted = {name: dict.fromkeys(self._phrases(name), 1.0) for name in names}
         if last.operation == "choose name":
             wanted[names[-1]] = dict.fromkeys(last.argument.split("|"), 1.0)
+        elif last.operation == "verify name":
+            wanted[names[-1]][last.value] = 1.0
         elif (last.family, last.argument) == ("query", "name"):
             own = wanted[names[-1]] if names[-1] in names[: _last_naming(program)] else {}
             wanted[names[-1]] = own | {

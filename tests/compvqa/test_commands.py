@@ -182,7 +182,7 @@ def test_restricted_answers_are_among_the_programs_options(commands, lxmert_run)
 
 def test_the_papers_parser_trains_past_a_program_outside_the_grammar(commands, root, caplog):
     questions = commands.read(root, QUESTIONS)
-    next(iter(questions.values()))["semantic"][-1]["operation"] = "count"
+    next(iter(questions.values()))["semantic"][-1]["operation"] = "weigh"
     (root / "train_balanced_questions.json").write_text(json.dumps(questions))
     run = commands.train("model=program_parser", "model.arguments=whole", "epochs=1", f"data.root={root}")
     assert "Not learning from 1 programs" in caplog.text
