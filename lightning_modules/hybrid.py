@@ -64,7 +64,9 @@ class Hybrid(BatchedStage):
         asked = TraceStep("ask the vision model", f"{seen} ({opinion[seen]:.2f})")
         if derived == answer:
             *steps, last = execution.trace[: len(program)]
-            trace = [*steps, replace(last, result=f"{answer} ({best:.2f})"), asked]
+            if not execution.options:  # the executor's best may be no possible answer
+                last = replace(last, result=f"{answer} ({best:.2f})")
+            trace = [*steps, last, asked]
             decided_by = DecidedBy.BOTH if seen == answer else DecidedBy.PROGRAM
         else:
             why = (

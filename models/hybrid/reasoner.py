@@ -1,6 +1,8 @@
 """Runs a question's program on a photo, beside the vision model's opinion of the possible answers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import exp
 
 from msgspec.structs import replace
@@ -13,15 +15,16 @@ from models.vision.images import Crop
 from vqa_core.errors import ProgramError
 from vqa_core.executor.run import Execution
 from vqa_core.grammar import Type, dependencies, signature_of
-from vqa_core.program import Program
+from vqa_core.program import Program, Step
 from vqa_core.question import Sample
-from vqa_core.record import TraceStep, Usage
+from vqa_core.record import Mark, TraceStep, Usage
 from vqa_core.scene import Scene
 from vqa_core.short_answers import to_answer
 from vqa_core.wording import allowed_answers, as_allowed
 
 PROPOSALS, FROM_PRIOR, LARGEST_COUNT = 5, 30, 20
-FOUND, LEAST_SHARE = 0.5, 0.2
+FOUND, LEAST_SHARE, MOST_GUESSES = 0.5, 0.2, 3
+_EXIST = Step("exist", "?")
 
 
 @dataclass
@@ -54,7 +57,19 @@ class Reasoner:
         scene = yield from self.scenes.build(crop, program, self._proposals(program, opinion))
         execution = executor.run(program, scene)
         execution.trace = _with_confidences(program, execution.trace)
+        execution.trace = tuple(self._with_other_ends(program, scene, execution.trace))
         return Reasoning(opinion, execution, fault)
+
+    def _with_other_ends(self, program: Program, scene: Scene, trace: tuple[TraceStep, ...]) -> Iterator[TraceStep]:
+        """A step that tests a relation also shows the thing at its other end."""
+        for step, shown in zip_longest(program, trace):
+            if step and step.qualifier == "rel":
+                (found, *_) = self.scenes.executor.run(
+                    (Step("select", step.argument.partition(",")[0]), _EXIST), scene
+                ).trace
+                marks = _sure_or_best(found.marks, may_guess=not shown.result.startswith("no "))
+                shown = replace(shown, result=f"{shown.result}, from {_listed(marks)}", marks=marks)
+            yield shown
 
     def _proposals(self, program: Program, opinion: dict[str, float]) -> dict[str, float]:
         """The likeliest answers before any box is seen. Whatever else a detector finds is not what was meant."""
@@ -81,6 +96,14 @@ class Reasoner:
         return tuple(dict.fromkeys(filter(None, [*fitting, *allowed])))
 
 
+def _sure_or_best(marks: tuple[Mark, ...], may_guess: bool) -> tuple[Mark, ...]:
+    return tuple(mark for mark in marks if mark.weight >= FOUND) or (marks[:MOST_GUESSES] if may_guess else ())
+
+
+def _listed(marks: tuple[Mark, ...]) -> str:
+    return ", ".join(f"{mark.label}{'?' * (mark.weight < FOUND)} ({mark.weight:.2f})" for mark in marks) or "nothing"
+
+
 def _with_confidences(program: Program, trace: tuple[TraceStep, ...]) -> tuple[TraceStep, ...]:
     """Where a program asks whether things exist, or how many, a near miss is nothing, and gets no box.
 
@@ -94,9 +117,6 @@ def _with_confidences(program: Program, trace: tuple[TraceStep, ...]) -> tuple[T
     steps = list(trace)
     for index, (step, shown) in enumerate(zip(program, trace, strict=False)):
         if signature_of(step).output is Type.OBJECTS:
-            marks = tuple(mark for mark in shown.marks if mark.weight >= FOUND)
-            if not marks and not is_tested[index]:
-                marks = shown.marks
-            found = [f"{mark.label}{'?' * (mark.weight < FOUND)} ({mark.weight:.2f})" for mark in marks]
-            steps[index] = replace(shown, result=", ".join(found) or "nothing", marks=marks)
+            marks = _sure_or_best(shown.marks, may_guess=not is_tested[index])
+            steps[index] = replace(shown, result=_listed(marks), marks=marks)
     return tuple(steps)

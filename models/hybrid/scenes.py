@@ -11,13 +11,14 @@ from models.vision.images import Crop
 from vqa_core.executor import Executor
 from vqa_core.executor.evidence import POSITIONS
 from vqa_core.executor.matching import ANYTHING
-from vqa_core.geometry import MIN_IOU, iou
+from vqa_core.geometry import MIN_IOU, area, iou, shared_sides
 from vqa_core.grammar import dependencies
 from vqa_core.program import Program, Step
 from vqa_core.scene import Scene, SceneObject, add_left_and_right
 
 FAINT = 0.002
 """A box with less confidence is not even a near miss."""
+NESTED = 0.8
 MOST_OF_A_NAME, MOST_MEMBERS = 20, 16
 NAME_SLOPE, COLOR_SLOPE, ATTRIBUTE_SLOPE = 2.0, 3.0, 1.5
 """Log-odds for each unit of the log of a ratio of scores. They are rounded fits to the gold graphs of GQA's train."""
@@ -27,6 +28,13 @@ _SHOWN_AS = {"he": "man", "she": "woman", "they": "person", "people": "person"}
 def _belief(score: float, par: float, slope: float) -> float:
     """One half where the score is at par."""
     return float(score**slope / (score**slope + par**slope + 1e-30))
+
+
+def _is_repeat(node: SceneObject, other: SceneObject) -> bool:
+    """A detector also draws a box on a part of a thing, and one around several."""
+    width, height = shared_sides(node.box, other.box)
+    shared, areas = max(width, 0.0) * max(height, 0.0), (area(node.box), area(other.box))
+    return shared >= MIN_IOU * (sum(areas) - shared) or (node.name == other.name and shared >= NESTED * min(areas))
 
 
 def _named_by(step: Step) -> str | None:
@@ -106,10 +114,12 @@ class PretrainedScenes:
                 if (confidence := _belief(score, self.detector.threshold, NAME_SLOPE)) >= FAINT:
                     nodes.append(SceneObject(phrase, tuple((box / size).tolist()), confidence))
         nodes.sort(key=lambda node: -node.confidence * phrases[node.name])
-        boxes = Scene(nodes).boxes()
-        repeats = np.triu(iou(boxes, boxes) >= MIN_IOU, 1).sum(0)
-        kept = [node for node, count in zip(nodes, repeats, strict=True) if not count]
-        return [node for node in kept[:MOST_OF_A_NAME] if node.confidence >= kept[0].confidence / 10]
+        kept: list[SceneObject] = []
+        for node in nodes:
+            is_rival = not kept or node.confidence >= kept[0].confidence / 10
+            if is_rival and len(kept) < MOST_OF_A_NAME and not any(_is_repeat(node, other) for other in kept):
+                kept.append(node)
+        return kept
 
     def _describe(self, crop: Crop, nodes: list[SceneObject], value: str) -> Batched[None]:
         """A cup is red as far as its box fits `red cup` better than `cup`."""

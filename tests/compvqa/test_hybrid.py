@@ -177,3 +177,10 @@ def test_pretrained_scenes_need_no_trained_run(commands, models, toy):
         commands.evaluate("method=symbolic", "programs=gold", "scenes=gold", *models)
     answer = compvqa.ask(toy / "images" / "2000000.jpg", "Is there a snowman?", *models, "size=small")
     assert answer.record.program == parse_program("select: snowman -> exist: ?") and answer.answer in ("yes", "no")
+
+
+def test_a_tested_relation_shows_both_ends_and_a_part_is_not_counted(ask, monkeypatch):
+    record = ask("Is the cup to the left of the plate?", "select: cup -> verify rel: plate,to the left of,o", yes=1)
+    assert [label for label, _ in marks(record)] == ["cup", "cup", "plate"]
+    monkeypatch.setitem(KITCHEN, "plate", [(PLATE, 0.4), ([50, 40, 60, 60], 0.3)])
+    assert ask("How many plates are there?", "select: plate -> count", Symbolic, _2=1).answer == "1"
