@@ -11,7 +11,7 @@ from datamodules.loaders import ResumableLoader
 from datamodules.samples import ImageSamples
 from lightning_modules.optimization import linear_warmup_decay
 from lightning_modules.photo_batches import PhotoBatch, PhotoCollator
-from models.scene_parser.detector import Detector
+from models.scene_parser.faster_rcnn import FasterRcnn
 from models.scene_parser.graph import attribute_loss
 from models.scene_parser.pairs import mirrored
 
@@ -21,7 +21,7 @@ class DetectorTraining(LightningModule):
 
     def __init__(
         self,
-        detector: Detector,
+        detector: FasterRcnn,
         *,
         photos: ImageSamples,
         collate: PhotoCollator,

@@ -1,6 +1,6 @@
 """The scene parser: training its graph heads on a frozen detector's regions, and running them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
@@ -17,13 +17,16 @@ from datamodules.samples import ImageSamples
 from datamodules.splits import ImageSplit
 from datamodules.tasks.scene_graphs import SceneGraphs, as_images
 from lightning_modules.detector import DetectorTraining
+from lightning_modules.detector_choice import choose_detector, owl_settings, rcnn_settings, refuse_unused
 from lightning_modules.graph_batches import GraphBatch, GraphCollator
 from lightning_modules.parsed_scenes import GRAPHS_PER_BATCH, ParsedScenes
 from lightning_modules.photo_batches import PhotoBatch, PhotoCollator
+from lightning_modules.scene_calibration import calibrated_boosts
 from lightning_modules.trained import TrainedStage
-from models.scene_parser.back_ends import DETECTORS, build_detector, detectron2_settings
+from models.scene_parser.back_ends import build_detector
 from models.scene_parser.decoding import decode
 from models.scene_parser.detector import Detector
+from models.scene_parser.faster_rcnn import FasterRcnn
 from models.scene_parser.graph import NOT_GIVEN, PRIORS, GraphHeads, Nodes
 from models.scene_parser.pairs import mirrored
 from models.scene_parser.vocabulary import Vocabulary
@@ -78,34 +81,47 @@ class SceneParser(TrainedStage):
         data: DataModule,
         *,
         init: Path | None = None,
+        given: Collection[str] = (),
         detector: str,
         pretrained: bool,
         backbone: dict[str, Any],
         detectron2: dict[str, Any],
         rcnn: dict[str, Any],
+        owl: dict[str, Any],
         vocabulary: dict[str, int],
         graph: dict[str, Any],
         prior: str,
         learn_left_right: bool,
         **options: Any,
     ) -> Self:
-        require_choice("model.detector", detector, DETECTORS)
+        """`given` are the options that the command names."""
+        detector = choose_detector(detector, pretrained)
         require_choice("model.prior", prior, PRIORS)
         split = as_images(data.training)
         gold_scenes, ids = split.gold_scenes, split.image_ids
         if init:  # its vocabulary stays
-            return cls.started_from(init, **options)._with_prior_of(split)
+            module = cls.started_from(init, **options)
+            refuse_unused(module.hparams["detector"]["kind"] if module.detector else "regions", given)
+            return module._with_prior_of(split)
+        refuse_unused(detector, given)
         words = Vocabulary.of((gold_scenes[key] for key in ids), **vocabulary, sideways=learn_left_right)
         if not words.names:
             raise InputError(f"The training graphs in {data.reader.root} have no objects.")
         store = split.file_regions if detector == "regions" else None
-        settings, weights = detectron2_settings(**detectron2) if detector == "detectron2" else ({}, None)
+        if store:
+            settings, start, feature_size = None, None, store.feature_size
+        elif detector == "owl":
+            settings, start, feature_size = owl_settings(
+                **owl, names=words.names, scenes=(gold_scenes[key] for key in ids)
+            )
+        else:
+            settings, start, feature_size = rcnn_settings(detector, pretrained, backbone, detectron2, rcnn)
         module = cls(
             words=words.words(),
-            detector=None if store else {"kind": detector, "backbone": backbone, **rcnn, **settings},
-            start={"pretrained": pretrained, "weights": weights},
+            detector=settings,
+            start=start,
             file_extractor=store.extractor if store else None,
-            graph=graph | {"prior": prior, "feature_size": store.feature_size if store else rcnn["feature_size"]},
+            graph=graph | {"prior": prior, "feature_size": feature_size},
             learn_left_right=learn_left_right,
             **options,
         )
@@ -130,7 +146,7 @@ class SceneParser(TrainedStage):
         return SceneGraphs(data, detect, reads_photos=self.detector is not None)
 
     def pretraining(self, data: DataModule) -> tuple[str, DetectorTraining, int] | None:
-        if not (self.detector and self.detector_training):
+        if not (isinstance(self.detector, FasterRcnn) and self.detector_training):
             return None
         split, settings = as_images(data.training), dict(self.detector_training)
         photos, epochs = ImageSamples(split.image_ids, split.checked_photos, split.gold_scenes), settings.pop("epochs")
@@ -170,22 +186,23 @@ class SceneParser(TrainedStage):
         return f"{OWN_REGIONS} {digest.hexdigest()[:12]}, {self.detector.feature_size} wide"
 
     def photo_collator(self) -> PhotoCollator:
-        return PhotoCollator(self.hparams["detector"]["side"], self.vocabulary)
+        assert self.detector is not None
+        return PhotoCollator(self.detector.side, self.vocabulary, self.detector.resample, self.detector.pads)
 
     def read_photos(self, batch: PhotoBatch) -> Iterator[tuple[Detections, Detections]]:
         """Each image's detected regions, and its gold boxes with their features."""
         assert self.detector is not None
-        maps = self.detector.backbone_features(batch.pixels)
-        found = self.detector.detect(batch.pixels, maps, self.hparams["max_objects"])
-        features = self.detector.box_features(maps, [torch.cat(pair) for pair in zip(found, batch.boxes, strict=True)])
-        for key, boxes, gold_boxes, rows in zip(batch.ids, found, batch.boxes, features, strict=True):
+        in_square = [boxes * extent for boxes, extent in zip(batch.boxes, batch.extents, strict=True)]
+        regions = self.detector.regions(batch.pixels, in_square, self.hparams["max_objects"])
+        for key, (found, rows), gold_boxes, extent in zip(batch.ids, regions, batch.boxes, batch.extents, strict=True):
+            boxes = (found / extent).clamp(max=1)
             yield (
                 Detections(key, 1, 1, boxes.cpu().numpy(), rows[: len(boxes)].cpu().numpy()),
                 Detections(key, 1, 1, gold_boxes.cpu().numpy(), rows[len(boxes) :].cpu().numpy()),
             )
 
     def _scored(self, nodes: Nodes) -> Nodes:
-        """The detector's class scores are one linear layer away from its features, so they are not stored."""
+        """The detector's class scores follow cheaply from its features, so they are not stored."""
         return nodes._replace(scores=self.detector.classify(nodes.features).float()) if self.detector else nodes
 
     def training_step(self, batch: GraphBatch) -> Tensor:
@@ -220,21 +237,13 @@ class SceneParser(TrainedStage):
         return decode(nodes, graphs, self.vocabulary, boosts=self.boosts.tolist(), by_rule=by_rule, given=given)
 
     def calibrate(self, batches: Iterable[GraphBatch]) -> None:
-        """Raises the odds of names, attributes and relations until as many pass one half as the gold graphs hold.
-
-        A right label shares its probability with its synonyms and with "no label", and the executor takes one half
-        for true. Odds are never lowered.
-        """
         self.boosts.fill_(1)
-        left_out = () if self.hparams["learn_left_right"] else SIDEWAYS
         gold_scenes, scenes = [], []
         for batch in batches:
-            gold_scenes += [_confidences(sample.gold, left_out) for sample in batch.samples.all if sample.gold]
-            scenes += [_confidences(scene, left_out) for scene in self.parse(batch)]
-        for kind in range(len(self.boosts)):
-            ours = sorted((confidence for scene in scenes for confidence in scene[kind]), reverse=True)
-            if best := ours[: sum(len(gold[kind]) for gold in gold_scenes)]:
-                self.boosts[kind] = max(1 / max(best[-1], 0.02) - 1, 1)
+            gold_scenes += [sample.gold for sample in batch.samples.all if sample.gold]
+            scenes += self.parse(batch)
+        left_out = () if self.hparams["learn_left_right"] else SIDEWAYS
+        self.boosts.copy_(torch.tensor(calibrated_boosts(scenes, gold_scenes, left_out)))
 
     def predict_with_loss(self, batch: GraphBatch) -> tuple[list[Record], Tensor | None]:
         return self.predict_step(batch), self.loss(batch) if batch.at_gold_boxes else None
@@ -253,16 +262,6 @@ class SceneParser(TrainedStage):
             likely = scene.likely(self.threshold)
             records.append(Record(sample.id, None, Status.OK, None, _trace(likely), scene=likely, matches=matches))
         return records
-
-
-def _confidences(scene: Scene, left_out: Sequence[str]) -> list[list[float]]:
-    """Those of the names, of the attributes, and of the relations."""
-    edges = [edge for node in scene.objects for edge in node.relations.values()]
-    return [
-        [node.confidence for node in scene.objects],
-        [confidence for node in scene.objects for confidence in node.attributes.values()],
-        [confidence for edge in edges for name, confidence in edge.items() if name not in left_out],
-    ]
 
 
 def _trace(scene: Scene) -> tuple[TraceStep, ...]:

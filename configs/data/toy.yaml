@@ -10,6 +10,7 @@ llm_method_limit: 16  # an LLM needs seconds for each question, so by default it
 
 size:
   scene_parser:
+    detector: torchvision
     backbone: {stages: [1, 2], frozen_stages: 1, width: 32}
     rcnn: {side: 96, proposals: 32, feature_size: 128}
     detector_training: {epochs: 2, batch_size: 8}

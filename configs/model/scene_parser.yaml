@@ -7,16 +7,20 @@ detector_training:
 graph_epochs: ${size.scene_parser.graph_epochs}
 batch_size: ${size.scene_parser.batch_size}
 monitor: val/sgdet_recall@50
-kept_by_init: [model.detector, model.pretrained, model.backbone, model.detectron2, model.rcnn, model.vocabulary, model.graph,
-  model.prior, model.learn_left_right]
+kept_by_init: [model.detector, model.pretrained, model.owl, model.backbone, model.detectron2, model.rcnn, model.vocabulary,
+  model.graph, model.prior, model.learn_left_right]
 
 trainer:
   max_epochs: ${or:${epochs},${graph_epochs}}
 
 model:
   _target_: lightning_modules.scene_parser.SceneParser.for_data
-  detector: torchvision  # or `detectron2`, or `regions` for the boxes and features of a region file
+  # `torchvision`, `detectron2`, the frozen `owl`, or `regions` for the boxes and features of a region file.
+  # `auto` is `owl`, or `torchvision` with pretrained=false.
+  detector: ${size.scene_parser.detector}
   pretrained: true
+  owl:
+    name: ${size.owl.name}
   backbone:
     name: ${size.scene_parser.backbone.name}
     stages: ${size.scene_parser.backbone.stages}

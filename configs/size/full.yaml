@@ -7,6 +7,7 @@ vlm: Qwen/Qwen3-VL-4B-Instruct
 owl: {name: google/owlv2-base-patch16-ensemble, threshold: 0.2}
 
 scene_parser:
+  detector: torchvision
   backbone:
     name: timm/resnet101.tv_in1k
     stages: [1, 2, 3, 4]

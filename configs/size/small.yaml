@@ -4,6 +4,7 @@ vlm: HuggingFaceTB/SmolVLM-256M-Instruct
 owl: {name: google/owlvit-base-patch32, threshold: 0.1}
 
 scene_parser:
+  detector: auto
   backbone:
     name: timm/resnet18.a1_in1k
     stages: [2, 3, 4]

@@ -10,7 +10,7 @@ from models.scene_parser.detector import Detector
 from models.scene_parser.torchvision_detector import TorchvisionDetector
 from vqa_core.errors import InputError
 
-DETECTORS = ("torchvision", "detectron2", "regions")
+DETECTORS = ("auto", "torchvision", "detectron2", "owl", "regions")
 _BASE_CONFIG = "Base-RCNN-FPN.yaml"
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,15 @@ def detectron2_settings(config: str | None, weights: str | None) -> tuple[dict[s
         return settings, None
 
 
-def build_detector(
+def build_detector(*, kind: str, **options: Any) -> Detector:
+    if kind != "owl":
+        return _faster_rcnn(kind=kind, **options)
+    from models.scene_parser.owl_detector import FrozenOwl
+
+    return FrozenOwl(**options)
+
+
+def _faster_rcnn(
     *,
     kind: str,
     backbone: dict[str, Any] | None,

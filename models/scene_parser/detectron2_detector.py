@@ -14,7 +14,7 @@ from detectron2.utils.events import EventStorage
 from torch import Tensor
 
 from models.scene_parser.backbone import Maps, PyramidBackbone
-from models.scene_parser.detector import Detector
+from models.scene_parser.faster_rcnn import FasterRcnn
 from models.scene_parser.torchvision_detector import ANCHOR_STRIDES
 from vqa_core.errors import InputError
 
@@ -34,7 +34,7 @@ def read_config(name: str) -> str:
     return config.dump()
 
 
-class Detectron2Detector(Detector):
+class Detectron2Detector(FasterRcnn):
     """Its parts have the names that they have in the zoo's weights. A given `backbone` replaces the config's."""
 
     def __init__(

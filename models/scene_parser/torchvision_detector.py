@@ -8,7 +8,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import MultiScaleRoIAlign
 
 from models.scene_parser.backbone import Maps, PyramidBackbone
-from models.scene_parser.detector import Detector
+from models.scene_parser.faster_rcnn import FasterRcnn
 
 ANCHOR_STRIDES, ANCHOR_SHAPES = (2.5, 4.0, 6.5), (0.5, 1.0, 2.0)
 POOLED_SIDE = 7
@@ -25,7 +25,7 @@ class _Predictor(nn.Module):
         return self.scores(features), self.shifts(features).repeat(1, self.scores.out_features)
 
 
-class TorchvisionDetector(Detector):
+class TorchvisionDetector(FasterRcnn):
     def __init__(self, *, backbone: PyramidBackbone, classes: int, side: int, proposals: int, feature_size: int):
         super().__init__()
         self.side, self.feature_size = side, feature_size

@@ -10,10 +10,13 @@ import torch
 from PIL import Image
 
 import compvqa
+from compvqa.pipeline.options import compose_settings
 from datamodules import gqa_formats
+from datamodules.datamodule import DataModule
 from datamodules.toy import write_toy_set
 from lightning_modules import parsed_scenes
 from lightning_modules.scene_parser import SceneParser
+from tests import tiny_models
 from tests.compvqa.conftest import TINY_SCENE_PARSER as TINY
 from vqa_core.errors import InputError
 
@@ -184,6 +187,56 @@ def test_on_a_region_file_it_learns_left_and_right_and_needs_no_photos(commands,
     assert commands.read(unlabelled, "metrics.json")["sgdet_recall@20"] is None
     assert len(read_scenes(unlabelled / "val_sceneGraphs.json")) == 25
     assert '"tent"' in (unlabelled / "val_sceneGraphs.json").read_text()
+
+
+@pytest.fixture(scope="module")
+def owl_run(commands, tmp_path_factory):
+    """The pretrained model is gone afterwards."""
+    owl = tiny_models.save_owl(tmp_path_factory.mktemp("owl"))
+    run = commands.train("model=scene_parser", f"model.owl.name={owl}", "epochs=1", "limit=8")
+    shutil.rmtree(owl)
+    return run
+
+
+def test_owl_is_the_small_default_and_stays_frozen_in_a_checkpoint_that_stands_alone(commands, owl_run, odd_root):
+    tuned = commands.train("model=scene_parser", f"init={owl_run}", "epochs=1", f"data.root={odd_root}")
+    before, after = (torch.load(run / "model.ckpt", weights_only=True) for run in (owl_run, tuned))
+    assert before["hyper_parameters"]["detector"]["kind"] == "owl"
+    changed = [key for key, value in before["state_dict"].items() if not value.equal(after["state_dict"][key])]
+    assert "graph.relation_head.weight" in changed and not any(key.startswith("detector.") for key in changed)
+    assert not any("text_model" in key for key in before["state_dict"])
+    again = commands.evaluate("method=scene_parser", f"checkpoint={owl_run}", "limit=8")
+    assert commands.read(again, "val_sceneGraphs.json") == commands.read(owl_run, "val_sceneGraphs.json")
+
+
+def test_owls_graphs_and_regions_answer_questions(commands, owl_run, toy):
+    inputs = [f"scenes={owl_run}", f"regions={owl_run}", "limit=8"]
+    lxmert = commands.train("model=lxmert_exec", "epochs=1", "min_questions=0", *inputs)
+    symbolic = commands.evaluate("method=symbolic", "programs=gold", f"scenes={owl_run}", "limit=8")
+    assert all(len(commands.read(run, "records.jsonl")) == 8 for run in (lxmert, symbolic))
+    parsed = parsed_scenes.ParsedScenes(SceneParser.load(owl_run / "model.ckpt"))
+    scene, regions = parsed.parse_photos((toy / "images" / "2000000.jpg",))
+    assert regions.features.shape == (len(scene.objects), parsed.parser.detector.feature_size)
+
+
+@pytest.mark.parametrize("options", [["data=toy"], ["data=gqa", "data.root=anywhere", "size=full"]], ids=str)
+def test_the_toy_set_and_the_full_size_train_their_detector(options):
+    assert compose_settings("train", ["model=scene_parser", *options]).module.options["detector"] == "torchvision"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["detector_training.epochs=2"], "'detector_training.epochs' has no effect on model.detector=owl"),
+        (["model.backbone.width=8"], "'model.backbone.width' has no effect on model.detector=owl"),
+        (["model.pretrained=false", "model.owl.name=mine"], "no effect on model.detector=torchvision"),
+        (["model.pretrained=false", "model.detector=owl"], "needs its pretrained weights"),
+    ],
+)
+def test_options_of_another_detector_are_refused(commands, options, message):
+    settings = commands.settings("train", "model=scene_parser", *options)
+    with pytest.raises(InputError, match=message):
+        settings.module.build(data=DataModule(settings.reader.build(), None, **settings.data), given=settings.given)
 
 
 @pytest.mark.skipif(HAS_DETECTRON2, reason="needs an environment without detectron2")

@@ -1,11 +1,20 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torchvision.ops import box_iou
 
+from lightning_modules.detector_choice import owl_settings
+from lightning_modules.scene_parser import SceneParser
 from models.scene_parser.agcn import Attention, Edges, GraphConvolution
 from models.scene_parser.frequency import FrequencyPrior
 from models.scene_parser.pairs import DUPLICATE_IOU, best_pairs, layouts
+from models.scene_parser.vocabulary import Vocabulary
+from models.vision.owl import OwlDetector
+from tests import tiny_models
+from vqa_core.errors import InputError
+from vqa_core.question import ImageSample
+from vqa_core.scene import Scene, SceneObject
 
 
 def crowded_boxes(images, nodes):
@@ -61,3 +70,38 @@ def test_the_prior_leaves_an_images_own_relations_out():
     torch.testing.assert_close(everything(classes, is_pair, relations), expected, atol=1e-4, rtol=0)
     assert (everything(classes, is_pair) - expected).abs().max() > 1e-3
     assert expected.exp().sum(-1) == pytest.approx(torch.ones(1, 5, 5), abs=1e-5)
+
+
+@pytest.mark.parametrize("family", ["owlvit", "owlv2"])
+@torch.no_grad()
+def test_frozen_owl_gives_the_boxes_and_scores_of_the_whole_model(family, tmp_path):
+    name, photo = tiny_models.save_owl(tmp_path / "owl", family), Image.new("RGB", (64, 48), "teal")
+    photo.save(tmp_path / "photo.png")
+    whole = OwlDetector(name, threshold=0.0)
+    ((features, boxes),) = whole.encode([photo])
+    boxes = boxes / torch.tensor(photo.size * 2)
+    gold = Scene([SceneObject(each, tuple(boxes[5].tolist())) for each in ("cube", "ball")])
+    scenes = [gold, *[Scene(gold.objects[:1])] * 3]
+    words = Vocabulary.of(scenes, names=2, attributes=1, relations=1, sideways=False)
+    stored, start, size = owl_settings(name, words.names, scenes)
+    graph = {"width": 8, "layers": 1, "pairs": 8, "dropout": 0.0, "prior": "bias", "by_category": True}
+    options = {"file_extractor": None, "max_objects": 6, "learn_left_right": False, "lr": 0.0, "weight_decay": 0.0}
+    parser = SceneParser(
+        words=words.words(), detector=stored, start=start, graph=graph | {"feature_size": size}, **options
+    )
+
+    ((found, at_gold),) = parser.read_photos(
+        parser.photo_collator()([ImageSample("", (tmp_path / "photo.png",), gold)])
+    )
+    patches = torch.cdist(torch.from_numpy(found.features), features).argmin(1)
+    assert 1 < len(patches) <= 6
+    np.testing.assert_allclose(found.boxes, boxes[patches], atol=1e-3)
+    np.testing.assert_allclose(at_gold.features, features[[5, 5]], atol=1e-3)
+    expected = whole.scores(features, words.names).logit() + 0.5 * (torch.tensor([4, 1]) / 2.5).log()
+    torch.testing.assert_close(parser.detector.classify(features)[:, :-1], expected, atol=1e-3, rtol=0)
+
+
+def test_another_kind_of_model_is_no_owl(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(InputError, match="is a bert model, not OWL-ViT"):
+        owl_settings(str(tmp_path), ["cube"], [])

@@ -1,0 +1,55 @@
+"""From the scene parser's options to its detector."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from models.scene_parser.back_ends import DETECTORS, detectron2_settings
+from vqa_core.errors import InputError, require_choice
+from vqa_core.scene import Scene
+
+_FOR_FASTER_RCNN = ("detector_training", "model.detector_training", "model.backbone", "model.rcnn", "model.detectron2")
+
+
+class DetectorSettings(NamedTuple):
+    """`build_detector`'s arguments: those that a checkpoint stores, and those that only `start` a training."""
+
+    stored: dict[str, Any]
+    start: dict[str, Any]
+    feature_size: int
+
+
+def choose_detector(detector: str, pretrained: bool) -> str:
+    require_choice("model.detector", detector, DETECTORS)
+    if detector == "owl" and not pretrained:
+        raise InputError(
+            "model.detector=owl is frozen, so it needs its pretrained weights. Drop model.pretrained=false."
+        )
+    if detector == "auto":
+        return "owl" if pretrained else "torchvision"
+    return detector
+
+
+def refuse_unused(detector: str, given: Collection[str]) -> None:
+    unused, other = (_FOR_FASTER_RCNN, "torchvision") if detector == "owl" else (("model.owl",), "owl")
+    for key in sorted(given):
+        if any(f"{key}.".startswith(f"{prefix}.") for prefix in unused):
+            raise InputError(f"'{key}' has no effect on model.detector={detector}. It is for model.detector={other}.")
+
+
+def rcnn_settings(
+    kind: str, pretrained: bool, backbone: dict[str, Any], detectron2: dict[str, Any], rcnn: dict[str, Any]
+) -> DetectorSettings:
+    settings, weights = detectron2_settings(**detectron2) if kind == "detectron2" else ({}, None)
+    stored = {"kind": kind, "backbone": backbone, **rcnn, **settings}
+    return DetectorSettings(stored, {"pretrained": pretrained, "weights": weights}, rcnn["feature_size"])
+
+
+def owl_settings(name: str, names: list[str], scenes: Iterable[Scene]) -> DetectorSettings:
+    """The detector looks for `names`, and favours those that are in many of the training `scenes`."""
+    from models.scene_parser.owl_detector import read_pretrained
+
+    images = Counter(each for scene in scenes for each in set(scene.names()))
+    settings, weights = read_pretrained(name, {each: images[each] for each in names})
+    feature_size = settings["config"]["vision_config"]["hidden_size"]
+    return DetectorSettings({"kind": "owl", **settings}, {"weights": weights}, feature_size)

@@ -1,0 +1,53 @@
+"""What a Faster R-CNN back end provides, and all that follows from it."""
+
+from abc import abstractmethod
+
+import torch
+from torch import Tensor
+
+from models.scene_parser.backbone import Maps
+from models.scene_parser.detector import Detector, distinct
+
+
+class FasterRcnn(Detector):
+    """Boxes are in pixels, one tensor [R, 4] for each image, except in `regions`, `detect` and `box_features`."""
+
+    @abstractmethod
+    def backbone_features(self, pixels: Tensor) -> Maps:
+        """The feature maps of RGB bytes [B, 3, S, S]."""
+
+    @abstractmethod
+    def losses(self, pixels: Tensor, maps: Maps, boxes: list[Tensor], classes: list[Tensor]) -> dict[str, Tensor]:
+        """The losses of the proposals and of the box head. Classes count from 0."""
+
+    @abstractmethod
+    def propose(self, pixels: Tensor, maps: Maps) -> list[Tensor]: ...
+
+    @abstractmethod
+    def roi_features(self, maps: Maps, boxes: list[Tensor]) -> Tensor:
+        """RoI Align and the two-layer MLP: [all images' boxes, D]."""
+
+    @abstractmethod
+    def refine(self, features: Tensor, boxes: Tensor) -> Tensor:
+        """The regressed boxes [R, 4]. All classes share one regression, since most of them are rare."""
+
+    def regions(self, pixels: Tensor, gold_boxes: list[Tensor], max_objects: int) -> list[tuple[Tensor, Tensor]]:
+        maps = self.backbone_features(pixels)
+        found = self.detect(pixels, maps, max_objects)
+        features = self.box_features(maps, [torch.cat(pair) for pair in zip(found, gold_boxes, strict=True)])
+        return list(zip(found, features, strict=True))
+
+    def detect(self, pixels: Tensor, maps: Maps, max_objects: int) -> list[Tensor]:
+        """Each image's boxes as shares of its sides, best first."""
+        proposals = self.propose(pixels, maps)
+        features = self.roi_features(maps, proposals)
+        boxes = self.refine(features, torch.cat(proposals)).float().clamp(0, self.side) / self.side
+        scores, classes = self.best_classes(features)
+        sizes = [len(found) for found in proposals]
+        images = zip(boxes.split(sizes), scores.split(sizes), classes.split(sizes), strict=True)
+        return [found[distinct(found, *labels)[:max_objects]] for found, *labels in images]
+
+    def box_features(self, maps: Maps, boxes: list[Tensor]) -> list[Tensor]:
+        """Each image's features [R, D], for boxes as shares of its sides."""
+        features = self.roi_features(maps, [found.clamp(0, 1) * self.side for found in boxes])
+        return list(features.float().split([len(found) for found in boxes]))
