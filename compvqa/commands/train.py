@@ -34,7 +34,7 @@ def train(settings: Settings) -> Path:
     if Needs.REGIONS in needs:
         data.sources.regions(data.training)  # before seeding, so that it is all one whether they were cached
     seed_everything(settings.seed, workers=True, verbose=False)
-    model: TrainedStage = settings.module.build(data=data, executor=executor, init=init)
+    model: TrainedStage = settings.module.build(data=data, executor=executor, init=init, given=settings.given)
     model.optimization = _optimization(settings)
     model.place(placement)
     job = Job(settings, inputs, model, data)
