@@ -6,14 +6,14 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 
 .PHONY: demo test lint builtin-parser detectron2 test-detectron2
 
-# Trains and evaluates everything on the toy set. Each command prints where its report is.
+# Trains and evaluates the neuro-symbolic route on the toy set, then asks about a real photo. Each command prints where its page is.
 demo: $(INSTALLED)
 	$(BIN)/python train.py model=program_parser epochs=6 limit=4000
 	$(BIN)/python train.py model=scene_parser
 	$(BIN)/python train.py model=lxmert_exec scenes=newest regions=newest epochs=4
 	$(BIN)/python eval.py method=symbolic
-	$(BIN)/python eval.py method=pyramidcoder
-	$(BIN)/python eval.py method=lxmert_exec
+	$(BIN)/python ask.py docs/coffee.jpg size=small "Is the spoon to the left or to the right of the cup?" \
+		"How many cups are there?" "Is there a fork on the saucer?" "Why is the coffee brown?"
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest

@@ -18,7 +18,8 @@ class DataModule(LightningDataModule):
     """Serves whichever module the trainer runs, with the samples of that module's task.
 
     `split` is validated, tested and predicted. `limit` and `seed` draw a sample of each split. With
-    `shuffle_features`, a control, each image gets another one's region features.
+    `shuffle_features`, a control, each image gets another one's region features. With `train_on_val`, GQA's val is
+    trained on too, unless it is evaluated.
     """
 
     def __init__(
@@ -32,10 +33,12 @@ class DataModule(LightningDataModule):
         batch_size: int = 32,
         workers: int = 0,
         shuffle_features: bool = False,
+        train_on_val: bool = False,
     ) -> None:
         super().__init__()
         self.reader, self.sources, self.shuffle_features = reader, sources or Sources(), shuffle_features
-        self.training, self.evaluated = Split(reader, TRAIN, limit, seed), Split(reader, split, limit, seed)
+        also = tuple(reader.more_training(split)) if train_on_val else ()
+        self.training, self.evaluated = Split(reader, TRAIN, limit, seed, also), Split(reader, split, limit, seed)
         self.batch_size, self.workers = batch_size, workers
         self._tasks: dict[Any, Task] = {}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from datamodules import prediction_files
 from datamodules.folder import DataFolder
@@ -11,7 +12,18 @@ from vqa_core.photos import find_photos
 from vqa_core.question import Choices, Question
 
 TRAIN = "train"
+REGION_FILE = "the region file"
+"""Stands for the detector that made it."""
 Photos = dict[str, tuple[Path, ...]]
+
+
+class Exposure(NamedTuple):
+    """That a model has met a split: its photos, or even its answers. `option` chooses that model."""
+
+    cause: str
+    has_answers: bool = False
+    advice: str = "Choose another data.split."
+    option: str = ""
 
 
 class Reader(Identified):
@@ -57,6 +69,22 @@ class Reader(Identified):
 
     def fetch_regions(self, split: str) -> None:
         """Downloads the split's region features, if they are missing and that is allowed."""
+
+    def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
+        """How these pretrained models, by their names, are known to have met the public split of this name."""
+        return []
+
+    def may_be_seen(self, image_ids: Collection[str]) -> bool:
+        """False for images that are in no model's training, whatever their split is called here."""
+        return True
+
+    def unseen_split(self, with_regions: bool) -> str | None:
+        """One with answers that the usual models have not met, if the folder has it or may download it."""
+        return None
+
+    def more_training(self, evaluated: str) -> list[str]:
+        """The splits that the published recipe also trains on, and that the folder has."""
+        return []
 
     def scores_as_written(self, predictions: Path) -> bool:
         """Whether this file of predictions is left untidied."""

@@ -22,16 +22,17 @@ SHAPE_TOLERANCE = 0.03
 
 @dataclass(frozen=True)
 class Split:
-    """With `limit`, a sample of that many questions, drawn by `seed`."""
+    """With `limit`, a sample of that many questions, drawn by `seed`. Those of the splits in `also` are added."""
 
     reader: Reader
     name: str
     limit: int | None = None
     seed: int = 0
+    also: tuple[str, ...] = ()
 
     @cached_property
     def all_questions(self) -> Questions:
-        files = self.reader.question_files(self.name)
+        files = [path for name in (self.name, *self.also) for path in self.reader.question_files(name)]
         self.reader.folder.noted(files[0].name, files)
         read = Questions.prepared(
             type(self.reader).__name__.lower(), self.reader.identity(), files, lambda: self.reader.read_questions(files)

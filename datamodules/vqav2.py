@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from datamodules.reader import Photos, Reader
+from datamodules.reader import Exposure, Photos, Reader
 from vqa_core.errors import InputError, some_of, unique_by_id
 from vqa_core.files import read_json
 from vqa_core.metrics.vqav2 import VQAv2Metrics
@@ -72,6 +72,11 @@ def _read(question_file: Path, answer_file: Path | None = None) -> Iterator[Ques
 
 class VQAv2(Reader):
     photo_source = "COCO's archive of that split"
+
+    def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
+        advice = "Add vision=vlm, or submit data.split=test-dev."
+        trained = (name for name in models if split == "val" and "blip-vqa" in name)
+        return [Exposure(f"{name} was trained on VQAv2 val", True, advice, "vision") for name in trained]
 
     def question_files(self, split: str) -> list[Path]:
         name, archive = _coco_name(split), split.partition("-")[0].title()

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from transformers import LxmertConfig
 
 from datamodules.datamodule import DataModule
+from datamodules.storage.download import fetch
 from datamodules.storage.prepared import Questions
 from datamodules.storage.region_store import require_extractor
 from datamodules.tasks.answering import Answering
@@ -21,12 +22,27 @@ from lightning_modules.trained import TrainedStage
 from models.lxmert.pretrained import StockLxmert
 from models.lxmert.recurrent import RECURRENCES, RecurrentLxmert
 from models.lxmert.tokenizer import SPECIAL_TOKENS, build_tokenizer, collect_words
+from vqa_core.cache import cache_folder
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import Executor
 from vqa_core.question import Needs
 from vqa_core.record import Record, TraceStep
 
+PUBLISHED = "unc-nlp/lxmert-base-uncased"
+ANSWER_LIST = "https://raw.githubusercontent.com/airsplay/lxmert/master/data/lxmert/all_ans.json"
 log = logging.getLogger(__name__)
+
+
+def _answer_list(data: DataModule) -> str:
+    """The data folder's own, or else a copy in the cache: the hub has the answer head, but not its list."""
+    if found := data.reader.folder.find("all_ans.json"):
+        return str(found[0])
+    (folder := cache_folder() / "lxmert-answers").mkdir(parents=True, exist_ok=True)
+    try:
+        fetch(ANSWER_LIST, folder)
+    except InputError as error:
+        raise InputError(f"{error} Or put that file into {data.reader.root}.") from None
+    return str(folder / "all_ans.json")
 
 
 class LxmertExec(TrainedStage):
@@ -94,6 +110,8 @@ class LxmertExec(TrainedStage):
             raise InputError(f"{len(unanswered)} training questions have no answer ({some_of(unanswered)}).")
         if init:
             return cls._fine_tuned(init, questions, executor=executor, **options)
+        if pretrained_answers == "auto":
+            pretrained_answers = _answer_list(data) if pretrained == PUBLISHED else None
         if pretrained_answers and not pretrained:
             raise InputError("model.pretrained_answers needs a pretrained model. Set model.pretrained, or size=full.")
         stock = StockLxmert(pretrained) if pretrained else None

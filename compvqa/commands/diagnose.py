@@ -43,9 +43,11 @@ def diagnose(arguments: Sequence[str]) -> str:
         config = evaluated | dict.fromkeys(swapped, "gold") | {"out": str(out := folder / f"gold-{'-'.join(swapped)}")}
         if "programs" in swapped:  # only the programs change, not what the executor learned with them
             config["prior"] = evaluated["programs"]
+        if "scenes" in swapped and evaluated["scenes"] == "pretrained":
+            config["method"] = config["method"] | {"vision": None, "detector": None}
         if "scenes" in config["method"]:
             config["method"] = config["method"] | {"scenes": config["scenes"]}
-        if not is_finished(settings := Settings.of("eval", config)):
+        if not is_finished(settings := Settings.of("eval", config, frozenset({"data.split", "vision"}))):
             evaluate(settings)
         result = difference(folder, out)
         lines.append(f"{'gold ' + ' and '.join(swapped):<26}{result.after:5.1f}  {result}")

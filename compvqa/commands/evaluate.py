@@ -5,6 +5,7 @@ from pathlib import Path
 from pytorch_lightning import seed_everything
 
 from compvqa.pipeline.answering import answer_all, score_run
+from compvqa.pipeline.exposure import with_unseen_split
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
 from compvqa.pipeline.job import Job, cached_as_set, make_executor
 from compvqa.pipeline.settings import Settings
@@ -18,6 +19,7 @@ def evaluate(settings: Settings) -> Path:
     seed_everything(settings.seed, workers=True, verbose=False)
     reader, executor, placement = settings.reader.build(), make_executor(settings), placement_of(settings)
     weights = resolve_weights(settings, reader)
+    settings = with_unseen_split(settings, reader, weights)
     checkpoint = weights.checkpoints.get("checkpoint")
     module = settings.module.build(data=DataModule(reader, **settings.data), executor=executor, checkpoint=checkpoint)
     module.place(placement)

@@ -6,6 +6,7 @@ from typing import Any
 from pytorch_lightning import seed_everything
 
 from compvqa.pipeline.answering import answer_all, score_run
+from compvqa.pipeline.exposure import with_unseen_split
 from compvqa.pipeline.fine_tuning import starting_point
 from compvqa.pipeline.fitting import fit
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
@@ -28,9 +29,12 @@ def train(settings: Settings) -> Path:
     reader, executor, placement = settings.reader.build(), make_executor(settings), placement_of(settings)
     weights = resolve_weights(settings, reader)
     settings, extractor = starting_point(settings, reader, init := weights.checkpoints.get("init"))
+    settings = with_unseen_split(settings, reader, weights)
     needs = Needs(sum(need.value for option, need in _INPUTS.items() if option in settings.named))
     inputs = resolve_inputs(settings, reader, weights, needs, extractor)
     data = DataModule(reader, inputs.sources(executor, placement, settings.data["workers"]), **settings.data)
+    if inputs.names.get("regions") == "file":  # both files first, or the store would be made twice
+        reader.fetch_regions(data.evaluated.name)
     if Needs.REGIONS in needs:
         data.sources.regions(data.training)  # before seeding, so that it is all one whether they were cached
     seed_everything(settings.seed, workers=True, verbose=False)

@@ -10,6 +10,7 @@ from typing import Any
 from pytorch_lightning.loggers import Logger
 
 from compvqa.pipeline import processes
+from compvqa.pipeline.exposure import exposures, pretrained_models
 from compvqa.pipeline.inputs import Inputs
 from compvqa.pipeline.settings import Settings, leaves
 from compvqa.runs.folder import Run
@@ -69,7 +70,9 @@ class Job:
         if settings.kind == "train":
             share = 0.0 if _is_cut_short(settings) else self.task.training_share
             flags["partial"] |= share < 1
-            trained_on = {"trained_on": {"share": share}}
+            earlier = inputs.rests_on.get("init", {}).get("trained_on", {}).get("also", {})
+            also = earlier | ({settings.dataset: list(self.data.training.also)} if self.data.training.also else {})
+            trained_on = {"trained_on": {"share": share, **({"also": also} if also else {})}}
         places = {key: str(path.resolve()) for key, path in inputs.checkpoints.items()}
         return {
             "config": settings.config.options | dict(inputs.names),
@@ -81,6 +84,8 @@ class Job:
             "inputs": dict(inputs.names) | places,
             "rests_on": inputs.rests_on,
             "models": [],
+            "pretrained": pretrained_models(settings, inputs),
+            "seen": [exposure.cause for exposure in exposures(settings, self.data.reader, inputs)],
             **trained_on,
         }
 

@@ -16,7 +16,7 @@ from vqa_core.errors import InputError, did_you_mean
 
 RUN_OPTIONS = ("checkpoint", "init", "programs", "scenes", "regions", "prior")
 """Those that may name an earlier run."""
-_OF_THE_DATAMODULE = ("split", "limit", "seed", "batch_size", "workers", "shuffle_features")
+_OF_THE_DATAMODULE = ("split", "limit", "seed", "batch_size", "workers", "shuffle_features", "train_on_val")
 
 
 def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

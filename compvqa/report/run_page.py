@@ -69,6 +69,9 @@ def caveats(description: dict[str, Any], task: Task) -> list[str]:
         "Region features were shuffled between images.": config["data"].get("shuffle_features"),
         "Selections were replaced by random regions.": config.get("method", {}).get("shuffle_selections"),
     }
+    facts |= {
+        f"Seen in training, so the score may be too high: {cause}.": True for cause in description.get("seen", ())
+    }
     for key, run in description.get("rests_on", {}).items():
         facts |= {f"{label}: {key}={config[key]} {what}.": run.get(flag) for flag, (label, what) in _INHERITED.items()}
     return [text for text, holds in facts.items() if holds]

@@ -32,11 +32,12 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
         config["data"]["_target_"] = f"datamodules.{reader}"
     if "answerer" in config.get("method", {}):
         config["method"] = _llm_method(config["method"])
-    flags = {
+    flags: dict[str, Any] = {
         "control": bool(config["data"].get("shuffle_features") or config.get("method", {}).get("shuffle_selections"))
     }
     if description["kind"] == "train":
         flags["partial"] = bool(description.get("partial") or config["limit"] or config["trainer"]["max_steps"] > 0)
+    flags["pretrained"] = list(filter(None, [config.get("model", {}).get("pretrained")]))
     inputs = {key: config[key] for key in ("programs", "scenes", "regions") if config.get(key)}
     return description | flags | {"format": FORMAT, "config": config, "inputs": inputs}
 

@@ -9,7 +9,7 @@ from lightning_modules import checkpoints
 from vqa_core.errors import InputError
 
 INHERITED = ("toy", "partial", "control")
-_OF_A_TRAINING = (*INHERITED, "gold_programs", "gold_scenes", "rests_on", "inputs", "trained_on")
+_OF_A_TRAINING = (*INHERITED, "gold_programs", "gold_scenes", "rests_on", "inputs", "trained_on", "pretrained")
 
 
 def of_training(description: dict[str, Any]) -> dict[str, Any]:

@@ -12,13 +12,17 @@ min_questions: ${size.lxmert_exec.min_questions}
 monitor: val/accuracy
 kept_by_init: [recurrence, model.recurrence, model.pretrained, model.pretrained_answers, model.architecture]
 
+data:
+  train_on_val: ${size.lxmert_exec.train_on_val}  # too, unless val is evaluated
+
 model:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_data
   recurrence: ${recurrence}
   compile: ${compile}
   min_questions: ${min_questions}
   pretrained: ${size.lxmert_exec.pretrained}
-  pretrained_answers: null  # LXMERT's all_ans.json, to start from its answer head
+  # LXMERT's all_ans.json, to start from its answer head. `auto` fetches it for the published model.
+  pretrained_answers: ${size.lxmert_exec.pretrained_answers}
   architecture: ${size.lxmert_exec.architecture}
   feature_dropout: ${size.lxmert_exec.feature_dropout}
   label_smoothing: ${size.lxmert_exec.label_smoothing}

@@ -27,7 +27,9 @@ program_parser:
 
 lxmert_exec:
   pretrained: unc-nlp/lxmert-base-uncased
+  pretrained_answers: auto
   architecture: {}
+  train_on_val: true
   min_questions: 0
   feature_dropout: 0.0
   label_smoothing: 0.0

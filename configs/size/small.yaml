@@ -24,6 +24,7 @@ program_parser:
 
 lxmert_exec:
   pretrained: null
+  pretrained_answers: null
   architecture:
     hidden_size: 128
     num_attention_heads: 4
@@ -34,6 +35,7 @@ lxmert_exec:
     initializer_range: 0.06
     hidden_dropout_prob: 0.1
     attention_probs_dropout_prob: 0.0
+  train_on_val: false
   min_questions: 20000
   feature_dropout: 0.5
   label_smoothing: 0.1

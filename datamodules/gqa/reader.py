@@ -1,12 +1,13 @@
 """Finds GQA's files, and knows where each can be downloaded."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 
 from datamodules.gqa.parquet import read_parquet_questions, unpacked_photos
 from datamodules.gqa.questions import read_questions
-from datamodules.reader import Photos, Reader, photos_in
+from datamodules.reader import REGION_FILE, TRAIN, Exposure, Photos, Reader, photos_in
 from datamodules.region_files import find_region_files
 from vqa_core.errors import require_choice
 from vqa_core.metrics.gqa import GQAMetrics
@@ -62,6 +63,37 @@ class GQA(Reader):
         if not self.folder.find(name) and split in _WITH_GRAPHS:
             self.folder.obtain(CHOICES)
         return self.folder.file(name, CHOICES) if self.folder.find(name) else None
+
+    def _has_questions(self, split: str) -> bool:
+        name = self._named(split)
+        return self.folder.download or bool(
+            self.folder.find(f"{name}_questions*") or self._parquet(f"{name}_instructions")
+        )
+
+    def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
+        """GQA's train and val are Visual Genome's photos. Those of testdev are in no data set."""
+        found = []
+        for name in models if split == "val" else ():
+            if re.search(r"lxmert-(base|gqa|vqa)", name):
+                advice = "Add testdev's questions and gqa_testdev_obj36.tsv to the data, or data.download=true."
+                found.append(Exposure(f"{name} was pretrained on GQA val's questions and answers", True, advice))
+            elif "blip-vqa" in name:
+                found.append(Exposure(f"{name} was trained on other questions about GQA val's photos"))
+            elif name == REGION_FILE:
+                found.append(Exposure("the detector behind GQA's region files was trained on photos of val"))
+        return found
+
+    def may_be_seen(self, image_ids: Collection[str]) -> bool:
+        return not all(key.startswith("n") for key in image_ids)
+
+    def unseen_split(self, with_regions: bool) -> str | None:
+        has_regions = self.folder.download or any(
+            path.name != "vg_gqa_obj36.tsv" for path in find_region_files(self.folder)
+        )
+        return "testdev" if self._has_questions("testdev") and (has_regions or not with_regions) else None
+
+    def more_training(self, evaluated: str) -> list[str]:
+        return ["val"] if evaluated not in (TRAIN, "val") and self._has_questions("val") else []
 
     def graph_source(self, split: str) -> str:
         return GRAPHS if split in _WITH_GRAPHS else "sceneGraphs.zip, which covers train and val only"

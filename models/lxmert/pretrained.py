@@ -1,6 +1,7 @@
 """Starting from a stock LXMERT checkpoint."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,18 @@ from models.lxmert.recurrent import RecurrentLxmert
 from vqa_core.errors import InputError, some_of
 from vqa_core.files import read_json
 
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_RESPELT = {word: str(value) for value, word in enumerate(_NUMBERS, 1)} | {"grey": "gray"}
+
 
 class _ListedAnswer(Struct):
     ans: str
+
+
+def _as_pretrained(answer: str) -> str:
+    """As LXMERT's list spells it: no article or full stop, numbers up to ten in digits, and `gray`."""
+    text = re.sub(r"^(an?|the) ", "", answer.strip().lower().removesuffix(".").strip())
+    return _RESPELT.get(text, text)
 
 
 class StockLxmert:
@@ -63,6 +73,7 @@ class StockLxmert:
                 "Use the list that it was trained with."
             )
         rows = {answer.strip().lower(): row for row, answer in enumerate(listed)}
+        answers = [_as_pretrained(answer) for answer in answers]
         ours[:-1].load_state_dict(theirs[:-1].state_dict())
         for index, answer in enumerate(answers):
             for name in ("weight", "bias"):

@@ -153,8 +153,8 @@ def test_a_stock_checkpoint_loads_unchanged(tmp_path):
 @pytest.mark.parametrize("row", [str, lambda answer: {"ans": answer, "dsets": ["gqa"]}])
 def test_answer_rows_are_transferred_by_string(tmp_path, row):
     stock, model = StockLxmert(tiny_models.save_lxmert(tmp_path)), make_model("none")
-    (tmp_path / "answers.json").write_text(json.dumps([row(word) for word in ("cat", "yes", "no", "Red")]))
-    assert stock.copy_answers_into(model, ["red", "zorb", "yes"], tmp_path / "answers.json") == 2
+    (tmp_path / "answers.json").write_text(json.dumps([row(word) for word in ("cat", "2", "no", "Gray")]))
+    assert stock.copy_answers_into(model, ["grey", "zorb", "The two."], tmp_path / "answers.json") == 2
     pooled = torch.randn(2, 32)
     torch.testing.assert_close(model.answer_head(pooled)[:, [0, 2]], stock.model.answer_head(pooled)[:, [3, 1]])
     (tmp_path / "answers.json").write_text('["yes"]')
