@@ -17,7 +17,7 @@ DOCUMENTED = sorted(
     {
         match
         for path in (PROJECT / "README.md", PROJECT / "Makefile", *(PROJECT / "docs").glob("*.md"))
-        for match in re.findall(r"python (train|eval)\.py ((?:model|method)=[^`#\n]*)", path.read_text())
+        for match in re.findall(r"python (train|eval)\.py ((?:model|method)=[^`#\n\\]*)", path.read_text())
         if " -m" not in match[1]
     }
 )
