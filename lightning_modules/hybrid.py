@@ -1,11 +1,13 @@
 """A program's evidence from a detector, weighed with the vision model's answer and the answer prior."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from lightning_modules.batched import BatchedStage
 from lightning_modules.direct import ask_outright
 from models.batching import Batched
-from models.hybrid.reasoner import Reasoner, Reasoning
+from models.hybrid.reasoner import Reasoner, Reasoning, with_modifier
 from models.hybrid.scenes import PretrainedScenes
 from models.hybrid.weighing import kind_of, read_weights, weigh
 from models.vision.base import VisionModel
@@ -14,11 +16,19 @@ from models.vision.detectors import Detector
 from models.vision.images import Crop, QuestionImage
 from vqa_core.coverage import why_not
 from vqa_core.executor import Executor
+from vqa_core.executor.run import Execution
 from vqa_core.question import Needs, Sample
 from vqa_core.record import DecidedBy, Record, Status, TraceStep, Weighing
 
 LEAST_SUPPORT, LEAST_LEAD = 0.1, 1.1
 """A program whose best answer has less support, or leads the next by less, has no opinion."""
+
+
+def _support(execution: Execution, answers: Iterable[str], kind: str) -> dict[str, float]:
+    """From 0 to 1. A question about a position takes its objects for granted, so their faintness does not count."""
+    scores = {answer: execution.scores.get(answer, 0.0) * (execution.status == Status.OK) for answer in answers}
+    scale = max(*scores.values(), 1e-9 if kind == "position" else 1.0)
+    return {answer: score / scale for answer, score in scores.items()}
 
 
 class Hybrid(BatchedStage):
@@ -35,13 +45,13 @@ class Hybrid(BatchedStage):
         self.reasoner = Reasoner(vision, PretrainedScenes(detector, self.executor))
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
-        program = sample.program or ()
+        program = with_modifier(sample.text, sample.program or ())
         obstacle = "a program looks at one photo" if len(image.paths) > 1 else why_not(sample.text, program)
         if obstacle:
             record = yield from ask_outright(self.answerer, sample, image)
             trace = (TraceStep("no program is used", obstacle), *record.trace)
-            return replace(record, program=program, trace=trace, usage=None, decided_by=DecidedBy.VISION)
-        reasoning = yield from self.reasoner.reason(sample, Crop(image, image.whole))
+            return replace(record, program=sample.program, trace=trace, usage=None, decided_by=DecidedBy.VISION)
+        reasoning = yield from self.reasoner.reason(sample, program, Crop(image, image.whole))
         if reasoning.fault:
             trace = (TraceStep("ask the vision model", reasoning.fault),)
             return Record(sample.id, None, Status.REQUEST_FAILED, program, trace)
@@ -50,9 +60,7 @@ class Hybrid(BatchedStage):
     def _decide(self, sample: Sample, reasoning: Reasoning) -> Record:
         program, opinion, execution = sample.program or (), reasoning.opinion, reasoning.execution
         kind, prior = kind_of(program), self.executor.prior(program)
-        scores = {answer: min(execution.scores.get(answer, 0.0), 1.0) for answer in opinion}
-        if not self.weights[kind].program or execution.status != Status.OK:
-            scores = dict.fromkeys(scores, 0.0)
+        scores = _support(execution, opinion, kind) if self.weights[kind].program else dict.fromkeys(opinion, 0.0)
         evidence = {
             answer: (round(probability, 5), round(scores[answer], 4), round(prior.get(answer, 0.0), 4))
             for answer, probability in opinion.items()
@@ -65,7 +73,7 @@ class Hybrid(BatchedStage):
         if derived == answer:
             *steps, last = execution.trace[: len(program)]
             if not execution.options:  # the executor's best may be no possible answer
-                last = replace(last, result=f"{answer} ({best:.2f})")
+                last = replace(last, result=f"{answer} ({min(execution.scores[answer], 1):.2f})")
             trace = [*steps, last, asked]
             decided_by = DecidedBy.BOTH if seen == answer else DecidedBy.PROGRAM
         else:

@@ -2,7 +2,7 @@
 
 from lightning_modules.batched import BatchedStage
 from models.batching import Batched
-from models.hybrid.reasoner import Reasoner
+from models.hybrid.reasoner import Reasoner, with_modifier
 from models.hybrid.scenes import PretrainedScenes
 from models.vision.base import VisionModel
 from models.vision.detectors import Detector
@@ -35,7 +35,8 @@ class Symbolic(BatchedStage):
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
         if not self.reasoner or not is_well_typed(sample.program):
             return _record(sample, self.executor.run(sample.program, Scene([])))
-        reasoning = yield from self.reasoner.reason(sample, Crop(image, image.whole), needs_opinion=False)
+        program = with_modifier(sample.text, sample.program)
+        reasoning = yield from self.reasoner.reason(sample, program, Crop(image, image.whole), needs_opinion=False)
         if reasoning.fault:
             trace = (TraceStep("ask the vision model what to look for", reasoning.fault),)
             return Record(sample.id, None, Status.REQUEST_FAILED, sample.program, trace)

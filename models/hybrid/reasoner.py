@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from math import exp
 
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from vqa_core.question import Sample
 from vqa_core.record import Mark, TraceStep, Usage
 from vqa_core.scene import Scene
 from vqa_core.short_answers import to_answer
-from vqa_core.wording import allowed_answers, as_allowed
+from vqa_core.wording import allowed_answers, as_allowed, phrases
 
 PROPOSALS, FROM_PRIOR, LARGEST_COUNT = 5, 30, 20
 FOUND, LEAST_SHARE, MOST_GUESSES = 0.5, 0.2, 3
@@ -41,9 +41,9 @@ class Reasoner:
     vision: VisionModel
     scenes: PretrainedScenes
 
-    def reason(self, sample: Sample, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
+    def reason(self, sample: Sample, program: Program, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
         """The program must be well typed. Open questions always need an opinion: it says what to look for."""
-        executor, program = self.scenes.executor, sample.program or ()
+        executor = self.scenes.executor
         opinion: dict[str, float] = {}
         fault = ""
         options = sample.choices or executor.run(program, Scene([], completeness=0.0)).options
@@ -94,6 +94,18 @@ class Reasoner:
         usual = sorted(prior, key=lambda answer: -prior[answer])[:FROM_PRIOR]
         fitting = [as_allowed(answer, allowed) for answer in (own, *usual)]
         return tuple(dict.fromkeys(filter(None, [*fitting, *allowed])))
+
+
+def with_modifier(question: str, program: Program) -> Program:
+    """GQA's `choose rel` has no place for "young" in "Is the young girl left or right of ...", but a detector has."""
+    if not program or program[-1].operation != "choose rel":
+        return program
+    name, rest = program[-1].argument.split(",", 1) if "," in program[-1].argument else ("", "")
+    for word, noun in pairwise(phrases(question)):
+        if noun.text == name:
+            is_lost = word.kind == "attribute" and all(step.value != word.text for step in program)
+            return (*program[:-1], Step("choose rel", f"{word.text} {name},{rest}")) if is_lost else program
+    return program
 
 
 def _sure_or_best(marks: tuple[Mark, ...], may_guess: bool) -> tuple[Mark, ...]:

@@ -10,7 +10,6 @@ import msgspec
 from vqa_core.errors import InputError, require_choice
 from vqa_core.executor.evidence import POSITIONS
 from vqa_core.files import read_text
-from vqa_core.geometry import SIDEWAYS
 from vqa_core.program import Program
 
 AnswerEvidence = Mapping[str, tuple[float, float, float]]
@@ -47,7 +46,7 @@ def kind_of(program: Program) -> str:
         return "other"
     if "count" in families:
         return "count"
-    if asked in POSITIONS or (last.operation == "choose rel" and "|".join(SIDEWAYS) in last.argument):
+    if asked in POSITIONS or last.operation == "choose rel":
         return "position"
     if asked == "name":
         return "name"

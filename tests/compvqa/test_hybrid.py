@@ -184,3 +184,9 @@ def test_a_tested_relation_shows_both_ends_and_a_part_is_not_counted(ask, monkey
     assert [label for label, _ in marks(record)] == ["cup", "cup", "plate"]
     monkeypatch.setitem(KITCHEN, "plate", [(PLATE, 0.4), ([50, 40, 60, 60], 0.3)])
     assert ask("How many plates are there?", "select: plate -> count", Symbolic, _2=1).answer == "1"
+
+
+def test_an_adjective_that_the_program_has_no_place_for_goes_to_the_detector(ask):
+    program = "select: plate -> choose rel: cup,to the left of|to the right of,s"
+    record = ask("Is the red cup to the left or to the right of the plate?", program, left=0.3, right=0.7)
+    assert (record.answer, record.decided_by, marks(record)[-1][0]) == ("left", "program", "red cup")
