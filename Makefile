@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: demo test lint builtin-parser detectron2 test-detectron2
+.PHONY: demo test lint gpu-check builtin-parser detectron2 test-detectron2
 
 # Trains and evaluates the neuro-symbolic route on the toy set, then asks about a real photo. Each command prints where its page is.
 demo: $(INSTALLED)
@@ -23,6 +23,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# In whatever environment is active. It names what it had to skip.
+gpu-check:
+	$(if $(VIRTUAL_ENV)$(CONDA_PREFIX),python,$(or $(wildcard $(BIN)/python),$(PYTHON))) -m benchmarks.gpu_check
 
 # Remakes the shipped parser, from generated questions alone. Outside `runs`, no later command takes it for the newest.
 builtin-parser: $(INSTALLED)

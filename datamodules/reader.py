@@ -67,6 +67,10 @@ class Reader(Identified):
     def region_source(self, split: str) -> str:
         return ""
 
+    def own_region_files(self, split: str, files: list[Path]) -> list[Path]:
+        """Those that should have the split's images. A file for another split then costs no new conversion."""
+        return files
+
     def fetch_regions(self, split: str) -> None:
         """Downloads the split's region features, if they are missing and that is allowed."""
 

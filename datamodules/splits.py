@@ -95,7 +95,7 @@ class Split:
 
     @cached_property
     def file_regions(self) -> RegionStore:
-        """The folder's region files as one store."""
+        """The split's own region files as one store, or where those lack an image, all of the folder's."""
         folder, source = self.reader.folder, self.reader.region_source(self.name)
         self.reader.fetch_regions(self.name)
         if not (files := find_region_files(folder)):
@@ -103,7 +103,9 @@ class Split:
                 f"{folder.root} has no region features: no *obj36.tsv and no gqa_objects_info.json. "
                 f"{folder.advice(source)} Or use a scene parser's own, with regions=RUN."
             )
-        store = RegionStore.converted_from(folder.noted("regions", files))
+        store = RegionStore.converted_from(self.reader.own_region_files(self.name, folder.noted("regions", files)))
+        if not all(key in store for key in self.image_ids):
+            store = RegionStore.converted_from(files)
         self.require_images(store, f"region features in {folder.root}", source)
         return store
 

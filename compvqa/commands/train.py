@@ -33,8 +33,6 @@ def train(settings: Settings) -> Path:
     needs = Needs(sum(need.value for option, need in _INPUTS.items() if option in settings.named))
     inputs = resolve_inputs(settings, reader, weights, needs, extractor)
     data = DataModule(reader, inputs.sources(executor, placement, settings.data["workers"]), **settings.data)
-    if inputs.names.get("regions") == "file":  # both files first, or the store would be made twice
-        reader.fetch_regions(data.evaluated.name)
     if Needs.REGIONS in needs:
         data.sources.regions(data.training)  # before seeding, so that it is all one whether they were cached
     seed_everything(settings.seed, workers=True, verbose=False)

@@ -101,6 +101,10 @@ class GQA(Reader):
     def region_source(self, split: str) -> str:
         return f"{_LXMERT}/{'gqa_testdev' if split == 'testdev' else 'vg_gqa'}_obj36.zip"
 
+    def own_region_files(self, split: str, files: list[Path]) -> list[Path]:
+        own = [path for path in files if ("testdev" in path.name) == (split == "testdev")]
+        return own if own and split in (*_WITH_GRAPHS, "testdev") else files
+
     def fetch_regions(self, split: str) -> None:
         for_other_splits = "vg_gqa_obj36.tsv" if split == "testdev" else "gqa_testdev_obj36.tsv"
         if all(path.name == for_other_splits for path in find_region_files(self.folder)):

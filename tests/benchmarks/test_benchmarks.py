@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import lxmert, scoring, survey
+from benchmarks import gpu_check, lxmert, scoring, survey
 from tests import tiny_models
 from vqa_core.metrics.gqa import GQAMetrics
 
@@ -57,3 +57,13 @@ def test_sides_that_disagree_fail_the_benchmark(monkeypatch):
     monkeypatch.setattr(lxmert, "_stock", lxmert._plain_pass)
     with pytest.raises(AssertionError, match="not close"):
         lxmert.lxmert_eval("small", batches=1)
+
+
+def test_the_gpu_check_passes_fails_and_skips(monkeypatch, capsys):
+    monkeypatch.chdir(PROJECT)
+    training = next(check for check in gpu_check.CHECKS if "lxmert_train" in check.arguments)
+    checks = (training, gpu_check.Check("absent", "no_such_library"), gpu_check.Check("broken", "benchmarks no_such"))
+    assert gpu_check.main(["--size", "small", "--batches", "1"], checks) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines] == ["pass", "skipped", "FAIL"]
+    assert "questions a second" in lines[0] and "hours on GQA" in lines[0] and "needs no_such_library" in lines[1]

@@ -10,6 +10,7 @@ from compvqa.pipeline.inputs import Inputs
 from compvqa.pipeline.options import compose_settings
 from datamodules.datamodule import DataModule
 from datamodules.gqa import GQA
+from datamodules.splits import Split
 from datamodules.vqav2 import VQAv2
 from lightning_modules import lxmert_exec
 from tests import tiny_models
@@ -94,3 +95,11 @@ def test_the_published_model_starts_from_its_answer_head(commands, stock, monkey
     options = [f"model.pretrained={stock}", "model.architecture=null", "min_questions=0", "trainer.max_steps=1"]
     commands.train("model=lxmert_exec", *options, "model.pretrained_answers=auto", "data.split=val", "limit=64")
     assert "1 of" in caplog.text and "start from their pretrained rows" in caplog.text
+
+
+def test_adding_testdevs_regions_converts_no_other_file_again(with_testdev):
+    before = Split(GQA(with_testdev), "train").file_regions.path
+    (table,) = with_testdev.glob("*obj36.tsv")
+    shutil.copy(table, with_testdev / "gqa_testdev_obj36.tsv")
+    stores = [Split(GQA(with_testdev), name).file_regions.path for name in ("train", "val", "testdev")]
+    assert stores[:2] == [before, before] and stores[2] != before

@@ -1,0 +1,62 @@
+"""`make gpu-check`: the GPU tests and a few full-size steps of each model, with no network and no data, as one page."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from typing import NamedTuple
+
+GQA_TRAIN, GQA_VAL = 943_000, 132_062
+
+
+class Check(NamedTuple):
+    """A step takes `items`, and the README's training takes `trained` of them in all."""
+
+    name: str
+    arguments: str
+    items: int = 0
+    unit: str = "questions"
+    trained: int = 0
+
+
+CHECKS = (
+    Check("GPU tests", "pytest -q tests/compvqa/test_gpu.py"),
+    Check("program parser, training", "benchmarks program_parser_train", 64, trained=GQA_TRAIN * 2),
+    Check("scene graph heads, training", "benchmarks relation_train", 4, "photos"),
+    Check("scene parser, evaluation", "benchmarks scene_parser_eval", 4, "photos"),
+    Check("LXMERT, training", "benchmarks lxmert_train", 32, trained=(GQA_TRAIN + GQA_VAL) * 4),
+    Check("LXMERT, evaluation", "benchmarks lxmert_eval", 32),
+    Check("generation", "benchmarks generation"),
+)
+
+
+def run_check(check: Check, options: list[str]) -> tuple[str, str]:
+    """Its verdict, and its figures or the cause. `options` are the benchmarks'."""
+    command = [sys.executable, "-m", *check.arguments.split(), *(options if "benchmarks" in check.arguments else ())]
+    finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    output = (finished.stdout + finished.stderr).strip()
+    if finished.returncode:
+        missing = re.search(r"No module named '?(\w+)", output)
+        return ("skipped", f"needs {missing[1]}") if missing else ("FAIL", output.rpartition("\n")[2])
+    if not (last := finished.stdout.splitlines()[-1]).startswith("{"):
+        return "pass" if " passed" in last else "skipped", last
+    result = json.loads(last)
+    rate = check.items / result["seconds"]
+    figures = [f"{rate:,.1f} {check.unit} a second"] * bool(rate)
+    figures += [f"{result['speedup']}x {result['baseline']}", f"{result['peak_gigabytes']} GB"]
+    figures += [f"{check.trained / rate / 3600:,.1f} hours on GQA"] if check.trained else []
+    return "pass", f"{'; '.join(figures)} ({result['hardware']})"
+
+
+def main(options: list[str], checks: tuple[Check, ...] = CHECKS) -> int:
+    verdicts = []
+    for check in checks:
+        verdict, detail = run_check(check, options)
+        print(f"{verdict:<8}{check.name:<29}{detail}", flush=True)
+        verdicts.append(verdict)
+    return int("FAIL" in verdicts or "pass" not in verdicts)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
