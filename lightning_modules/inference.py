@@ -22,7 +22,8 @@ class Placement(NamedTuple):
 
     @property
     def frozen_dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.precision.startswith("bf16") else torch.float32
+        """The type of frozen models' weights on a GPU."""
+        return {"bf16": torch.bfloat16, "16": torch.float16}.get(self.precision.partition("-")[0], torch.float32)
 
     def autocast(self) -> torch.autocast:
         dtype = torch.float16 if self.precision.startswith("16") else torch.bfloat16

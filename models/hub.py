@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -66,8 +67,16 @@ class FrozenModel(Identified):
                 "Is it another kind of model? See the choices of vision= and detector= in --help."
             )
         pack_linears(model.to(self.device).requires_grad_(False))
+        if self.dtype == torch.float16:
+            model.register_forward_hook(partial(_refuse_overflow, self.name))
         _LOADED[key] = model
         return model
+
+
+def _refuse_overflow(name: str, _model: Any, _inputs: Any, output: Any) -> None:
+    """A model that was trained in bf16 may have activations beyond fp16's range, and would answer with noise."""
+    if (logits := getattr(output, "logits", None)) is not None and not logits.max() < torch.inf:
+        raise InputError(f"'{name}' overflows in fp16. Set trainer.precision=32-true, or choose another model.")
 
 
 def frozen_models(owner: object) -> list[FrozenModel]:

@@ -61,14 +61,22 @@ class LossBar(TQDMProgressBar):
         return self.losses | trainer.progress_bar_metrics
 
 
+def _auto_precision(settings: Settings, accelerator: str) -> str:
+    """bf16 on a GPU that has it. On an older one, fp16 for methods of frozen models, whose weights it halves."""
+    if accelerator == "cpu" or not torch.cuda.is_available():
+        return "32-true"
+    if torch.cuda.is_bf16_supported(False):
+        return "bf16-mixed"
+    has_frozen_models = settings.kind == "eval" and settings.module.options.keys() & {"vision", "detector", "llm"}
+    return "16-mixed" if has_frozen_models else "32-true"
+
+
 def make_trainer(settings: Settings, callbacks: Sequence[Callback] = (), **changes: Any) -> Trainer:
-    """Precision `auto` is bf16 on a GPU that has it, and fp32 elsewhere."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", f".*({'|'.join(_ADVICE_THAT_DOES_NOT_APPLY)})")
     options = {"logger": False, "enable_checkpointing": False} | settings.trainer.build() | changes
     if options["precision"] == "auto":
-        on_gpu = options["accelerator"] != "cpu" and torch.cuda.is_available()
-        options["precision"] = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
+        options["precision"] = _auto_precision(settings, options["accelerator"])
     if options.get("enable_progress_bar", True) and not any(isinstance(each, ProgressBar) for each in callbacks):
         callbacks = [*callbacks, LossBar()]
     # A job that SLURM starts again resumes from the run folder, not from a checkpoint of Lightning's own.

@@ -6,6 +6,7 @@ are then mixed by the share of the softmax that each part holds.
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 from transformers import AttentionInterface
@@ -55,13 +56,16 @@ class Layout:
         self._masks: dict[int | None, list[Tensor | None]] = {}
 
     def masks(self, window: int | None, like: Tensor) -> list[Tensor | None]:
-        """What to add to the scores of the queries `like` [B, key heads, Q, D], at each level and then in the rows."""
+        """What to add to the scores of the queries `like` [B, key heads, Q, D], at each level and then in the rows.
+
+        They are fp32, since `HIDDEN` is infinite in fp16, and a query that sees no key would then get NaN.
+        """
         if window not in self._masks:
             asking = self.positions[:, -self.new :].repeat(1, like.shape[2] // self.new)[:, None, :, None]
             parts = [(grouping.by_group(asking, PADDING), prefixes.positions) for prefixes, grouping in self.levels]
             distances = (queries - keys[:, None, None] for queries, keys in (*parts, (asking, self.positions)))
             hidden = ((distance < 0) | (distance >= (window or 2 * PADDING)) for distance in distances)
-            self._masks[window] = [mask.to(like.dtype) * HIDDEN if mask.any() else None for mask in hidden]
+            self._masks[window] = [mask.float() * HIDDEN if mask.any() else None for mask in hidden]
         return self._masks[window]
 
 
@@ -69,7 +73,9 @@ def _attend_to_part(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | No
     """The attention to these keys alone, and the logarithm of their exponentiated scores' sum."""
     if query.is_cpu and not cap:
         return fused_attention(query, key.to(query.dtype), value.to(query.dtype), mask)
-    scores = (query @ key.mT).float()
+    # Keys share a large bias in some models, such as Qwen2.5. In 16 bits, the scores' differences would be lost.
+    with torch.autocast(query.device.type, enabled=False):
+        scores = query.float() @ key.float().mT
     scores = cap * (scores / cap).tanh() if cap else scores
     scores = scores if mask is None else scores + mask
     return scores.softmax(-1).to(value.dtype) @ value, scores.logsumexp(-1)

@@ -1,10 +1,10 @@
 """The network under both parsers: a BiLSTM encoder, and an LSTM decoder with dot attention."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 State = tuple[Tensor, Tensor]
 
@@ -31,16 +31,23 @@ class Seq2Seq(nn.Module):
         """`words` [B, S, E] to the memory and the decoder's first state."""
         lengths = is_word.sum(1).cpu()
         packed = pack_padded_sequence(self.dropout(words), lengths, batch_first=True, enforce_sorted=False)
-        states, (hidden, cell) = self.encoder(packed)
+        states, (hidden, cell) = _without_autocast(self.encoder, packed)
         states = pad_packed_sequence(states, batch_first=True)[0]
         memory = Memory(self.merge_directions(self.dropout(states)), is_word)
         return memory, (hidden[0::2] + hidden[1::2], cell[0::2] + cell[1::2])
 
     def decode(self, previous: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
         """`previous` [B, T, E] to the decoder's output beside its context, [B, T, 2H]."""
-        queries, state = self.decoder(self.dropout(previous), state)
+        queries, state = _without_autocast(self.decoder, self.dropout(previous), state)
         scores = (queries @ memory.states.mT).masked_fill(~memory.is_word[:, None], -torch.inf)
         return self.dropout(torch.cat([queries, scores.softmax(-1) @ memory.states], -1)), state
+
+
+def _without_autocast(lstm: nn.LSTM, inputs: Tensor | PackedSequence, state: State | None = None) -> tuple[Any, State]:
+    """In 16 bits, a cell's rounding errors add up over the steps, and cuDNN may pick fp16 with no loss scaling."""
+    weights = next(lstm.parameters())
+    with torch.autocast(weights.device.type, enabled=False):
+        return lstm(inputs.to(weights.dtype), state)
 
 
 def pad_ids(rows: list[list[int]], device: torch.device) -> Tensor:

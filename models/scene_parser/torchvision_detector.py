@@ -5,6 +5,7 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.rpn import RPNHead
 from torchvision.ops import MultiScaleRoIAlign
 
 from models.scene_parser.backbone import Maps, PyramidBackbone
@@ -12,6 +13,21 @@ from models.scene_parser.faster_rcnn import FasterRcnn
 
 ANCHOR_STRIDES, ANCHOR_SHAPES = (2.5, 4.0, 6.5), (0.5, 1.0, 2.0)
 POOLED_SIDE = 7
+
+
+class _Anchors(AnchorGenerator):
+    """torchvision gives anchors the type of the feature maps, and bf16 rounds coordinates past 512 to 4 pixels."""
+
+    def forward(self, image_list: ImageList, feature_maps: list[Tensor]) -> list[Tensor]:
+        return super().forward(image_list, [level[:0].float() for level in feature_maps])  # it reads only their sides
+
+
+class _ProposalHead(RPNHead):
+    """torchvision decodes boxes in the type of their regressions."""
+
+    def forward(self, feature_maps: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        scores, shifts = super().forward(feature_maps)
+        return [level.float() for level in scores], [level.float() for level in shifts]
 
 
 class _Predictor(nn.Module):
@@ -32,7 +48,7 @@ class TorchvisionDetector(FasterRcnn):
         sizes = tuple(tuple(round(stride * k) for k in ANCHOR_STRIDES) for stride in backbone.strides.values())
         self.rcnn = FasterRCNN(
             backbone,
-            rpn_anchor_generator=AnchorGenerator(sizes, (ANCHOR_SHAPES,) * len(sizes)),
+            rpn_anchor_generator=_Anchors(sizes, (ANCHOR_SHAPES,) * len(sizes)),
             rpn_pre_nms_top_n_train=4 * proposals,
             rpn_pre_nms_top_n_test=4 * proposals,
             rpn_post_nms_top_n_train=2 * proposals,
@@ -41,6 +57,7 @@ class TorchvisionDetector(FasterRcnn):
             box_roi_pool=MultiScaleRoIAlign(list(backbone.strides)[:-1], POOLED_SIDE, sampling_ratio=2),
             box_head=TwoMLPHead(backbone.out_channels * POOLED_SIDE**2, feature_size),
             box_predictor=_Predictor(feature_size, classes),
+            rpn_head=_ProposalHead(backbone.out_channels, len(ANCHOR_STRIDES) * len(ANCHOR_SHAPES)),
         )
 
     def _sizes(self, count: int) -> list[tuple[int, int]]:

@@ -42,10 +42,13 @@ class PatchRelevance(FrozenModel):
         with (
             torch.inference_mode(False),
             torch.enable_grad(),
+            torch.autocast(self.device.type, enabled=False),  # in fp16, unscaled gradients underflow
             attention.register_forward_hook(lambda _, __, output: maps.append(output[1])),
         ):
             ids = processor.tokenizer(question, truncation=True, return_tensors="pt").input_ids.to(self.device)
-            states = model.text_encoder(ids, encoder_hidden_states=seen[None].clone().requires_grad_())[0]
+            # It was trained with [ENC], the last of its vocabulary, where transformers' tokenizer puts [CLS].
+            ids[:, 0] = model.config.text_config.vocab_size - 1
+            states = model.text_encoder(ids, encoder_hidden_states=seen[None].float().clone().requires_grad_())[0]
             (gradient,) = torch.autograd.grad(model.itm_head(states[0, 0])[1], maps[0])
         return (maps[0].detach() * gradient.clamp(min=0))[0, :, 1:-1, 1:].mean(0).sum(0).float()
 
