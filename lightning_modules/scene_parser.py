@@ -23,6 +23,7 @@ from lightning_modules.parsed_scenes import GRAPHS_PER_BATCH, ParsedScenes
 from lightning_modules.photo_batches import PhotoBatch, PhotoCollator
 from lightning_modules.scene_calibration import calibrated_boosts
 from lightning_modules.trained import TrainedStage
+from models.memory import halving_on_oom
 from models.scene_parser.back_ends import build_detector
 from models.scene_parser.decoding import decode
 from models.scene_parser.detector import Detector
@@ -191,9 +192,16 @@ class SceneParser(TrainedStage):
 
     def read_photos(self, batch: PhotoBatch) -> Iterator[tuple[Detections, Detections]]:
         """Each image's detected regions, and its gold boxes with their features."""
-        assert self.detector is not None
+        detector = self.detector
+        assert detector is not None
         in_square = [boxes * extent for boxes, extent in zip(batch.boxes, batch.extents, strict=True)]
-        regions = self.detector.regions(batch.pixels, in_square, self.hparams["max_objects"])
+
+        def detect(rows: list[int]) -> list[tuple[Tensor, Tensor]]:
+            part = slice(rows[0], rows[-1] + 1)
+            return detector.regions(batch.pixels[part], in_square[part], self.hparams["max_objects"])
+
+        advice = "Use trainer.accelerator=cpu, or a scene parser that is trained with size=small."
+        regions = halving_on_oom(detect, list(range(len(batch.ids))), "The scene parser's detector", advice)
         for key, (found, rows), gold_boxes, extent in zip(batch.ids, regions, batch.boxes, batch.extents, strict=True):
             boxes = (found / extent).clamp(max=1)
             yield (

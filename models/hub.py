@@ -1,6 +1,7 @@
 """Loading pretrained models, with word of any download and a clear error when one cannot be had."""
 
 import logging
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
 from models.kernels import pack_linears
+from models.memory import halving_on_oom
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, some_of
 from vqa_core.identity import Identified, files_named
@@ -34,6 +36,9 @@ class FrozenModel(Identified):
     has_answered = False
     is_served = False
     unkeyed = ("device", "max_rows", "threshold")
+    memory_advice = (
+        "Use size=small or a smaller model, or move a model with llm.device, vision.device or detector.device."
+    )
 
     def __init__(self, name: str, device: str | None = None) -> None:
         self.name = str(name)
@@ -66,11 +71,26 @@ class FrozenModel(Identified):
                 f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
                 "Is it another kind of model? See the choices of vision= and detector= in --help."
             )
-        pack_linears(model.to(self.device).requires_grad_(False))
+        pack_linears(self.on_device(model))
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))
         _LOADED[key] = model
         return model
+
+    def on_device(self, model: Any) -> Any:
+        try:
+            return model.to(self.device).requires_grad_(False)
+        except torch.OutOfMemoryError:
+            raise InputError(
+                f"'{self.name}' does not fit in the free memory of {self.device}. {self.memory_advice}"
+            ) from None
+
+    def within_memory(self, compute: Callable[[list[Any]], Iterable[Any]], items: list[Any]) -> Iterator[Any]:
+        """`compute(items)`, in smaller batches if need be."""
+        return halving_on_oom(compute, items, f"'{self.name}'", self.memory_advice, self.release)
+
+    def release(self) -> None:
+        """Drops the tensors that it keeps on the device to save work."""
 
 
 def _refuse_overflow(name: str, _model: Any, _inputs: Any, output: Any) -> None:

@@ -80,12 +80,22 @@ def page_of(answers: Sequence[Answer]) -> str:
 
 
 def ask_settings(arguments: Sequence[str], photos: int = 1) -> Settings:
-    """Those of an evaluation on a user's own photos. Of two values for one option, the later counts."""
-    (folder, overrides), size = take_config_dir(arguments), "full" if torch.cuda.is_available() else "small"
+    """Those of an evaluation on a user's own photos. Of two values for one option, the later counts.
+
+    The size is `full` on a card that holds its models: 12 GB for those that see, and 22 GB with a local LLM.
+    """
+    folder, overrides = take_config_dir(arguments)
     needs_llm = photos > 1 or any(_FOR_AN_LLM.match(key_of(each)) for each in overrides)
     method = "pyramidcoder_plus" if needs_llm else "hybrid"
-    overrides = last_of_each([f"method={method}", f"size={size}", *overrides, "data=custom", "data.root=."])
-    settings = compose_settings("eval", [*overrides, *([f"--config-dir={folder}"] if folder else [])])
+
+    def at_size(size: str) -> Settings:
+        options = last_of_each([f"method={method}", f"size={size}", *overrides, "data=custom", "data.root=."])
+        return compose_settings("eval", [*options, *([f"--config-dir={folder}"] if folder else [])])
+
+    gigabytes = torch.cuda.get_device_properties(0).total_memory / 1e9 if torch.cuda.is_available() else 0
+    settings = at_size("full" if gigabytes >= 12 else "small")
+    if 12 <= gigabytes < 22 and "models.llm.local.LocalLLM" in settings.module.text:
+        settings = at_size("small")
     for key in (key for key, value in settings.named.items() if value in ("gold", "regions", "file")):
         raise InputError(f"{key}={settings.named[key]} needs a data set. Name a run instead.")
     if settings.module.takes("data"):

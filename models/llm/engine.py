@@ -65,6 +65,10 @@ class Engine:
         self.model, self.device = model, device
         self._starts: dict[Hashable, tuple[Tokens, Prefixes]] = {}
 
+    def release(self) -> None:
+        """Drops the keys and values of the tasks' shared starts."""
+        self._starts.clear()
+
     def _tensor(self, values: Any) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 

@@ -30,6 +30,7 @@ def _fastest_engine(model: Any, device: torch.device) -> Engine:
         model.set_attn_implementation(ATTENTION)
         torch.testing.assert_close(Engine(model, device).log_likelihoods("", pairs), expected, rtol=tolerance, atol=0)
     except torch.OutOfMemoryError:
+        model.set_attn_implementation(attention)  # the next try starts with the stock engine again
         raise
     except Exception:  # whatever an architecture makes of an attention that it did not expect
         model.set_attn_implementation(attention)
@@ -45,6 +46,10 @@ class LocalLLM(LLM):
     """
 
     has_likelihoods = True
+    memory_advice = (
+        "Use size=small, llm=small or llm=served, move it with llm.device=cuda:1 or llm.device=cpu, "
+        "or shorten its prompts with method.coder.examples.count."
+    )
 
     def __init__(
         self, name: str, chat: bool = False, max_rows: int = 144, thinking_tokens: int = 4096, **options: Any
@@ -94,10 +99,13 @@ class LocalLLM(LLM):
         for alike in tasks.values():
             for start in range(0, len(alike), self.max_rows):
                 batch = alike[start : start + self.max_rows]
-                replies.update(
-                    zip(batch, self._choose(batch) if batch[0].options else self._generate(batch), strict=True)
-                )
+                compute = self._choose if batch[0].options else self._generate
+                replies.update(zip(batch, self.within_memory(compute, batch), strict=True))
         return [replies[request] for request in requests]
+
+    def release(self) -> None:
+        if "engine" in vars(self):
+            self.engine.release()
 
     def _generate(self, requests: list[Request]) -> list[Reply]:
         first, ends = requests[0], self.engine.model.generation_config.eos_token_id

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -70,13 +71,16 @@ class ImageModel(FrozenModel, ABC):
         """The work that depends on the image alone."""
         return images
 
+    def release(self) -> None:
+        self._encoded.clear()
+
     def work(self, requests: list[VisionRequest]) -> list[Any]:
         identity, self.has_answered = self.identity(), True
         with torch.inference_mode():
             results = through_cache(
                 requests,
                 lambda r: (identity, r.crop.key, *r[1:]),
-                self.compute,
+                partial(self.within_memory, self.compute),
                 self.schema,
                 lambda _, result: not getattr(result, "fault", ""),
                 self.is_served,

@@ -28,8 +28,8 @@ class PatchRelevance(FrozenModel):
     @cached_property
     def parts(self) -> tuple[Any, Any]:
         with torch.inference_mode(False):
-            model = load_pretrained(BlipForImageTextRetrieval, self.name).to(self.device)
-        return model.requires_grad_(False), load_pretrained(AutoProcessor, self.name)
+            model = self.on_device(load_pretrained(BlipForImageTextRetrieval, self.name))
+        return model, load_pretrained(AutoProcessor, self.name)
 
     def encode(self, images: list[Image]) -> Tensor:
         model, processor = self.parts

@@ -71,6 +71,10 @@ class VisionLanguageModel(VisionModel):
             raise InputError(f"'{self.name}' has no chat template for pictures, which vision=vlm needs.")
         return processor
 
+    def release(self) -> None:
+        super().release()
+        self._prefix = None
+
     def pixels_of(self, crop: Crop) -> list[Image]:
         return crop.photos() if self.several_images else [crop.pixels()]
 
