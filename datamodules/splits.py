@@ -135,16 +135,29 @@ class ImageSplit(Split):
         return f"{len(missing)} images of the {self.name} split have no {what} ({some_of(missing)})."
 
     @cached_property
-    def checked_photos(self) -> Photos:
-        """A photo may have been scaled since its graph was made, but not cropped or turned."""
-        for key, (path, *_) in self.photos.items() if self.gold_scenes else ():
+    def misshapen(self) -> dict[str, str]:
+        """By image id, how a photo's shape differs from its graph's. Scaling is fine; cropping and turning are not.
+
+        Visual Genome records a few sizes wrongly. When most differ, these are not the photos that were annotated.
+        """
+        causes, photos = {}, self.photos
+        for key, (path, *_) in photos.items() if self.gold_scenes else ():
             try:
                 (width, height), (gold_width, gold_height) = photo_size(path), self.gold_scenes[key].size or (1, 1)
             except InputError:  # it is named, and counted, when it is read
                 continue
             if abs(width * gold_height / (height * gold_width) - 1) > SHAPE_TOLERANCE + 1 / min(width, height):
-                raise InputError(
+                causes[key] = (
                     f"{path} is {width} x {height} pixels, but its scene graph is for {gold_width:g} x "
-                    f"{gold_height:g}, which is another shape. Use the photo that was annotated, or remove the graph."
+                    f"{gold_height:g}, which is another shape."
                 )
-        return self.photos
+        if len(causes) > len(photos) / 2:
+            raise InputError(
+                f"{min(causes.values())} That is so for {len(causes)} of {len(photos)} photos. "
+                "Use the photos that were annotated."
+            )
+        return causes
+
+    @property
+    def well_shaped_ids(self) -> list[str]:
+        return [key for key in self.image_ids if key not in self.misshapen]

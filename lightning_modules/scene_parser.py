@@ -150,7 +150,7 @@ class SceneParser(TrainedStage):
         if not (isinstance(self.detector, FasterRcnn) and self.detector_training):
             return None
         split, settings = as_images(data.training), dict(self.detector_training)
-        photos, epochs = ImageSamples(split.image_ids, split.checked_photos, split.gold_scenes), settings.pop("epochs")
+        photos, epochs = ImageSamples(split.well_shaped_ids, split.photos, split.gold_scenes), settings.pop("epochs")
         loading: dict[str, Any] = {"photos": photos, "collate": self.photo_collator(), "workers": data.workers}
         return "detector", DetectorTraining(self.detector, **loading, **settings), epochs
 

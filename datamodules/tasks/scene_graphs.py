@@ -1,5 +1,7 @@
 """The task with a Record for each image: its scene graph."""
 
+import dataclasses
+import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +15,9 @@ from datamodules.samples import ImageSamples
 from datamodules.splits import ImageSplit, Split
 from datamodules.tasks.base import Task
 from vqa_core.metrics.scenes import score_graphs
-from vqa_core.record import Record
+from vqa_core.record import Record, unreadable
+
+log = logging.getLogger(__name__)
 
 
 def as_images(split: Split) -> ImageSplit:
@@ -45,7 +49,8 @@ class SceneGraphs(Task):
 
     @cached_property
     def training_samples(self) -> ImageSamples:
-        return self.detect(self.training)
+        samples = self.detect(self.training)
+        return dataclasses.replace(samples, ids=self.training.well_shaped_ids) if self.reads_photos else samples
 
     @cached_property
     def evaluation_samples(self) -> ImageSamples:
@@ -54,10 +59,16 @@ class SceneGraphs(Task):
     def check(self, training: bool) -> None:
         """In training, the detector has yet to learn."""
         for split in (self.training, self.split) if training else (self.split,):
-            _ = split.checked_photos if self.reads_photos else self.detect(split)
+            if not self.reads_photos:
+                self.detect(split)
+            elif causes := split.misshapen:
+                counts = len(causes), len(split.image_ids), split.name
+                log.warning("Skipping %d of %d %s photos. %s", *counts, min(causes.values()))
 
     def grade(self, record: Record) -> Record:
         key = record.question_id
+        if self.reads_photos and key in self.split.misshapen:  # its gold boxes cannot be placed
+            record = unreadable(key, self.split.misshapen[key])
         return replace(self.unless_unreadable(record, key), question=f"Image {key}", image_id=key)
 
     def measure(self, records: Sequence[Record]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from datamodules import gqa_formats
 from datamodules.datamodule import DataModule
 from datamodules.toy import write_toy_set
 from lightning_modules import parsed_scenes
+from lightning_modules.detector import DetectorTraining
 from lightning_modules.scene_parser import SceneParser
 from tests import tiny_models
 from tests.compvqa.conftest import TINY_SCENE_PARSER as TINY
@@ -170,10 +171,27 @@ def test_odd_images_give_finite_weights_and_valid_graphs(commands, odd_root, det
     assert all(value == value for value in commands.read(run, "metrics.json").values())
 
 
-def test_a_photo_of_another_shape_is_named(commands, odd_root):
-    Image.new("RGB", (192, 100)).save(odd_root / "images" / "2000003.jpg")
-    with pytest.raises(InputError, match=r"2000003\.jpg is 192 x 100 pixels, but its scene graph is for 192 x 192"):
-        commands.train(*TINY, f"data.root={odd_root}")
+def test_a_photo_of_another_shape_is_skipped_and_counted(commands, odd_root, monkeypatch, caplog):
+    train, val = (list(read_scenes(odd_root / f"{split}_sceneGraphs.json")) for split in ("train", "val"))
+    for key in (train[3], val[3]):
+        Image.new("RGB", (192, 100)).save(odd_root / "images" / f"{key}.jpg")
+    seen = {DetectorTraining: set(), SceneParser: set()}
+    for stage, step in {stage: stage.training_step for stage in seen}.items():
+
+        def noting(self, batch, *, step=step):
+            seen[type(self)].update(batch.ids if hasattr(batch, "ids") else (each.id for each in batch.samples.all))
+            return step(self, batch)
+
+        monkeypatch.setattr(stage, "training_step", noting)
+    options = [*TINY, f"data.root={odd_root}", "batch_size=1", "detector_training.batch_size=1", "epochs=1"]
+    run = commands.train(*options)
+    assert [*seen.values()] == [set(train) - {train[3]}] * 2
+    assert commands.read(run, "metrics.json")["by_status"] == {"ok": 7, "unreadable_photo": 1}
+    assert "Skipping 1 of 8 train photos" in caplog.text
+    for key in train[:5]:
+        Image.new("RGB", (192, 100)).save(odd_root / "images" / f"{key}.jpg")
+    with pytest.raises(InputError, match=r"is 192 x 100 pixels, but its scene graph is for 192 x 192.* 5 of 8 photos"):
+        commands.train(*options)
 
 
 def test_on_a_region_file_it_learns_left_and_right_and_needs_no_photos(commands, toy, tmp_path):
