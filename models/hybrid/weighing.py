@@ -31,7 +31,7 @@ BUILT_IN = {
     "count": Weights(1.0, 1.0, 0.0),
     "relation": Weights(1.0, 1.0, 0.0),
     "attribute": Weights(1.0, 1.0, 0.5),
-    "name": Weights(1.0, 0.5, 0.5),
+    "name": Weights(1.0, 1.0, 0.25),
     "other": Weights(1.0, 0.0, 0.5),
 }
 """Boxes tell where things are, which vision models hardly know. They tell nothing of `other` programs."""
