@@ -42,8 +42,9 @@ _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
 
   results RUN... [format=markdown|csv|latex] [metrics=NAME,NAME]
       One table: a row for each set of options, with the mean and deviation over its seeds.
-  compare RUN RUN [RUN ...] [all]
+  compare RUN RUN [RUN ...] [all] [out=FILE.html]
       Each later run against the first, paired by question. `all` lists every question fixed and broken.
+      For two runs, `out` also writes a page, with the difference by kind of question and both traces.
   diagnose RUN | diagnose method=NAME [option=value ...]
       Evaluates again with gold programs, gold scene graphs and both, as far as the data has them.
   table 1|2|3|4 gqa=DIR [vqav2=DIR] [nlvr2=DIR] [out=DIR] [option=value ...]

@@ -2,34 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from compvqa.runs.folder import describe
+from compvqa.report.differences import Difference, paired
+from compvqa.runs.folder import DESCRIPTION, describe
 from compvqa.runs.records import Records
 from vqa_core.errors import InputError, printable, some_of
-from vqa_core.metrics.means import standard_error
+from vqa_core.files import write_whole
 from vqa_core.record import Record
 
 SHOWN = 10
-NORMAL_95 = 1.96
-
-
-class Difference(NamedTuple):
-    """In points. `interval` is at 95%, clustered by image. `fixed` and `broken` pair each Record before and after."""
-
-    before: float
-    after: float
-    interval: tuple[float, float] | None
-    fixed: list[tuple[Record, Record]]
-    broken: list[tuple[Record, Record]]
-
-    def __str__(self) -> str:
-        interval = f"95% interval {self.interval[0]:+.1f} to {self.interval[1]:+.1f}" if self.interval else "one image"
-        return (
-            f"{self.after - self.before:+.1f} points ({interval}); {len(self.fixed)} fixed, {len(self.broken)} broken"
-        )
 
 
 def scored_records(folder: Path) -> dict[str, Record]:
@@ -42,7 +25,7 @@ def scored_records(folder: Path) -> dict[str, Record]:
     return scored
 
 
-def difference(first: Path, second: Path) -> Difference:
+def _pairs(first: Path, second: Path) -> list[tuple[Record, Record]]:
     before, after = scored_records(first), scored_records(second)
     asked = [{(key, r.question, r.expected) for key, r in records.items()} for records in (before, after)]
     if unshared := {key for key, *_ in asked[0] ^ asked[1]}:
@@ -50,21 +33,37 @@ def difference(first: Path, second: Path) -> Difference:
             f"{first} and {second} are on different questions: {len(unshared)} are not the same in both "
             f"({some_of(unshared)}). Evaluate both with the same data, split, limit and seed."
         )
-    pairs = [(record, after[key]) for key, record in before.items()]
-    changes = [(new.credit or 0) - (old.credit or 0) for old, new in pairs]
-    scores = [100 * sum(record.credit or 0 for record in side) / len(pairs) for side in zip(*pairs, strict=True)]
-    mean, error = scores[1] - scores[0], standard_error(changes, [old.image_id or "" for old, _ in pairs])
-    return Difference(
-        scores[0],
-        scores[1],
-        None if error is None else (mean - NORMAL_95 * error, mean + NORMAL_95 * error),
-        [pair for pair, change in zip(pairs, changes, strict=True) if change > 0],
-        [pair for pair, change in zip(pairs, changes, strict=True) if change < 0],
-    )
+    return [(record, after[key]) for key, record in before.items()]
+
+
+def difference(first: Path, second: Path) -> Difference:
+    return paired(_pairs(first, second))
+
+
+def _write_page(folders: Sequence[Path], page: Path) -> None:
+    if len(folders) != 2:
+        raise InputError(f"A page compares two runs, not {len(folders)}.")
+    if page.suffix.lower() != ".html":
+        raise InputError("out= names the page's file, such as out=compare.html.")
+    from compvqa.report.compare_page import compare_page  # reading the data loads Lightning
+
+    try:
+        if page.name == "report.html" and (page.parent / DESCRIPTION).exists():
+            raise InputError(f"{page} is a run's own report. Choose another out=.")
+        if page.exists() and " · compvqa</title>".encode() not in page.read_bytes():
+            raise InputError(f"{page} is not a page of compvqa's, and would be overwritten. Choose another out=.")
+        text = compare_page(folders, _pairs(*folders))
+        page.parent.mkdir(parents=True, exist_ok=True)
+        with write_whole(page) as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise InputError(f"Cannot write to {page}: {error.strerror}. Choose another out=.") from None
 
 
 def compare(arguments: Sequence[str]) -> str:
-    folders, shown = [Path(a).expanduser() for a in arguments if a != "all"], None if "all" in arguments else SHOWN
+    folders = [Path(each).expanduser() for each in arguments if each != "all" and not each.startswith("out=")]
+    pages = [Path(each.removeprefix("out=")).expanduser() for each in arguments if each.startswith("out=")]
+    shown = None if "all" in arguments else SHOWN
     if len(folders) < 2:
         raise InputError("Name two run folders or more.")
     lines = []
@@ -79,4 +78,7 @@ def compare(arguments: Sequence[str]) -> str:
                 answers = f"  {old.answer!r} -> {new.answer!r}, expected {old.expected!r}" if old.expected else ""
                 lines.append(f"  {old.question_id}  {old.question}{answers}")
         lines.append("")
+    if pages:
+        _write_page(folders, pages[-1])
+        lines.append(f"Page: {pages[-1]}")
     return "\n".join(printable(line.replace("\n", " ") if line.startswith("  ") else line) for line in lines)

@@ -1,8 +1,9 @@
 """The report's bar charts: accuracy by kind of question, and what went wrong."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from vqa_core.metrics.gqa import reasoning_steps
@@ -15,10 +16,13 @@ _CAUSES |= {"not available": "unknown function", "API calls": "too many calls", 
 
 
 class Bar(NamedTuple):
+    """`group` names its questions in the page's address. `ids` has a question once for each time that it counts."""
+
     name: str
     share: float
     error: float | None
-    count: int  # type: ignore[assignment]
+    group: str
+    ids: list[str]
 
 
 def _length(question: Question) -> tuple[int, str]:
@@ -40,23 +44,51 @@ def _cause(error: str) -> str:
     return named[0] if named else next((cause for cue, cause in _CAUSES.items() if cue in error), "SyntaxError")
 
 
+def by_kind(questions: Iterable[Question]) -> dict[str, dict[str, list[str]]]:
+    """For each way to sort questions that applies to them, the ids of each kind."""
+    kinds: dict[str, dict[Any, list[str]]] = {title: defaultdict(list) for title in _GROUPS}
+    for question in questions:
+        for title, key_of in _GROUPS.items():
+            if (key := key_of(question)) is not None:
+                kinds[title][key].append(question.id)
+    return {
+        title: {key[1] if isinstance(key, tuple) else str(key): groups[key] for key in sorted(groups)}
+        for title, groups in kinds.items()
+        if groups
+    }
+
+
+def _shares(title: str, items: Iterable[tuple[str, str, float]], total: int) -> list[Bar]:
+    """`items` are a bar's name, a question's id, and how much that adds to the bar."""
+    amounts: dict[str, float] = defaultdict(float)
+    ids = defaultdict(list)
+    for name, key, amount in items:
+        amounts[name] += amount
+        ids[name].append(key)
+    bars = [Bar(name, 100 * amount / total, None, f"{title}: {name}", ids[name]) for name, amount in amounts.items()]
+    return sorted(bars, key=lambda bar: -bar.share)
+
+
+def _failure(record: Record) -> str:
+    return "ran, but wrong" if record.status == Status.OK else record.status.replace("_", " ")
+
+
 def charts_of(questions: Mapping[str, Question], records: Sequence[Record]) -> dict[str, list[Bar]]:
-    charts, scored = {}, [(questions[r.question_id], r.credit) for r in records if r.credit is not None]
-    for title, key_of in _GROUPS.items():
-        groups = defaultdict(list)
-        for question, credit in scored:
-            groups[key_of(question)].append((credit, question.image_id))
-        groups.pop(None, None)
-        bars = []
-        for key in sorted(groups):
-            credits, images = zip(*groups[key], strict=True)
-            name = key[1] if isinstance(key, tuple) else str(key)
-            bars.append(Bar(name, 100 * sum(credits) / len(credits), standard_error(credits, images), len(credits)))
-        charts[f"Accuracy by {title}"] = bars
-    wrong = [r for r in records if (r.status != Status.OK if r.credit is None else r.credit < 0.5)]
-    failures = Counter("ran, but wrong" if r.status == Status.OK else r.status.replace("_", " ") for r in wrong)
-    errors = [c.error for record in records for c in record.candidates]
-    causes = Counter(_cause(error) for error in errors if error)
-    for title, tally, total in (("Failures", failures, len(records)), ("Failed programs", causes, len(errors))):
-        charts[f"{title}, in per cent"] = [Bar(name, 100 * n / total, None, n) for name, n in tally.most_common(8)]
+    """The failures are the credit that was lost, so that they and the accuracy add up to 100."""
+    charts: dict[str, list[Bar]] = defaultdict(list)
+    credits = {record.question_id: record.credit for record in records if record.credit is not None}
+    for title, groups in by_kind(questions[key] for key in credits).items():
+        for name, ids in groups.items():
+            values = [credits[key] for key in ids]
+            error = standard_error(values, [questions[key].image_id for key in ids])
+            charts[f"Accuracy by {title}"].append(Bar(name, 100 * fmean(values), error, f"{title}: {name}", ids))
+    if credits:
+        lost = [(_failure(r), r.question_id, 1 - r.credit) for r in records if r.credit is not None and r.credit < 1]
+        charts["Accuracy lost, in points"] = _shares("failure", lost, len(credits))
+    else:
+        failed = [(_failure(record), record.question_id, 1) for record in records if record.status != Status.OK]
+        charts["Failures, in per cent"] = _shares("failure", failed, len(records))
+    errors = [(candidate.error, record.question_id) for record in records for candidate in record.candidates]
+    causes = [(_cause(error), key, 1) for error, key in errors if error]
+    charts["Failed programs, in per cent"] = _shares("failed program", causes, len(errors))[:8]
     return {title: bars for title, bars in charts.items() if bars}

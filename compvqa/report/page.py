@@ -1,4 +1,4 @@
-"""One self-contained page of traces. `templates/report.js` draws the lists that are made here."""
+"""One self-contained page of traces. The scripts in `templates/` draw the lists that are made here."""
 
 import logging
 import warnings
@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
@@ -15,6 +16,7 @@ from typing import Any
 import msgspec
 from jinja2 import Environment, FileSystemLoader
 
+from compvqa.report.votes import reason, tally
 from vqa_core.errors import InputError
 from vqa_core.geometry import SIDEWAYS
 from vqa_core.photos import side_by_side
@@ -31,6 +33,7 @@ DECIDED_BY = {
     DecidedBy.VISION: "from the vision model",
 }
 _TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPTS = ("pictures.js", "traces.js", "questions.js")
 log = logging.getLogger(__name__)
 
 
@@ -74,10 +77,11 @@ def _graph(whole: Scene) -> list[Any]:
         edges = [edge for edge in edges if edge[1] not in SIDEWAYS]
         left_out.append(f"{sideways} left and right relations")
     objects = [[_mark(Mark(node.name, node.box, node.confidence)), list(node.attributes)] for node in scene.objects]
-    return [objects, edges, f"Not shown: {' and '.join(left_out)}." if left_out else ""]
+    width, height = whole.size or (4, 3)
+    return [objects, edges, f"Not shown: {' and '.join(left_out)}." if left_out else "", round(height / width, 3)]
 
 
-def _candidates(record: Record) -> dict[str, Any]:
+def _candidates(record: Record, aggregator: str | None) -> dict[str, Any]:
     """Each distinct program once, and for each query, which of them it got and how often."""
     distinct = {candidate.code: candidate for candidate in record.candidates}
     places = {code: place for place, code in enumerate(distinct)}
@@ -87,10 +91,11 @@ def _candidates(record: Record) -> dict[str, Any]:
         is_chosen = chosen is not None and (query, code) == (chosen.query, chosen.code)
         queries.setdefault(query, []).append([places[code], times, is_chosen])
     programs = [[c.code, c.answer, c.error, _trace(c.trace)] for c in distinct.values()]
-    return {"programs": programs, "queries": list(queries.items())}
+    vote = {"votes": tally(record), "reason": reason(record, aggregator)}
+    return {"programs": programs, "queries": list(queries.items()), **vote}
 
 
-def row_of(record: Record, **more: str | None) -> dict[str, Any]:
+def row_of(record: Record, aggregator: str | None = None, /, **more: str | None) -> dict[str, Any]:
     program = record.program and format_program(record.program).replace("->", "→")
     row = {
         "id": record.question_id,
@@ -103,10 +108,16 @@ def row_of(record: Record, **more: str | None) -> dict[str, Any]:
         "program" if record.decided_by != DecidedBy.VISION else "unused_program": program,
         "decided_by": record.decided_by and DECIDED_BY[record.decided_by],
         "trace": _trace(record.trace) if record.chosen is None else None,
-        **(_candidates(record) if record.candidates else {}),
+        **(_candidates(record, aggregator) if record.candidates else {}),
         **more,
     }
     return {key: value for key, value in row.items() if value}
+
+
+def terms_among(names: Iterable[str]) -> dict[str, str]:
+    """`names` are scores and groups. A user's category may share a term's word, but not its group."""
+    terms = msgspec.json.decode((_TEMPLATES / "terms.json").read_bytes())
+    return {name.rpartition(": ")[2]: terms[name] for name in names if name in terms}
 
 
 def render(
@@ -114,19 +125,24 @@ def render(
     rows: Sequence[dict[str, Any]],
     photos: Mapping[str, Sequence[Path]],
     scenes: Mapping[str, Scene],
+    groups: Mapping[str, Iterable[str]] | None = None,
+    template: str = "page.html",
     **sections: Any,
 ) -> str:
-    """`sections` are the template's: `caveats`, and for a whole run `scores`, `charts`, `curves` and `sample_note`."""
+    """`groups` has the ids of the questions that each bar filters to. `sections` are the template's variables."""
+    places = {row.get("id"): place for place, row in enumerate(rows)}
     content = {
         "rows": rows,
+        "groups": [
+            [name, sorted({places[key] for key in ids if key in places})] for name, ids in (groups or {}).items()
+        ],
         "photos": _thumbnails(photos),
         "scenes": {key: _graph(scene) for key, scene in scenes.items()},
     }
     # Without a "<", no text can end the element that holds the data.
     data = msgspec.json.encode(content).decode().replace("<", "\\u003c")
-    script = (_TEMPLATES / "report.js").read_text(encoding="utf-8")
-    template = Environment(loader=FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True).get_template(
-        "report.html"
-    )
+    script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
+    form = Environment(loader=FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True).get_template(template)
     script_hash = b64encode(sha256(script.encode()).digest()).decode()
-    return template.render(title=title, data=data, script=script, script_hash=script_hash, **sections)
+    date = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    return form.render(title=title, date=date, data=data, script=script, script_hash=script_hash, **sections)

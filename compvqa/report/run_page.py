@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 from compvqa.report.charts import charts_of
 from compvqa.report.curves import curves_of
-from compvqa.report.page import render, row_of
+from compvqa.report.page import render, row_of, terms_among
+from compvqa.report.votes import aggregator_of
 from compvqa.runs.folder import Run
 from datamodules.tasks.base import Task
 from vqa_core.files import write_whole
 from vqa_core.record import Record
 
+LEAST_COVERAGE = 50
+"""Consistency is a headline only if this many per cent of the entailed questions were evaluated."""
 MAX_QUESTIONS, MAX_PHOTOS = 13_000, 1_000
 """All of GQA's testdev fits. A larger run shows the questions of some of its images."""
 _MINOR = re.compile(r"@(20|100)|mean_recall|sgcls|_tokens|cached_|_coverage|distribution|unknown_ids")
@@ -35,13 +38,15 @@ class Score(NamedTuple):
 
 
 def shown_scores(scores: dict[str, Any]) -> list[Score]:
+    """Where all results are alike, the standard error comes out as 0, which says nothing of the uncertainty."""
     errors = scores.get("standard_errors", {})
+    is_covered = (coverage := scores.get("consistency_coverage")) is None or coverage >= LEAST_COVERAGE
     return [
         Score(
             _LABELS.get(name) or name.replace("_", " "),
-            f"{value:,}" if isinstance(value, int) else f"{value:.{2 if value < 1 else 1}f}",
-            f"{errors[name]:.1f}" if name in errors else None,
-            not _MINOR.search(name),
+            f"{value:,}" if isinstance(value, int) else f"{value:.{2 if 0 < value < 1 else 1}f}",
+            f"{errors[name]:.1f}" if errors.get(name) else None,
+            is_covered if name == "consistency" else not _MINOR.search(name),
         )
         for name, value in scores.items()
         if isinstance(value, int | float)
@@ -74,7 +79,7 @@ def caveats(description: dict[str, Any], task: Task) -> list[str]:
     return [text for text, holds in facts.items() if holds]
 
 
-def _sample(records: Sequence[Record]) -> list[Record]:
+def sample_of(records: Sequence[Record]) -> list[Record]:
     per_image = Counter(record.image_id or "" for record in records)
     images, room = set(), MAX_QUESTIONS
     for image_id in random.Random(0).sample(sorted(per_image), min(len(per_image), MAX_PHOTOS)):
@@ -93,19 +98,32 @@ def write_report(
     notes: list[str],
 ) -> Path:
     """`slim` has every Record in order, perhaps without its trace."""
-    shown, config = [records[record.question_id] for record in _sample(slim)], run.description["config"]
+    shown, config = [records[record.question_id] for record in sample_of(slim)], run.description["config"]
     by_image = {record.image_id or "": record for record in shown}
     note = f"This page has the questions of {len(by_image):,} images drawn at random; all {len(slim):,} are scored."
     split = f", {task.split.name} split" if task.split.name != config["dataset"] else ""
+    charts, figures = charts_of(task.questions, slim), shown_scores(scores)
+    bars = [bar for chart in charts.values() for bar in chart]
+    statuses = sorted({f"failure: {record.status.replace('_', ' ')}" for record in shown})
+    photos = {key: paths for key, paths in task.split.find_photos().items() if key in by_image}
+    if not photos:
+        notes = [*notes, "No photos were found with the data, so this page has none."]
+    credits = [record.credit for record in slim if record.credit is not None]
     page = render(
         f"{config['stage']} on {config['dataset']}{split}",
-        [row_of(record, **task.row(record)) for record in shown],
-        {key: paths for key, paths in task.split.find_photos().items() if key in by_image},
+        [row_of(record, aggregator_of(config), **task.row(record)) for record in shown],
+        photos,
         {key: scene for key, record in by_image.items() if (scene := task.scene(record))},
+        groups={bar.group: bar.ids for bar in bars},
+        template="report.html",
+        run=run.folder.resolve().name,
+        description=run.description,
         caveats=caveats(run.description, task) + task.notes() + notes,
         models=answered_by(run.description),
-        scores=shown_scores(scores),
-        charts=charts_of(task.questions, slim),
+        scores=figures,
+        counts=(int(sum(credits)), len(credits)) if credits and set(credits) <= {0, 1} else None,
+        terms=terms_among([*(score.name for score in figures), *(bar.group for bar in bars), *statuses]),
+        charts=charts,
         curves=curves_of(run.folder, task.main_score),
         sample_note=note if len(shown) < len(slim) else "",
     )

@@ -63,6 +63,11 @@ class VisionAPI:
         known = [place for place in (self.image.whole, *self.image.places) if place == handle["box"]]
         return Crop(self.image, known[0] if known else clip(handle["box"], self.image.whole))
 
+    def _find(self, crop: Crop, phrase: str) -> Batched[list[list[int]]]:
+        found = yield from self.finder.find(crop, phrase)
+        self.confidence *= found[0].confidence if found else 1.0
+        return [[round(side) for side in box] for box, _ in found]
+
     def query(self, image: CropHandle, question: Text) -> Batched[str]:
         """Answers a simple question about the image in a word or two, such as "yes", "red" or "dog"."""
         crop = self._crop_of(image)
@@ -75,10 +80,7 @@ class VisionAPI:
 
     def get_object_boxes(self, image: CropHandle, phrase: Text) -> Batched[list[list[int]]]:
         """Returns a box [left, top, right, bottom] for each object that fits the phrase, best first. May be empty."""
-        crop = self._crop_of(image)
-        found = yield from self.finder.find(crop, phrase)
-        boxes = [[round(side) for side in box] for box, _ in found]
-        self.confidence *= found[0].confidence if found else 1.0
+        boxes = yield from self._find(crop := self._crop_of(image), phrase)
         self._note(f"get_object_boxes({phrase!r})", f"{len(boxes)} found", [_shift(box, crop.box) for box in boxes])
         return boxes
 
@@ -99,11 +101,14 @@ class VisionAPI:
 
     def get_pos(self, image: CropHandle, phrase: Text) -> Batched[tuple[float, float]]:
         """Returns the centre (x, y) of an object, from (0, 0) at the top left to (1, 1) at the bottom right."""
-        left, top, right, bottom = self._crop_of(image).box
-        if not (boxes := (yield from self.get_object_boxes(image, phrase))):
+        left, top, right, bottom = (crop := self._crop_of(image)).box
+        if not (boxes := (yield from self._find(crop, phrase))):
+            self._note(f"get_pos({phrase!r})", "0 found", [])
             raise ProgramError(f"get_pos found no {phrase}")
         x1, y1, x2, y2 = boxes[0]
-        return (x1 + x2) / 2 / (right - left), (y1 + y2) / 2 / (bottom - top)
+        x, y = (x1 + x2) / 2 / (right - left), (y1 + y2) / 2 / (bottom - top)
+        self._note(f"get_pos({phrase!r})", f"({x:.2f}, {y:.2f})", [_shift(boxes[0], crop.box)])
+        return x, y
 
     def find_matching_image(self, images: CropHandles, text: Text) -> Batched[CropHandle]:
         """Returns the one of the images that best fits the text."""

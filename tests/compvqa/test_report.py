@@ -4,34 +4,105 @@ import json
 import re
 import shutil
 import subprocess
-from html import escape
+from itertools import combinations
+from urllib.parse import urlencode
+from uuid import uuid4
 
 import pytest
+from PIL import Image
 
+from compvqa.commands.compare import compare
 from compvqa.report import run_page
+from compvqa.report.charts import charts_of
 from compvqa.report.page import render, row_of
+from models.pyramidcoder.api import VisionAPI
+from models.vision.base import Detection
+from models.vision.images import QuestionImage
 from vqa_core.metrics.grounding import grounding
 from vqa_core.metrics.means import standard_error
-from vqa_core.record import Candidate, Mark, Record, Status, TraceStep
+from vqa_core.program import Step
+from vqa_core.question import Question
+from vqa_core.record import Candidate, Mark, Record, Status, TraceStep, Usage
 from vqa_core.scene import Scene, SceneObject
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = '</script><b id="injected">"é" & {{ 7 * 7 }}<!--'
+LAPTOP, PHONE = (1280, 800), (390, 844)
+SIDES = (("left", "right"), ("top", "bottom"))
+
+
+class Browser:
+    """One tab, driven by the DevTools protocol over pipes."""
+
+    def __init__(self, profile):
+        flags = ["--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
+        flags += ["--disable-component-update", f"--user-data-dir={profile}", "--remote-debugging-pipe"]
+        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", CHROMIUM, *flags]
+        self.process, self.session = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE), {}
+        tab = self.send("Target.createTarget", url="about:blank")
+        self.session = self.send("Target.attachToTarget", flatten=True, **tab)
+        self.send("Page.enable")
+        self.send("Runtime.enable")
+        self.send("Emulation.setFocusEmulationEnabled", enabled=True)
+
+    def send(self, method, **params):
+        self.process.stdin.write(json.dumps({"id": 1, "method": method, "params": params, **self.session}).encode())
+        self.process.stdin.write(b"\0")
+        self.process.stdin.flush()
+        return self.wait("id", 1)["result"]
+
+    def wait(self, key, value):
+        while True:
+            message = json.loads(bytes(iter(lambda: self.process.stdout.read(1)[0], 0)))
+            assert message.get("method") != "Runtime.exceptionThrown", message
+            if message.get(key) == value:
+                return message
+
+    def open(self, path, address="", size=LAPTOP):
+        screen = {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": size == PHONE}
+        self.send("Emulation.setDeviceMetricsOverride", **screen)
+        self.send("Page.navigate", url=f"{path.as_uri()}?{uuid4().hex}#{address}")
+        self.wait("method", "Page.loadEventFired")
+
+    def __call__(self, script):
+        reply = self.send("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
+        assert "exceptionDetails" not in reply, reply
+        return reply["result"].get("value")
+
+    def each(self, selector, script="node.textContent"):
+        return self(f"[...document.querySelectorAll({selector!r})].map(node => {script})")
+
+    def boxes(self, selector):
+        return self.each(selector, "node.getBoundingClientRect().toJSON()")
+
+    def press(self, selector, touch=False):
+        self(f"document.querySelector({selector!r}).scrollIntoView({{block: 'nearest'}})")
+        box = self.boxes(selector)[0]
+        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        if touch:
+            self.send("Input.synthesizeTapGesture", gestureSourceType="touch", **place)
+            return
+        for kind in ("mousePressed", "mouseReleased"):
+            self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
+
+    def back(self):
+        self("new Promise(done => { addEventListener('popstate', () => done()); history.back(); })")
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("needs Chromium")
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    with browser.process:  # it ends when its pipes are closed
+        yield browser
 
 
 @pytest.fixture
-def browse(tmp_path):
-    if not CHROMIUM:
-        pytest.skip("needs Chromium")
-
-    def page(path, filters=""):
-        """The body once its script has run."""
-        flags = ["--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-        flags += ["--disable-component-update", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-        done = subprocess.run(
-            [CHROMIUM, *flags, f"{path.as_uri()}#{filters}"], capture_output=True, text=True, timeout=120
-        )
-        return done.stdout.partition("</style>")[2].partition("<script")[0]
+def show(browser, tmp_path):
+    def page(rows, scenes=None, size=LAPTOP, address="", **sections):
+        (tmp_path / "page.html").write_text(render(MARKUP, rows, {}, scenes or {}, **sections), encoding="utf-8")
+        browser.open(tmp_path / "page.html", address, size)
 
     return page
 
@@ -41,30 +112,170 @@ def run(commands):
     return commands.evaluate("method=symbolic", "programs=gold", "scenes=regions")
 
 
-def test_the_browser_filters_and_draws_the_steps(commands, run, browse):
+def voted(*answers, chosen, question="What is it?"):
+    """`answers` pair an answer, or None for a failure, with its confidence."""
+    candidates = [
+        Candidate(f"Phrasing {n}?", f"code {n}", answer, None if answer else "KeyError: ghost", (), confidence)
+        for n, (answer, confidence) in enumerate(answers)
+    ]
+    if chosen is None:
+        trace = (TraceStep("query('What is it?')", "cat"),)
+        return Record("1", "cat", Status.ALL_PROGRAMS_FAILED, None, trace, (*candidates,), question=question)
+    return Record("2", answers[chosen][0], Status.OK, None, (), (*candidates,), chosen, question=question)
+
+
+def test_the_browser_filters_and_draws_the_steps(commands, run, browser):
     records, questions = (
         commands.read(run, "records.jsonl"),
         commands.read(commands.root, "val_balanced_questions.json"),
     )
     wrong = [r for r in records if not r["credit"] and questions[r["question_id"]]["types"]["structural"] == "query"]
     wrong = [record for record in wrong if "material" in record["question"]]
-    body = browse(run / "report.html", "verdict=wrong&type=query&text=MATERIAL")
-    assert 0 < len(wrong) == body.count('class="question"')
-    assert f"{len(wrong)} of 200 match" in body and "Gold programs" in body and "Scene graph</h3>" in body
-    assert all(f"<code>{step['action']}</code>" in body for step in wrong[0]["trace"])
-    assert body.partition("Scene graph</h3>")[0].count("<rect") == sum(len(step["marks"]) for step in wrong[0]["trace"])
+    browser.open(run / "report.html", "verdict=wrong&type=query&text=MATERIAL")
+    assert 0 < len(wrong) == len(browser.each(".question"))
+    assert browser.each("#count") == [f"{len(wrong)} of 200 match."]
+    assert all(text in browser.each("header")[0] for text in ("Gold programs", run.name, " UTC"))
+    assert browser.each(".steps code") == [step["action"] for step in wrong[0]["trace"]]
+    assert len(browser.each(".steps rect")) == sum(len(step["marks"]) for step in wrong[0]["trace"])
+    assert "Questions about an attribute" in browser.each(".terms")[0]
 
 
-def test_whatever_users_and_models_write_stays_text(tmp_path, browse):
+@pytest.mark.parametrize("size", [LAPTOP, PHONE])
+def test_bars_and_searches_filter_and_back_undoes_each(commands, run, browser, size):
+    questions = commands.read(commands.root, "val_balanced_questions.json").values()
+    verify = sum(question["types"]["structural"] == "verify" for question in questions)
+    browser.open(run / "report.html", size=size)
+    assert browser("document.documentElement.scrollWidth") <= size[0]
+    browser.press('.bar[value="question type: verify"]')
+    assert browser.each("#count") == [f"{verify} of 200 match."]
+    browser.press("input")
+    place = browser.boxes("input")
+    for key in "zzz":
+        browser.send("Input.insertText", text=key)
+    assert browser.each("#count") == ["0 of 200 match."] and browser.boxes("input") == place
+    for count in (verify, 200):
+        browser.back()
+        assert browser.each("#count") == [f"{count} of 200 match."]
+
+
+def test_a_question_has_an_address_and_its_picture_enlarges(commands, run, browser):
+    record = commands.read(run, "records.jsonl")[130]
+    browser.open(run / "report.html", f"question={record['question_id']}")
+    assert browser.each(".question[open] a") == [f"Question {record['question_id']}"]
+    assert abs(browser.boxes(".question[open]")[0]["top"]) < 2
+    browser.press(".steps .picture")
+    assert browser.boxes("dialog[open] > svg")[0]["height"] > 2 * browser.boxes(".steps svg")[0]["height"]
+    browser.press("dialog button")
+    browser.press("#earlier")
+    browser.press(".question summary")
+    assert browser("location.hash") == f"#question={commands.read(run, 'records.jsonl')[50]['question_id']}"
+
+
+def test_search_takes_words_in_any_order_from_ids_errors_and_rephrasings(browser, show):
+    rows = [row_of(voted((None, 1), chosen=None)), row_of(voted(("dog", 1), ("dog", 1), chosen=0)) | {"id": "q77"}]
+    for text, answers in ((" ghost  keyerror ", ["cat"]), ("1? phrasing", ["dog"]), ("Q77", ["dog"]), ("cat dog", [])):
+        show(rows, address=urlencode({"text": text}), heading="Reasoning")
+        assert browser.each("summary .chip") == answers
+
+
+def test_the_step_that_lost_the_weight_is_marked(browser, show):
+    weights = {"select: toilet": 1, "relate: bowl,of,s": 0.048, "filter color: white": 0.04}
+    trace = [TraceStep(action, "bowl", (Mark("bowl", (0, 0, 1, 1), weight),)) for action, weight in weights.items()]
+    show([row_of(Record("1", "no", Status.OK, (Step("select", "toilet"),), (*trace,)))])
+    assert browser.each(".weakest code") == ["relate: bowl,of,s"]
+    assert browser.each(".weights") == ["weight 0.05", "weight 0.04"]
+    assert browser.each(".chip.weak") == ["weakest step", "weak match"] and len(browser.each("rect.weak")) == 2
+
+
+def test_the_chosen_program_or_the_fallback_comes_first(browser, show):
+    show([row_of(voted(*[("dog", 0.1)] * 7, (None, 1), ("cat", 0.9), chosen=8), "confidence")])
+    assert browser.each("pre")[0] == "code 8" and len(browser.each(".others pre")) == 8
+    assert browser.each(".tally .chip") == ["dog: 7 votes", "cat: 1 vote", "1 failed"]
+    assert "0.90 for 'cat', 0.70 for 'dog'" in browser.each(".reason")[0]
+    show([row_of(voted((None, 1), chosen=None))])
+    assert browser.each("code, pre") == ["query('What is it?')", "code 0"]
+    assert "asked outright" in browser.each(".reason")[0]
+
+
+def test_the_reason_fits_the_aggregator():
+    answers = [("dog", 1), ("dog", 1), ("yes", 0.5)]
+    assert row_of(voted(*answers, chosen=0), "llm")["reason"] == "'dog' has the most votes."
+    assert row_of(voted(*answers, chosen=2), "llm")["reason"].startswith("The LLM chose 'yes' over 'dog'")
+    assert "'dog' is not an answer" in row_of(voted(*answers, chosen=2, question="Is it red?"), "confidence")["reason"]
+
+
+def test_get_pos_is_traced_with_its_position_and_box(tmp_path):
+    class Finder:
+        def find(self, crop, phrase):
+            yield from ()
+            return [Detection([20, 10, 60, 50], 0.5)]
+
+    Image.new("RGB", (200, 100)).save(tmp_path / "photo.png")
+    api = VisionAPI(QuestionImage([tmp_path / "photo.png"]), None, Finder(), Usage())
+    list(api.get_pos({"box": (100, 0, 200, 100)}, "cup"))
+    assert api.trace == [TraceStep("get_pos('cup')", "(0.40, 0.30)", (Mark("(0.40, 0.30)", (0.6, 0.1, 0.8, 0.5)),))]
+    assert api.confidence == 0.5
+
+
+def test_a_graph_without_a_photo_has_names_apart_and_lights_by_touch_and_keyboard(browser, show):
+    objects = [SceneObject(f"long name {n}", (0.9 - n / 40, n / 30, 1, 0.2 + n / 30)) for n in range(20)]
+    show([row_of(Record("1", "no", Status.OK, image_id="i"))], {"i": Scene(objects)}, PHONE)
+    assert "There is no photo" in browser.each("main")[0]
+    labels, frame = browser.boxes(".graph text"), browser.boxes(".graph path")[0]
+    assert len(labels) > 12
+    assert all(frame[a] <= box[a] < box[b] <= frame[b] for box in labels for a, b in SIDES)
+    assert not any(all(p[a] < q[b] and q[a] < p[b] for a, b in SIDES) for p, q in combinations(labels, 2))
+    browser.send("Emulation.setTouchEmulationEnabled", enabled=True)
+    browser.press(".graph li:nth-child(3)", touch=True)
+    browser.send("Emulation.setTouchEmulationEnabled", enabled=False)
+    assert browser.each("rect.lit") == ["long name 2"]
+    browser.send("Input.dispatchKeyEvent", type="keyDown", key="Tab", windowsVirtualKeyCode=9)
+    assert browser.each("rect.lit") == browser.each("text.lit") == ["long name 3"]
+
+
+def test_whatever_users_and_models_write_stays_text(browser, show):
     trace = (TraceStep(MARKUP, MARKUP, (Mark(MARKUP, (0, 0, 1, 1)),)),)
     candidates = (Candidate(MARKUP, MARKUP, MARKUP, None, trace), Candidate("Other?", "x", None, MARKUP, ()))
     record = Record(MARKUP, MARKUP, Status.OK, None, trace, candidates, 0, question=MARKUP, image_id="i")
     scene = Scene([SceneObject(MARKUP, (0, 0, 1, 1), attributes={MARKUP: 1.0})])
-    (tmp_path / "page.html").write_text(render(MARKUP, [row_of(record)], {}, {"i": scene}), encoding="utf-8")
-    body = browse(tmp_path / "page.html")
-    assert '<b id="injected">' not in body
-    assert body.count(escape(MARKUP, quote=False)) == 15
-    assert "Chosen" in body and "Rephrased" in body
+    show([row_of(record)], {"i": scene}, heading="Reasoning", groups={MARKUP: [MARKUP]}, terms={MARKUP: MARKUP})
+    assert not browser.each("#injected")
+    for place in ("h1", "dd", "option", "summary span", "pre", "code", ".program .chip", "rect", ".graph b"):
+        assert MARKUP in browser.each(place), place
+
+
+def test_accuracy_and_what_was_lost_add_up_with_partial_credit():
+    results = [(1, Status.UNDECIDABLE), (0.6, Status.OK), (0.3, Status.UNDECIDABLE), (0, Status.OK), (None, Status.OK)]
+    records = [Record(str(n), "a", status, credit=credit) for n, (credit, status) in enumerate(results)]
+    charts = charts_of({str(n): Question(str(n), "i", "Why?") for n in range(5)}, records)
+    lost = {bar.name: bar.share for bar in charts["Accuracy lost, in points"]}
+    assert lost == pytest.approx({"ran, but wrong": 35, "undecidable": 17.5})
+
+
+def test_scores_claim_no_certainty_and_no_headline_that_they_lack():
+    scores = {"accuracy": 0.0, "consistency": 90.0, "standard_errors": {"accuracy": 0.0, "consistency": 2.0}}
+    thin, covered = (run_page.shown_scores(scores | {"consistency_coverage": share}) for share in (3.8, 100.0))
+    assert thin[:2] == [("accuracy", "0.0", None, True), ("consistency", "90.0", "2.0", False)]
+    assert covered[1].is_headline and run_page.shown_scores(scores)[1].is_headline  # NLVR2's has no coverage
+
+
+def test_the_page_of_a_comparison_has_each_kind_and_both_traces(commands, run, browser, tmp_path):
+    gold = commands.evaluate("method=symbolic", "programs=gold", "scenes=gold")
+    compare([str(run), str(gold), f"out={tmp_path / 'page.html'}"])
+    questions = commands.read(commands.root, "val_balanced_questions.json")
+    pairs = zip(commands.read(run, "records.jsonl"), commands.read(gold, "records.jsonl"), strict=True)
+    pairs = [pair for pair in pairs if questions[pair[0]["question_id"]]["types"]["structural"] == "query"]
+    changes, bar = [new["credit"] - old["credit"] for old, new in pairs], '.bar[value="question type: query"]'
+    mean, error = 100 * sum(changes) / len(pairs), standard_error(changes, [old["image_id"] for old, _ in pairs])
+    browser.open(tmp_path / "page.html", size=PHONE)
+    assert browser.each(f"{bar} b") == [f"{mean:+.1f}"]
+    assert f"{mean - 1.96 * error:+.1f} to {mean + 1.96 * error:+.1f}" in browser.each(f"{bar} small")
+    assert ["Gold scene graphs" in text for text in browser.each(".caveats")] == [False, True]
+    browser.press(bar)
+    changed = [pair for pair, change in zip(pairs, changes, strict=True) if change]
+    assert browser.each("#count")[0].startswith(f"{len(changed)} of ")
+    assert browser.each("main .steps b") == [f"→ {step['result']}" for side in changed[0] for step in side["trace"]]
+    assert browser.each("main image") and browser("document.documentElement.scrollWidth") <= PHONE[0]
 
 
 def test_each_photo_is_embedded_once_and_nothing_is_fetched(run):

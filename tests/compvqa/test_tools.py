@@ -44,6 +44,20 @@ def test_runs_are_compared_question_by_question(scored):
         difference(first, scored(lambda n: True, "limit=50"))
 
 
+def test_a_comparison_overwrites_only_a_page_of_its_own(scored, tmp_path):
+    runs, page = [str(scored(lambda n: n < 5, "limit=8"))] * 2, tmp_path / "new" / "page.html"
+    for _ in range(2):
+        assert compare([*runs, f"out={page}"]).endswith(f"Page: {page}")
+    page.write_text("mine")
+    refused = {page: "not a page of compvqa's", f"{runs[0]}/report.html": "own report", tmp_path: "out=compare.html"}
+    for out, message in refused.items():
+        with pytest.raises(InputError, match=message):
+            compare([*runs, f"out={out}"])
+    assert page.read_text() == "mine"
+    with pytest.raises(InputError, match="two runs, not 3"):
+        compare([*runs, runs[0], f"out={tmp_path / 'other.html'}"])
+
+
 def test_diagnosis_swaps_each_stage_that_has_a_gold_version(commands, parser_run, toy, tmp_path):
     options = ["method=symbolic", f"programs={parser_run}", "scenes=regions"]
     lines = diagnose([str(commands.evaluate(*options))]).splitlines()
