@@ -80,7 +80,8 @@ class Browser:
         box = self.boxes(selector)[0]
         place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
         if touch:
-            self.send("Input.synthesizeTapGesture", gestureSourceType="touch", **place)
+            self.send("Input.dispatchTouchEvent", type="touchStart", touchPoints=[place])
+            self.send("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
             return
         for kind in ("mousePressed", "mouseReleased"):
             self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
@@ -225,9 +226,9 @@ def test_a_graph_without_a_photo_has_names_apart_and_lights_by_touch_and_keyboar
     assert len(labels) > 12
     assert all(frame[a] <= box[a] < box[b] <= frame[b] for box in labels for a, b in SIDES)
     assert not any(all(p[a] < q[b] and q[a] < p[b] for a, b in SIDES) for p, q in combinations(labels, 2))
-    browser.send("Emulation.setTouchEmulationEnabled", enabled=True)
+    browser("void (window.tapped = new Promise(done => addEventListener('click', () => done())))")
     browser.press(".graph li:nth-child(3)", touch=True)
-    browser.send("Emulation.setTouchEmulationEnabled", enabled=False)
+    browser("Promise.race([tapped, new Promise(done => setTimeout(done, 30000))])")
     assert browser.each("rect.lit") == ["long name 2"]
     browser.send("Input.dispatchKeyEvent", type="keyDown", key="Tab", windowsVirtualKeyCode=9)
     assert browser.each("rect.lit") == browser.each("text.lit") == ["long name 3"]
