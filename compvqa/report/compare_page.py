@@ -104,7 +104,7 @@ def compare_page(folders: Sequence[Path], pairs: Sequence[tuple[Record, Record]]
         whole=whole,
         questions=len(pairs),
         tables=tables,
-        reach=max([1, *map(abs, ends)]),
+        reach=min(max([1, *map(abs, ends)]), 100),
         terms=terms_among(kind.group for kind in kinds),
         sample_note=note,
     )

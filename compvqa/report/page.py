@@ -104,6 +104,7 @@ def row_of(record: Record, aggregator: str | None = None, /, **more: str | None)
         "answer": record.answer or "no answer",
         "expected": record.expected,
         "verdict": None if record.credit is None else "right" if record.credit >= 0.5 else "wrong",
+        "credit": round(record.credit, 2) if record.credit and record.credit < 1 else None,
         "status": record.status.replace("_", " "),
         "program" if record.decided_by != DecidedBy.VISION else "unused_program": program,
         "decided_by": record.decided_by and DECIDED_BY[record.decided_by],

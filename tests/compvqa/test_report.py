@@ -22,7 +22,7 @@ from vqa_core.metrics.grounding import grounding
 from vqa_core.metrics.means import standard_error
 from vqa_core.program import Step
 from vqa_core.question import Question
-from vqa_core.record import Candidate, Mark, Record, Status, TraceStep, Usage
+from vqa_core.record import Candidate, DecidedBy, Mark, Record, Status, TraceStep, Usage
 from vqa_core.scene import Scene, SceneObject
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -186,6 +186,13 @@ def test_the_step_that_lost_the_weight_is_marked(browser, show):
     assert browser.each(".weakest code") == ["relate: bowl,of,s"]
     assert browser.each(".weights") == ["weight 0.05", "weight 0.04"]
     assert browser.each(".chip.weak") == ["weakest step", "weak match"] and len(browser.each("rect.weak")) == 2
+
+
+def test_a_program_that_was_set_aside_is_no_reason_and_partial_credit_is_stated(browser, show):
+    trace, program = (TraceStep("ask the vision model", "yes (0.90)"),), (Step("select", "cup"),)
+    show([row_of(Record("1", "yes", Status.OK, program, trace, credit=0.6, decided_by=DecidedBy.VISION))])
+    assert not browser.each("pre, rect") and "Not the reason for this answer: select: cup" in browser.each("main p")
+    assert browser.each("summary small") == ["from the vision model · credit 0.6"]
 
 
 def test_the_chosen_program_or_the_fallback_comes_first(browser, show):

@@ -23,7 +23,7 @@ function label(text, [x, y, w, h], size, width, height, taken) {
   while (text.length > 2 && room(text) > width) text = `${text.slice(0, Math.min(text.length - 2, 80))}…`;
   const wide = room(text), within = (value, most) => Math.max(Math.min(value, most), 0);
   const places = [y - tall, y, y + h, y + h - tall, y + (h - tall) / 2].flatMap(top =>
-    [x, x + w - wide, x + w, x - wide].map(left => [within(left, width - wide), within(top, height - tall)]));
+    [x, x + w - wide].map(left => [within(left, width - wide), within(top, height - tall)]));
   const place = places.find(([left, top]) => taken.every(([l, t, r, b]) => left >= r || left + wide <= l || top >= b || top + tall <= t));
   if (!place) return "";
   taken.push([...place, place[0] + wide, place[1] + tall]);

@@ -81,7 +81,7 @@ function reasoning(row, photo) {
   ];
 }
 
-const remarks = row => [row.status !== "ok" && row.status, row.decided_by].filter(Boolean);
+const remarks = row => [row.status !== "ok" && row.status, row.decided_by, row.credit && `credit ${row.credit}`].filter(Boolean);
 const answerChip = row => make("span", `chip ${row.verdict ?? ""}`, row.answer);
 
 // A row of a comparison has `sides`: the rows of its two runs.
