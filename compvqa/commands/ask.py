@@ -19,8 +19,9 @@ from compvqa.pipeline.job import make_executor
 from compvqa.pipeline.options import compose_settings, key_of, last_of_each, take_config_dir
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
+from compvqa.report.destination import write_page
 from compvqa.report.page import DECIDED_BY, render, row_of
-from compvqa.runs.folder import DESCRIPTION
+from compvqa.report.votes import aggregator_of
 from compvqa.runs.provenance import INHERITED
 from datamodules.storage.region_store import require_extractor
 from lightning_modules.inference import inference
@@ -45,6 +46,8 @@ class Answer:
     record: Record
     photos: tuple[Path, ...]
     scene: Scene | None
+    models: tuple[str, ...] = ()
+    aggregator: str | None = None
 
     @property
     def answer(self) -> str | None:
@@ -75,8 +78,9 @@ class Answer:
 def page_of(answers: Sequence[Answer]) -> str:
     """For answers about the same photos."""
     photos, scene = answers[0].photos, answers[0].scene
-    rows = [row_of(answer.record) for answer in answers]
-    return render(" and ".join(path.name for path in photos), rows, {IMAGE: photos}, {IMAGE: scene} if scene else {})
+    rows = [row_of(answer.record, answer.aggregator) for answer in answers]
+    title, scenes = " and ".join(path.name for path in photos), {IMAGE: scene} if scene else {}
+    return render(title, rows, {IMAGE: photos}, scenes, models=answers[0].models)
 
 
 def ask_settings(arguments: Sequence[str], photos: int = 1) -> Settings:
@@ -121,6 +125,8 @@ class _Method:
                 f"{weights.names['checkpoint']} was trained on a region file ({method.extractor}), which your photo "
                 "does not have. Use method=symbolic, or a model trained with scenes=RUN regions=RUN."
             )
+        self.runs = [f"{key}={inputs.names[key]}" for key in inputs.checkpoints]
+        self.aggregator = aggregator_of(settings.config.options)
         self.parsers: dict[str, Any] = inputs.parsers(executor, method.placement)
         for option in self.parsers.keys() & {"scenes", "regions"}:
             if self.parsers[option].parser.detector is None:
@@ -152,7 +158,8 @@ class _Method:
         named = (
             replace(r, question_id=q.id, question=q.text, image_id=IMAGE) for q, r in zip(asked, records, strict=True)
         )
-        return [Answer(record, paths, samples[0].scene) for record in named]
+        models = (*self.runs, *(model.name for model in self.method.frozen_models() if model.has_answered))
+        return [Answer(record, paths, samples[0].scene, models, self.aggregator) for record in named]
 
 
 class Asker:
@@ -203,15 +210,11 @@ def ask_command(arguments: Sequence[str]) -> None:
         raise InputError('Give a photo and a question: python ask.py PHOTO "Is the cup red?"')
     paths, out = checked_photos(photos), settings.out or settings.runs / f"{datetime.now():%Y%m%d-%H%M%S}-ask"
     page = out if out.suffix.lower() == ".html" else out / "report.html"
-    if (page.parent / DESCRIPTION).exists() and page.name == "report.html":
-        raise InputError(f"{page.parent} holds a run. Choose another out=.")
-    if page.exists() and " · compvqa</title>".encode() not in page.read_bytes():
-        raise InputError(f"{page} is not a page of compvqa's, and would be overwritten. Choose another out=.")
-    answers = _Method(settings).answer(paths, questions)
-    print(*answers, sep="\n\n")
-    try:
-        page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(page_of(answers), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write to {page}: {error.strerror}. Choose another out=.") from None
+
+    def answered() -> str:
+        answers = _Method(settings).answer(paths, questions)
+        print(*answers, sep="\n\n")
+        return page_of(answers)
+
+    write_page(page, answered)
     print(f"Page: {page}")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from compvqa.report.destination import write_page
 from compvqa.report.differences import Difference, paired
-from compvqa.runs.folder import DESCRIPTION, describe
+from compvqa.runs.folder import describe
 from compvqa.runs.records import Records
 from vqa_core.errors import InputError, printable, some_of
-from vqa_core.files import write_whole
 from vqa_core.record import Record
 
 SHOWN = 10
@@ -47,17 +47,7 @@ def _write_page(folders: Sequence[Path], page: Path) -> None:
         raise InputError("out= names the page's file, such as out=compare.html.")
     from compvqa.report.compare_page import compare_page  # reading the data loads Lightning
 
-    try:
-        if page.name == "report.html" and (page.parent / DESCRIPTION).exists():
-            raise InputError(f"{page} is a run's own report. Choose another out=.")
-        if page.exists() and " · compvqa</title>".encode() not in page.read_bytes():
-            raise InputError(f"{page} is not a page of compvqa's, and would be overwritten. Choose another out=.")
-        text = compare_page(folders, _pairs(*folders))
-        page.parent.mkdir(parents=True, exist_ok=True)
-        with write_whole(page) as file:
-            file.write(text.encode())
-    except OSError as error:
-        raise InputError(f"Cannot write to {page}: {error.strerror}. Choose another out=.") from None
+    write_page(page, lambda: compare_page(folders, _pairs(*folders)))
 
 
 def compare(arguments: Sequence[str]) -> str:

@@ -312,7 +312,16 @@ def test_grounding_by_hand(commands, run):
     assert grounding(trace, truth, {"1"}) == pytest.approx((0.75 * 0.5 + 1) / 2)
     assert grounding(trace, truth, ["1", "1", "2"]) == pytest.approx(0.75 * 0.5 + 1 + 0.25 / 2)  # each mention counts
     assert grounding(trace, truth, {"gone"}) is None
-    assert 80 < commands.read(run, "metrics.json")["grounding"] < 100
+    questions, records = (
+        commands.read(commands.root, "val_balanced_questions.json"),
+        commands.read(run, "records.jsonl"),
+    )
+    mentioning = [r["grounding"] for r in records if questions[r["question_id"]]["annotations"]["question"]]
+    assert 0.8 < sum(mentioning) / len(mentioning) < 1
+    # As in GQA's scorer, a question that mentions no object counts as 0.
+    assert commands.read(run, "metrics.json")["grounding"] == pytest.approx(
+        100 * sum(mentioning) / len(records), abs=0.1
+    )
 
 
 def offline_run(run):
