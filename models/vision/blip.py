@@ -78,7 +78,8 @@ class Blip(VisionModel):
         )
         tokens = result.sequences[:, 1:]
         probs = _log_probs(torch.stack(result.logits, 1), tokens, tokens != config.pad_token_id).exp()
-        return list(map(Prediction, self.processor.batch_decode(tokens, skip_special_tokens=True), probs.tolist()))
+        texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
+        return [Prediction(text.replace(" ' ", "'"), prob) for text, prob in zip(texts, probs.tolist(), strict=True)]
 
     def _rank(self, questions: Tensor, options: list[tuple[str, ...]]) -> list[Prediction]:
         """As in BLIP's own ranking, only the options with the likeliest first tokens are read to their end."""
