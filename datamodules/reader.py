@@ -18,12 +18,14 @@ Photos = dict[str, tuple[Path, ...]]
 
 
 class Exposure(NamedTuple):
-    """That a model has met a split: its photos, or even its answers. `option` chooses that model."""
+    """That a model has met a split: its photos, or even its answers. `option` chooses that model, and
+    `instead` is a choice of it that has not."""
 
     cause: str
     has_answers: bool = False
     advice: str = "Choose another data.split."
     option: str = ""
+    instead: str = ""
 
 
 class Reader(Identified):

@@ -74,9 +74,9 @@ class VQAv2(Reader):
     photo_source = "COCO's archive of that split"
 
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
-        advice = "Add vision=vlm, or submit data.split=test-dev."
+        advice = "Use vision=vlm, or submit data.split=test-dev."
         trained = (name for name in models if split == "val" and "blip-vqa" in name)
-        return [Exposure(f"{name} was trained on VQAv2 val", True, advice, "vision") for name in trained]
+        return [Exposure(f"{name} was trained on VQAv2 val", True, advice, "vision", "vlm") for name in trained]
 
     def question_files(self, split: str) -> list[Path]:
         name, archive = _coco_name(split), split.partition("-")[0].title()

@@ -27,7 +27,11 @@ def is_library(module: str) -> bool:
     except (ImportError, ValueError):
         return True
     places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else [sys.prefix]
-    return any(str(place).startswith((sys.prefix, sys.base_prefix, "built-in", "frozen")) for place in places)
+    return any(
+        str(place).startswith((sys.prefix, sys.base_prefix, "built-in", "frozen"))
+        or not {"site-packages", "dist-packages"}.isdisjoint(Path(place).parts)  # as with --user, or a parent's
+        for place in places
+    )
 
 
 def _file_of(module: str) -> Path | None:

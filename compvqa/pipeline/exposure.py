@@ -1,9 +1,11 @@
 """Keeps a default from scoring a model on a split that it was trained on. Readers know which model has seen what."""
 
 import logging
+from dataclasses import replace
 
 from compvqa.pipeline.checks import is_under
 from compvqa.pipeline.inputs import Inputs
+from compvqa.pipeline.options import with_choice
 from compvqa.pipeline.settings import Settings, leaves
 from datamodules.reader import REGION_FILE, Exposure, Reader
 from datamodules.splits import Split
@@ -34,6 +36,10 @@ def _possible(settings: Settings, reader: Reader, inputs: Inputs) -> list[Exposu
     return found
 
 
+def _is_given(settings: Settings, option: str) -> bool:
+    return any(is_under(key, option) for key in settings.given)
+
+
 def exposures(settings: Settings, reader: Reader, inputs: Inputs) -> list[Exposure]:
     """How the run's models have met the evaluated split."""
     found = _possible(settings, reader, inputs)
@@ -41,17 +47,20 @@ def exposures(settings: Settings, reader: Reader, inputs: Inputs) -> list[Exposu
 
 
 def with_unseen_split(settings: Settings, reader: Reader, weights: Inputs) -> Settings:
-    """A split that is left unnamed gives way to one that no model has seen. Seen answers need the user's word."""
+    """A split or a model that is left unnamed gives way to a clean one. Seen answers need the user's word."""
     is_free = "data.split" not in settings.given and settings.named.get("scenes") != "gold"
     found = _possible(settings, reader, weights) if is_free else []
     if found and (unseen := reader.unseen_split(with_regions=REGION_FILE in _sources(settings, weights))):
         log.info("Using data.split=%s, since %s.", unseen, found[0].cause)
         config = settings.config.options
         config["data"]["split"] = unseen
-        return Settings.of(settings.kind, config, settings.given)
+        return replace(Settings.of(settings.kind, config, settings.given), asked=settings.config)
     for exposure in (each for each in exposures(settings, reader, weights) if each.has_answers):
+        if exposure.instead and settings.overrides and not _is_given(settings, exposure.option):
+            log.info("Using %s=%s, since %s.", exposure.option, exposure.instead, exposure.cause)
+            return replace(with_choice(settings, f"{exposure.option}={exposure.instead}"), asked=settings.config)
         wanted = ["data.split", *filter(None, [exposure.option])]
-        if not all(any(is_under(key, option) for key in settings.given) for option in wanted):
+        if not all(_is_given(settings, option) for option in wanted):
             raise InputError(
                 f"The score would be too high: {exposure.cause}. {exposure.advice} To run it all the same, name "
                 f"{' and '.join(wanted)} on the command line."

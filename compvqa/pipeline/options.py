@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -176,7 +177,7 @@ def settings_of(kind: str, config: DictConfig, overrides: Sequence[str], folder:
         )
     names = {"stage": given[MAIN_GROUP[kind]], "dataset": given.get("data")}
     resolved |= {key: resolved.get(key) or name for key, name in names.items()} | merged | {"config_dir": folder}
-    return Settings.of(kind, resolved, frozenset(given))
+    return replace(Settings.of(kind, resolved, frozenset(given)), overrides=tuple(overrides))
 
 
 def compose_settings(kind: str, arguments: Sequence[str]) -> Settings:
@@ -185,6 +186,13 @@ def compose_settings(kind: str, arguments: Sequence[str]) -> Settings:
     overrides = [for_hydra(each) for each in overrides]
     with explaining(kind, overrides, folder):
         return settings_of(kind, _compose(kind, overrides, folder), overrides, folder)
+
+
+def with_choice(settings: Settings, override: str) -> Settings:
+    """The same command, with another choice from a config group."""
+    kind, folder = settings.kind, settings.config.options.get("config_dir")
+    overrides = [override, *settings.overrides]
+    return settings_of(kind, _compose(kind, overrides, folder), overrides, folder)
 
 
 def applicable(kind: str, arguments: Sequence[str]) -> list[str]:

@@ -104,6 +104,9 @@ class Settings:
     loggers: tuple[Spec, ...]
     config: Spec
     given: frozenset[str]
+    overrides: tuple[str, ...] = ()
+    asked: Spec | None = None
+    """The config as the command gave it, where a default then gave way to a split or a model that is clean."""
 
     @classmethod
     def of(cls, kind: str, config: Mapping[str, Any], given: frozenset[str] = frozenset()) -> "Settings":

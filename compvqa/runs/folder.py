@@ -59,6 +59,7 @@ class Run:
         versions = {"compvqa": __version__} | {name: version(name) for name in _LIBRARIES}
         description = {"format": FORMAT, "id": uuid4().hex[:12], "kind": settings.kind, "stage": settings.name}
         description |= {"finished": None, "versions": versions, **facts}
+        description |= {"asked": settings.asked.options} if settings.asked else {}
         try:
             folder = settings.out or _new_folder(settings)
             _require_unfinished(folder)
@@ -158,4 +159,6 @@ def is_finished(settings: Settings) -> bool:
     """Whether `out` holds a finished run with these options. It has the runs that were left unnamed by name."""
     earlier = describe(settings.out) if settings.out else {}
     unnamed = {key for key, value in settings.named.items() if value in (None, "newest")}
-    return bool(earlier.get("finished")) and not set(_changed_options(earlier, settings.config.options)) - unnamed
+    configs = filter(None, (earlier.get("config"), earlier.get("asked")))
+    changes = (set(_changed_options(earlier | {"config": each}, settings.config.options)) for each in configs)
+    return bool(earlier.get("finished")) and any(changed <= unnamed for changed in changes)

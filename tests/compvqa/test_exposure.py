@@ -67,7 +67,13 @@ def test_without_a_clean_split_the_default_stops(commands, toy, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "seen"),
-    [("size=small", None), ("size=small data.split=val", None), ("size=full", 0), ("vision=blip data.split=val", 1)],
+    [
+        ("vision=blip", None),
+        ("size=small", 0),
+        ("size=small data.split=val", 0),
+        ("size=full", 0),
+        ("vision=blip data.split=val", 1),
+    ],
 )
 def test_blip_is_scored_on_vqav2_val_only_by_name(tmp_path, options, seen):
     questions = [{"question_id": 1, "image_id": 1, "question": "Why?"}]
@@ -76,7 +82,7 @@ def test_blip_is_scored_on_vqav2_val_only_by_name(tmp_path, options, seen):
     (tmp_path / "v2_mscoco_val2014_annotations.json").write_text(json.dumps({"annotations": annotations}))
     settings = compose_settings("eval", ["method=direct", "data=vqav2", f"data.root={tmp_path}", *options.split()])
     if seen is None:
-        with pytest.raises(InputError, match="Add vision=vlm"):
+        with pytest.raises(InputError, match="Use vision=vlm"):
             with_unseen_split(settings, VQAv2(tmp_path), Inputs())
     else:
         assert len(exposures(with_unseen_split(settings, VQAv2(tmp_path), Inputs()), VQAv2(tmp_path), Inputs())) == seen

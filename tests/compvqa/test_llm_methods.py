@@ -99,6 +99,7 @@ def other_data(tmp_path):
 
 def test_vqav2_gets_the_soft_score_and_exact_match(commands, server, other_data):
     run = commands.evaluate("method=codevqa", "data=vqav2", f"data.root={other_data}", *server.options)
+    assert "VisionLanguageModel" in commands.read(run, "run.json")["config"]["method"]["vision"]["_target_"]
     scores = commands.read(run, "metrics.json")
     assert (scores["accuracy"], scores["exact_match"]) == pytest.approx(((60 + 100) / 2, 50))
     assert commands.read(run, "predictions.json")[0] == {"question_id": 1, "answer": "yes"}
