@@ -40,9 +40,9 @@ class Hybrid(BatchedStage):
         self, vision: VisionModel, detector: Detector, weights: str | None = None, executor: Executor | None = None
     ) -> None:
         super().__init__()
-        self.vision, self.detector, self.executor = vision, detector, executor or Executor()
+        self.vision, self.detector = vision, detector
         self.answerer, self.weights = ConstrainedAnswerer(vision), read_weights(weights)
-        self.reasoner = Reasoner(vision, PretrainedScenes(detector, self.executor))
+        self.reasoner = Reasoner(vision, PretrainedScenes(detector, executor or Executor()))
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
         program = with_modifier(sample.text, sample.program or ())
@@ -59,7 +59,7 @@ class Hybrid(BatchedStage):
 
     def _decide(self, sample: Sample, reasoning: Reasoning) -> Record:
         program, opinion, execution = sample.program or (), reasoning.opinion, reasoning.execution
-        kind, prior = kind_of(program), self.executor.prior(program)
+        kind, prior = kind_of(program), reasoning.prior
         scores = _support(execution, opinion, kind) if self.weights[kind].program else dict.fromkeys(opinion, 0.0)
         evidence = {
             answer: (round(probability, 5), round(scores[answer], 4), round(prior.get(answer, 0.0), 4))

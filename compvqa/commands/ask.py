@@ -115,7 +115,7 @@ class _Method:
         self.method = method = settings.module.build(
             executor=executor, checkpoint=weights.checkpoints.get("checkpoint")
         )
-        self.cache = settings.cache
+        self.name, self.cache = settings.name, settings.cache
         if not method.answers_questions:
             raise InputError(f"method={settings.name} answers no questions. See --help.")
         method.place(placement_of(settings))
@@ -167,20 +167,17 @@ class Asker:
 
     def __init__(self, *options: str, **named: object) -> None:
         self._options = [*options, *(f"{key}={value}" for key, value in named.items())]
-        settings = ask_settings(self._options)
-        self._loaded = {settings.name: _Method(settings)}
-        self._names = {1: settings.name}
+        self._for_photos = {1: _Method(ask_settings(self._options))}
 
     def __call__(self, photos: Photos, question: str) -> Answer:
         return self.ask_all(photos, [question])[0]
 
     def ask_all(self, photos: Photos, questions: Sequence[str]) -> list[Answer]:
         """Several questions about one photo, or about two, which have a default method of their own."""
-        if len(paths := checked_photos(photos)) not in self._names:
-            settings = ask_settings(self._options, len(paths))
-            self._loaded[settings.name] = self._loaded.get(settings.name) or _Method(settings)
-            self._names[len(paths)] = settings.name
-        return self._loaded[self._names[len(paths)]].answer(paths, questions)
+        if len(paths := checked_photos(photos)) not in self._for_photos:
+            settings, for_one = ask_settings(self._options, len(paths)), self._for_photos[1]
+            self._for_photos[len(paths)] = for_one if for_one.name == settings.name else _Method(settings)
+        return self._for_photos[len(paths)].answer(paths, questions)
 
 
 def checked_photos(photos: Photos) -> tuple[Path, ...]:

@@ -20,7 +20,7 @@ from vqa_core.question import Sample
 from vqa_core.record import Mark, TraceStep, Usage
 from vqa_core.scene import Scene
 from vqa_core.short_answers import to_answer
-from vqa_core.wording import allowed_answers, as_allowed, phrases
+from vqa_core.wording import SIDES, allowed_answers, as_allowed, phrases
 
 PROPOSALS, FROM_PRIOR, LARGEST_COUNT = 5, 30, 20
 FOUND, LEAST_SHARE, MOST_GUESSES = 0.5, 0.2, 3
@@ -32,6 +32,7 @@ class Reasoning:
     """`opinion` has the vision model's probability of each possible answer. With a `fault`, it has none."""
 
     opinion: dict[str, float]
+    prior: dict[str, float]
     execution: Execution
     fault: str = ""
 
@@ -44,21 +45,22 @@ class Reasoner:
     def reason(self, sample: Sample, program: Program, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
         """The program must be well typed. Open questions always need an opinion: it says what to look for."""
         executor = self.scenes.executor
+        prior = executor.prior(sample.program or ())
         opinion: dict[str, float] = {}
         fault = ""
         options = sample.choices or executor.run(program, Scene([], completeness=0.0)).options
         if needs_opinion or (not options and program[-1].family == "query"):
-            options = options or (yield from self._open_options(sample, crop))
+            options = options or (yield from self._open_options(sample, crop, prior))
             if not options:
                 fault = "the vision model gave no answer"
             else:
                 pick = yield from self.vision.choose(crop, sample.text, options)
                 opinion, fault = dict(zip(options, pick.probs, strict=False)), pick.fault
-        scene = yield from self.scenes.build(crop, program, self._proposals(program, opinion))
+        scene = yield from self.scenes.build(crop, program, _proposals(opinion, prior))
         execution = executor.run(program, scene)
         execution.trace = _with_confidences(program, execution.trace)
         execution.trace = tuple(self._with_other_ends(program, scene, execution.trace))
-        return Reasoning(opinion, execution, fault)
+        return Reasoning(opinion, prior, execution, fault)
 
     def _with_other_ends(self, program: Program, scene: Scene, trace: tuple[TraceStep, ...]) -> Iterator[TraceStep]:
         """A step that tests a relation also shows the thing at its other end."""
@@ -71,18 +73,11 @@ class Reasoner:
                 shown = replace(shown, result=f"{shown.result}, from {_listed(marks)}", marks=marks)
             yield shown
 
-    def _proposals(self, program: Program, opinion: dict[str, float]) -> dict[str, float]:
-        """The likeliest answers before any box is seen. Whatever else a detector finds is not what was meant."""
-        prior, weights = self.scenes.executor.prior(program), BUILT_IN["name"]
-        odds = {a: exp(log_score((p, 0.0, prior.get(a, 0.0)), weights)) for a, p in opinion.items() if p}
-        best = sorted(odds, key=lambda answer: -odds[answer])[:PROPOSALS]
-        return {answer: share for answer in best if (share := odds[answer] / odds[best[0]]) >= LEAST_SHARE}
-
-    def _open_options(self, sample: Sample, crop: Crop) -> Batched[tuple[str, ...]]:
+    def _open_options(self, sample: Sample, crop: Crop, prior: dict[str, float]) -> Batched[tuple[str, ...]]:
         """What the wording allows, what the prior has met, and the vision model's own answer if it fits."""
         program, allowed = sample.program or (), allowed_answers(sample.text)
         if program[-1].argument == "hposition":
-            return "left", "right"
+            return SIDES
         try:
             own = to_answer((yield from self.vision.ask(crop, sample.text, Usage())).answer)
         except ProgramError:
@@ -90,17 +85,23 @@ class Reasoner:
         if program[-1].family == "count":
             numbers = map(str, range(LARGEST_COUNT + 1))
             return tuple(dict.fromkeys([*numbers, *filter(str.isdecimal, [own])]))
-        prior = self.scenes.executor.prior(program)
         usual = sorted(prior, key=lambda answer: -prior[answer])[:FROM_PRIOR]
         fitting = [as_allowed(answer, allowed) for answer in (own, *usual)]
         return tuple(dict.fromkeys(filter(None, [*fitting, *allowed])))
+
+
+def _proposals(opinion: dict[str, float], prior: dict[str, float]) -> dict[str, float]:
+    """The likeliest answers before any box is seen. Whatever else a detector finds is not what was meant."""
+    odds = {a: exp(log_score((p, 0.0, prior.get(a, 0.0)), BUILT_IN["name"])) for a, p in opinion.items() if p}
+    best = sorted(odds, key=lambda answer: -odds[answer])[:PROPOSALS]
+    return {answer: share for answer in best if (share := odds[answer] / odds[best[0]]) >= LEAST_SHARE}
 
 
 def with_modifier(question: str, program: Program) -> Program:
     """GQA's `choose rel` has no place for "young" in "Is the young girl left or right of ...", but a detector has."""
     if not program or program[-1].operation != "choose rel":
         return program
-    name, rest = program[-1].argument.split(",", 1) if "," in program[-1].argument else ("", "")
+    name, _, rest = program[-1].argument.partition(",")
     for word, noun in pairwise(phrases(question)):
         if noun.text == name:
             is_lost = word.kind == "attribute" and all(step.value != word.text for step in program)
