@@ -22,7 +22,7 @@ class Placement(NamedTuple):
 
     @property
     def frozen_dtype(self) -> torch.dtype:
-        """The type of frozen models' weights on a GPU."""
+        """The type of frozen models' weights, on a device that has it."""
         return {"bf16": torch.bfloat16, "16": torch.float16}.get(self.precision.partition("-")[0], torch.float32)
 
     def autocast(self) -> torch.autocast:

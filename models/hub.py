@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download, try_to_load_from_cache
 from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
-from models.kernels import pack_linears
+from models.kernels import HAS_BF16, pack_linears
 from models.memory import halving_on_oom
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, some_of
@@ -22,6 +22,15 @@ from vqa_core.identity import Identified, files_named
 
 _LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
 """A model that a config names twice is held once."""
+HOLD_IN_INT8 = frozenset(
+    {
+        "Salesforce/blip-vqa-base",
+        "google/owlvit-base-patch32",
+        "HuggingFaceTB/SmolVLM-256M-Instruct",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+    }
+)
+"""The models whose scores have been measured in int8, and did not fall."""
 log = logging.getLogger(__name__)
 
 
@@ -31,17 +40,20 @@ class _Silent(tqdm):
 
 
 class FrozenModel(Identified):
-    """A pretrained model that loads when it is first used. Without a `device` of its own, it goes where the run is."""
+    """A pretrained model that loads when it is first used. Without a `device` of its own, it goes where the run is.
+
+    `int8` applies where it would run in bf16 on a CPU. By default it is on for the models of `HOLD_IN_INT8`.
+    """
 
     has_answered = False
     is_served = False
-    unkeyed = ("device", "max_rows", "threshold")
+    unkeyed = ("device", "int8", "max_rows", "threshold")
     memory_advice = (
         "Use size=small or a smaller model, or move a model with llm.device, vision.device or detector.device."
     )
 
-    def __init__(self, name: str, device: str | None = None) -> None:
-        self.name = str(name)
+    def __init__(self, name: str, device: str | None = None, int8: bool | None = None) -> None:
+        self.name, self.int8 = str(name), name in HOLD_IN_INT8 if int8 is None else int8
         try:
             self.device, self._is_placed = torch.device(device or "cpu"), device is not None
             torch.empty(0, device=self.device)
@@ -51,19 +63,23 @@ class FrozenModel(Identified):
 
     def follow(self, device: torch.device, dtype: torch.dtype) -> None:
         self.device = self.device if self._is_placed else device
-        self.dtype = torch.float32 if self.device.type == "cpu" else dtype
+        suits_cpu = HAS_BF16 and dtype == torch.bfloat16 and not self.is_served
+        self.dtype = dtype if self.device.type != "cpu" or suits_cpu else torch.float32
+
+    @property
+    def precision(self) -> str:
+        """That of its weights."""
+        is_quantized = self.int8 and self.device.type == "cpu" and self.dtype == torch.bfloat16
+        return "int8" if is_quantized else str(self.dtype).removeprefix("torch.")
 
     def identity(self) -> str:
         """Tells this model from any other, without loading it. It changes with its code, options and files."""
-        return f"{super().identity()} {self.dtype} {version('transformers')}"
+        return f"{super().identity()} {self.precision} {version('transformers')}"
 
     def load(self, loader: Any, **options: Any) -> Any:
         options |= {"dtype": self.dtype, "output_loading_info": True}
-        if (
-            model := _LOADED.get(
-                key := f"{self.name} {fingerprint(files_named(self.name))} {self.device} {loader} {options}"
-            )
-        ) is not None:
+        key = f"{self.name} {fingerprint(files_named(self.name))} {self.device} {self.precision} {loader} {options}"
+        if (model := _LOADED.get(key)) is not None:
             return model
         model, report = load_pretrained(loader, self.name, **options)
         if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:  # none is read
@@ -71,7 +87,7 @@ class FrozenModel(Identified):
                 f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
                 "Is it another kind of model? See the choices of vision= and detector= in --help."
             )
-        pack_linears(self.on_device(model))
+        pack_linears(self.on_device(model), self.precision == "int8")
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))
         _LOADED[key] = model

@@ -1,19 +1,26 @@
-"""Every private PyTorch call. Each stays only while a benchmark (see `benchmarks/kernels.py`) shows it to gain 1.5x.
+"""Faster ways to a linear layer and to attention on a CPU, with every private PyTorch call.
 
-PyTorch sends fp32 `linear` to Intel's MKL, which runs at half speed on AMD CPUs. It also ships oneDNN, which does not.
+PyTorch sends fp32 `linear` and all fused attention to Intel's MKL, which runs at half speed on AMD CPUs. It also ships
+oneDNN, which does not. Each kernel stays only while `python -m benchmarks` shows its gain.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 MIN_WIDTH, MIN_ROWS = 512, 8
 """Below these sizes, oneDNN is no faster."""
-IS_AMD = hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+MAX_SCORES = 1 << 20
+"""So many attention scores stay in the CPU's cache."""
+_CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+IS_AMD = "AMD" in _CPU.get("cpu_name", "")
+HAS_BF16 = bool(_CPU.get("avx512_bf16") and _CPU.get("avx512_vnni"))
+"""Whether this CPU multiplies bf16 and int8 natively, as AMD's do from Zen 4 and Intel's from Sapphire Rapids."""
 
 
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -44,14 +51,14 @@ class OneDnnLinear(TorchFunctionMode):
 
 
 def _gains_from_onednn(like: Tensor, width: int) -> bool:
-    is_fp32_cpu = like.is_cpu and like.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    gains = {torch.float32: IS_AMD and not torch.is_autocast_enabled("cpu"), torch.bfloat16: HAS_BF16}
     has_onednn = torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
-    return IS_AMD and is_fp32_cpu and has_onednn and width >= MIN_WIDTH
+    return like.is_cpu and gains.get(like.dtype, False) and has_onednn and width >= MIN_WIDTH
 
 
 def fastest_linear(like: Tensor, width: int) -> AbstractContextManager[Any]:
     """A context for layers `width` wide, whose weights have the device and type of `like`."""
-    return OneDnnLinear() if _gains_from_onednn(like, width) else nullcontext()
+    return OneDnnLinear() if like.dtype == torch.float32 and _gains_from_onednn(like, width) else nullcontext()
 
 
 class PackedLinear(nn.Module):
@@ -62,17 +69,85 @@ class PackedLinear(nn.Module):
         self.weight, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64), layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return _product(inputs, self.weight, self.bias)
+        return _product(inputs.to(self.weight.dtype), self.weight, self.bias)
 
 
-def pack_linears(model: nn.Module) -> None:
-    """Replaces the wide linear layers of a model that will only ever run forwards."""
-    for parent in list(model.modules()):
-        for name, child in parent.named_children():
-            if type(child) is nn.Linear and _gains_from_onednn(child.weight, child.in_features):
-                setattr(parent, name, PackedLinear(child))
+def _quantized(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """bf16 rows [N, D] in int8, and their scales [N, 1]. Positive floats order as their bits do, which is quicker."""
+    scales = rows.abs().view(torch.int16).amax(1, keepdim=True).view(rows.dtype).div_(126.5).clamp_(min=1e-20)
+    return (rows / scales).round_().to(torch.int8), scales
+
+
+class Int8Linear(nn.Module):
+    """A frozen linear layer in int8. Each weight row and each token has its own scale, so no token affects another."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        weight, scales = _quantized(layer.weight.detach())
+        self.weight, self.scales, self.bias = weight.T, scales.T, layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows, scales = _quantized(inputs.flatten(0, -2).to(self.scales.dtype))
+        sums = torch._int_mm(rows, self.weight).to(scales.dtype).mul_(self.scales)
+        outputs = sums.mul_(scales) if self.bias is None else torch.addcmul(self.bias, sums, scales, out=sums)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+
+def pack_linears(model: nn.Module, int8: bool = False) -> None:
+    """Replaces the wide linear layers of a model that will only ever run forwards.
+
+    With `int8`, those in its numbered blocks are quantised. Its heads, which give logits and boxes, are not.
+    """
+    for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
+        layer: Any = model.get_submodule(name)
+        if _gains_from_onednn(layer.weight, layer.in_features):
+            is_in_block = any(part.isdecimal() for part in name.split("."))
+            model.set_submodule(name, (Int8Linear if int8 and is_in_block else PackedLinear)(layer))
+
+
+def _gains_from_products(query: Tensor) -> bool:
+    return IS_AMD and HAS_BF16 and query.is_cpu and query.dtype == torch.bfloat16
+
+
+def _blocks(query: Tensor, key: Tensor) -> Iterator[tuple[slice, slice]]:
+    """Rows and heads whose scores fit the cache together."""
+    rows, heads, count = query.shape[:3]
+    step = max(MAX_SCORES // (count * key.shape[2]), 1)
+    for row in range(0, rows, some := max(step // heads, 1)):
+        yield from ((slice(row, row + some), slice(head, head + step)) for head in range(0, heads, step))
+
+
+def full_attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
+    """Every query [B, heads, Q, D] attends to every key, as in a vision transformer. The result is [B, Q, heads, D]."""
+    if not _gains_from_products(query):
+        return scaled_dot_product_attention(query, key, value, scale=scale).transpose(1, 2)
+    query, attended = query * (scale or query.shape[-1] ** -0.5), query.new_empty(query.transpose(1, 2).shape)
+    for block in _blocks(query, key):
+        attended.transpose(1, 2)[block] = (query[block] @ key[block].mT).softmax(-1) @ value[block]
+    return attended
+
+
+@contextmanager
+def _bf16_products() -> Iterator[None]:
+    """fp32 products go through oneDNN's bf16 kernels, whose sums stay fp32. That is exact for operands from bf16."""
+    before, torch.backends.mkldnn.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision, "bf16"
+    try:
+        with torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.backends.mkldnn.matmul.fp32_precision = before
 
 
 def fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The CPU kernel behind `scaled_dot_product_attention`, unscaled, with the log-sum-exp that that one drops."""
-    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, attn_mask=mask, scale=1.0)
+    """Unscaled attention on a CPU with fp32 scores, and the log-sum-exp that `scaled_dot_product_attention` drops."""
+    if not _gains_from_products(query):
+        flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        return flash(query, key, value, attn_mask=mask, scale=1.0)
+    attended, totals = torch.empty_like(query), torch.empty(query.shape[:3])
+    with _bf16_products():
+        for block in _blocks(query, key):
+            scores = query[block].float() @ key[block].float().mT
+            shares = (scores if mask is None else scores.add_(mask[block[0]])).softmax(-1)
+            attended[block] = shares.to(value.dtype) @ value[block]
+            totals[block] = scores.amax(-1) - shares.amax(-1).log()
+    return attended, totals

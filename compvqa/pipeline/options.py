@@ -177,6 +177,7 @@ def settings_of(kind: str, config: DictConfig, overrides: Sequence[str], folder:
         )
     names = {"stage": given[MAIN_GROUP[kind]], "dataset": given.get("data")}
     resolved |= {key: resolved.get(key) or name for key, name in names.items()} | merged | {"config_dir": folder}
+    resolved.setdefault("size", {})["name"] = OmegaConf.select(config, "size.name")
     return replace(Settings.of(kind, resolved, frozenset(given)), overrides=tuple(overrides))
 
 

@@ -17,6 +17,7 @@ from pytorch_lightning.strategies import DDPStrategy
 
 from compvqa.pipeline.settings import Settings
 from lightning_modules.inference import Placement
+from models import kernels
 from vqa_core.errors import InputError
 from vqa_core.files import write_whole
 
@@ -62,12 +63,18 @@ class LossBar(TQDMProgressBar):
 
 
 def _auto_precision(settings: Settings, accelerator: str) -> str:
-    """bf16 on a GPU that has it. On an older one, fp16 for methods of frozen models, whose weights it halves."""
+    """bf16 on a GPU that has it. On an older one, fp16 for methods of frozen models, whose weights it halves.
+
+    On a CPU that has it, bf16 for those methods and at the full size. Small trained models gain nothing from it.
+    """
+    options = settings.module.options
+    has_frozen_models = settings.kind == "eval" and any(map(options.get, ("vision", "detector", "llm", "captioner")))
     if accelerator == "cpu" or not torch.cuda.is_available():
-        return "32-true"
+        is_on_cpu = accelerator == "cpu" or not torch.backends.mps.is_available()
+        gains = has_frozen_models or settings.config.options.get("size", {}).get("name") == "full"
+        return "bf16-mixed" if is_on_cpu and kernels.HAS_BF16 and gains else "32-true"
     if torch.cuda.is_bf16_supported(False):
         return "bf16-mixed"
-    has_frozen_models = settings.kind == "eval" and settings.module.options.keys() & {"vision", "detector", "llm"}
     return "16-mixed" if has_frozen_models else "32-true"
 
 

@@ -2,6 +2,7 @@
 defaults:
   - override /vision@_global_.vision: vlm
 
+name: full
 workers: 4
 vlm: Qwen/Qwen3-VL-4B-Instruct
 owl: {name: google/owlv2-base-patch16-ensemble, threshold: 0.2}

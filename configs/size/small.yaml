@@ -1,4 +1,5 @@
 # Trains and runs on two CPU cores.
+name: small
 workers: 0
 vlm: HuggingFaceTB/SmolVLM-256M-Instruct
 owl: {name: google/owlvit-base-patch32, threshold: 0.1}

@@ -5,7 +5,7 @@ A sequence has three parts: the start that all share, what its group shares, and
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from transformers import DynamicCache
 from models.llm.shared_prefix import PADDING, Layout, Prefixes
 
 Tokens = tuple[int, ...]
+CPU_PIECE = 256
+"""A CPU reads a long prompt alone and in such pieces, and so spends nothing on padding or on hidden tokens."""
 
 
 class Draw(NamedTuple):
@@ -59,10 +61,10 @@ def shared_length(sequences: Sequence[Tokens]) -> int:
 
 
 class Engine:
-    """`model` must use the attention of `shared_prefix`."""
+    """`model` must use the attention of `shared_prefix`. With a `start`, every sequence follows that one prefix."""
 
-    def __init__(self, model: Any, device: torch.device) -> None:
-        self.model, self.device = model, device
+    def __init__(self, model: Any, device: torch.device, start: Prefixes | None = None) -> None:
+        self.model, self.device, self.start = model, device, start
         self._starts: dict[Hashable, tuple[Tokens, Prefixes]] = {}
 
     def release(self) -> None:
@@ -88,14 +90,30 @@ class Engine:
         ).logits.float()
 
     def _begin(self, levels: list[tuple[Prefixes, Tensor]], ends: list[int]) -> _Rows:
-        return _Rows(levels, self._tensor(ends), self._tensor([[]] * len(ends)), DynamicCache())
+        first = int(self.start.positions[0, -1]) + 1 if self.start else 0
+        return _Rows(levels, first + self._tensor(ends), self._tensor([[]] * len(ends)), DynamicCache())
+
+    def _following(self, common: list[Prefixes], count: int) -> list[tuple[Prefixes, Tensor]]:
+        return [(prefixes, self._tensor([0] * count)) for prefixes in common]
+
+    def _read(self, common: list[Prefixes], start: int, sequences: list[Tokens]) -> Prefixes:
+        """The keys and values of sequences that follow the `start` tokens of `common`."""
+        longest = max(map(len, sequences))
+        step = CPU_PIECE if self.device.type == "cpu" else longest
+        if longest > step and len(sequences) > 1 and all(sequences):
+            return Prefixes.joined([self._read(common, start, [ids]) for ids in sequences])
+        rows = self._begin(self._following(common, len(sequences)), [start] * len(sequences))
+        for place in range(0, longest, step):
+            self._feed(rows, [ids[place : place + step] for ids in sequences])
+        return rows.as_prefixes()
 
     def _start(self, task: Hashable, shared: Tokens, groups: int) -> tuple[int, list[Prefixes]]:
         """As much of the task's last start as these sequences have too, unless theirs is worth a prefill of its own."""
+        if self.start:
+            return 0, [self.start]
         length = shared_length([shared, self._starts[task][0]]) if task in self._starts else 0
         if (len(shared) - length) * (groups - 1) > length or length == 0 < len(shared):
-            self._feed(rows := self._begin([], [0]), [shared])
-            self._starts[task], length = (shared, rows.as_prefixes()), len(shared)
+            self._starts[task], length = (shared, self._read([], 0, [shared])), len(shared)
         if not length:
             return 0, []
         layers, positions = self._starts[task][1]
@@ -110,24 +128,31 @@ class Engine:
         for head, group in zip(heads, groups, strict=True):
             members[group].append(head)
         contexts = {group: alike[0][start : shared_length(alike)] for group, alike in members.items()}
-
-        def first_level(count: int) -> list[tuple[Prefixes, Tensor]]:
-            return [(prefixes, self._tensor([0] * count)) for prefixes in common]
-
-        levels = first_level(len(sequences))
+        levels = self._following(common, len(sequences))
         if any(contexts.values()):
-            self._feed(rows := self._begin(first_level(len(contexts)), [start] * len(contexts)), [*contexts.values()])
             numbers = {group: number for number, group in enumerate(contexts)}
-            levels.append((rows.as_prefixes(), self._tensor([numbers[group] for group in groups])))
+            levels.append((self._read(common, start, [*contexts.values()]), self._tensor([numbers[g] for g in groups])))
         ends = [start + len(contexts[group]) for group in groups]
         rows = self._begin(levels, ends)
         return rows, self._feed(rows, [ids[end:] for ids, end in zip(sequences, ends, strict=True)], keep)
 
-    @torch.inference_mode()
     def generate(
         self, task: Hashable, draws: Sequence[Draw], is_finished: Callable[[Tokens], bool], max_tokens: int
     ) -> list[Tokens]:
-        """Each draw's continuation. Draws share a row for as long as they have decoded the same."""
+        """Each draw's continuation."""
+        decoded: list[Tokens] = [()] * len(draws)
+        for index, tokens, _ in self.decode(task, draws, is_finished, max_tokens):
+            decoded[index] = tokens
+        return decoded
+
+    @torch.inference_mode()
+    def decode(
+        self, task: Hashable, draws: Sequence[Draw], is_finished: Callable[[Tokens], bool], max_tokens: int
+    ) -> Iterator[tuple[int, Tokens, Tensor]]:
+        """After each token: a draw's index, its tokens so far, and the logits from which the last was drawn.
+
+        Draws share a row for as long as they have decoded the same.
+        """
         sharing = defaultdict(list)
         for index, draw in enumerate(draws):
             sharing[draw.prompt, draw.group].append(index)
@@ -141,13 +166,13 @@ class Engine:
             for (row, index), token in zip(asking, tokens, strict=True):
                 decoded[index] += (token,)
                 branches[row, token].append(index)
+                yield index, decoded[index], logits[row, 0]
             going = {branch: indices for branch, indices in branches.items() if not is_finished(decoded[indices[0]])}
             if not going or step == max_tokens:
                 break
             if (parents := [row for row, _ in going]) != list(range(len(on_row))):
                 rows.select(self._tensor(parents))
             on_row, logits = list(going.values()), self._feed(rows, [(token,) for _, token in going])
-        return decoded
 
     def _sample(self, logits: Tensor, asking: list[tuple[int, float, float]]) -> list[int]:
         """A token for each (row, temperature, uniform number)."""

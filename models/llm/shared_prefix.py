@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 
 from models.kernels import fused_attention
@@ -25,6 +26,18 @@ class Prefixes(NamedTuple):
     layers: list[tuple[Tensor, Tensor]]
     positions: Tensor
 
+    @classmethod
+    def joined(cls, singles: list["Prefixes"]) -> "Prefixes":
+        """It empties the `singles`, so that no layer is held twice."""
+        layers = []
+        while singles[0].layers:
+            keys, values = (
+                pad_sequence([rows[0].transpose(0, 1) for rows in part], True).transpose(1, 2).contiguous()
+                for part in zip(*(single.layers.pop(0) for single in singles), strict=True)
+            )
+            layers.append((keys, values))
+        return cls(layers, pad_sequence([single.positions[0] for single in singles], True, PADDING))
+
 
 class _Grouping:
     """Row b is number `ranks[b]` of those that follow prefix `groups[b]`."""
@@ -33,15 +46,19 @@ class _Grouping:
         self.groups, self.count = groups, count
         self.ranks = one_hot(groups, count).cumsum(0).gather(1, groups[:, None])[:, 0] - 1
         self.largest = int(self.ranks.max()) + 1
+        self.is_in_order = groups.tolist() == [group for group in range(count) for _ in range(self.largest)]
 
     def by_group(self, rows: Tensor, fill: int = 0) -> Tensor:
         """[B, heads, Q, X] to [G, heads, largest * Q, X]."""
+        if self.is_in_order:
+            return rows.unflatten(0, (self.count, -1)).transpose(1, 2).flatten(2, 3)
         grouped = rows.new_full((self.count, rows.shape[1], self.largest, *rows.shape[2:]), fill)
         grouped[self.groups, :, self.ranks] = rows
         return grouped.flatten(2, 3)
 
     def by_row(self, grouped: Tensor) -> Tensor:
-        return grouped.unflatten(2, (self.largest, -1))[self.groups, :, self.ranks]
+        parts = grouped.unflatten(2, (self.largest, -1))
+        return parts.transpose(1, 2).flatten(0, 1) if self.is_in_order else parts[self.groups, :, self.ranks]
 
 
 class Layout:

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from models.lxmert.packing import Layout
+from models.layout import Layout
 
 Stock = Any
 """A module of `transformers.models.lxmert`, which holds the weights."""

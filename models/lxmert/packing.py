@@ -8,48 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from models.layout import Layout
 from vqa_core.scene import Regions
 
 BUCKETS = (8, 16, 24, 36, 54, 100)
 """The lengths of sequences in a static batch."""
 Rows = tuple[int, ...]
-
-
-class Layout(NamedTuple):
-    """How N rows form B sequences of at most L rows each.
-
-    `sources` [B, L] is the row at each place, and `places` [N] the inverse, or None when N is B * L.
-    `mask` [B, 1, 1, L] is true at real rows, or None when all are.
-    """
-
-    sources: Tensor
-    places: Tensor | None
-    mask: Tensor | None
-
-    @classmethod
-    def of(cls, lengths: Sequence[int], padded_to: int | None = None) -> "Layout":
-        is_real = torch.arange(padded_to or max(lengths)) < torch.tensor(lengths)[:, None]
-        mask, every_place = is_real[:, None, None], torch.arange(is_real.numel()).view_as(is_real)
-        if padded_to:
-            return cls(every_place, None, mask)
-        if min(lengths) == max(lengths):
-            return cls(every_place, None, None)
-        sources = (is_real.flatten().cumsum(0) - 1).view_as(is_real)
-        return cls(sources, is_real.flatten().nonzero()[:, 0], mask)
-
-    @property
-    def rows(self) -> int:
-        return (self.sources if self.places is None else self.places).numel()
-
-    def pad(self, rows: Tensor) -> Tensor:
-        """[N, H] to [B, L, H]. Padding repeats a real row, and the mask hides it."""
-        if self.places is not None:
-            rows = rows.index_select(0, self.sources.flatten())
-        return rows.view(*self.sources.shape, -1)
-
-    def unpad(self, padded: Tensor) -> Tensor:
-        rows = padded.flatten(0, 1)
-        return rows if self.places is None else rows.index_select(0, self.places)
 
 
 class Pass(NamedTuple):

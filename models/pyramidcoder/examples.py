@@ -19,6 +19,10 @@ MAX_EXAMPLES = 30
 
 
 class SentenceEncoder(FrozenModel):
+    def follow(self, device: torch.device, dtype: torch.dtype) -> None:
+        """It stays in fp32, so that a question gets the same examples at any precision."""
+        super().follow(device, torch.float32)
+
     @cached_property
     def parts(self) -> tuple[Any, Any]:
         return self.load(AutoModel), load_pretrained(AutoTokenizer, self.name)
@@ -28,7 +32,8 @@ class SentenceEncoder(FrozenModel):
         """The mean of each text's token states, at unit length: [texts, D]."""
         (model, tokenizer), self.has_answered = self.parts, True
         inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(self.device)
-        states = model(**inputs).last_hidden_state.float() * inputs.attention_mask[..., None]
+        with torch.autocast(self.device.type, enabled=False):
+            states = model(**inputs).last_hidden_state.float() * inputs.attention_mask[..., None]
         return torch.nn.functional.normalize(states.sum(1))
 
 
@@ -53,7 +58,7 @@ class Examples:
             return without(question, pool)[:count]
         if photos not in self._embeddings:
             self._embeddings[photos] = self.encoder.embed([outline(example["question"]) for example in pool])
-        nearness = self._embeddings[photos] @ (yield from call(self.encoder.embed, outline(question)))
+        nearness = (self._embeddings[photos] * (yield from call(self.encoder.embed, outline(question)))).sum(1)
         nearest = [pool[index] for index in nearness.argsort(descending=True, stable=True).tolist()]
         return without(question, nearest)[:count][::-1]
 

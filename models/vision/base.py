@@ -61,6 +61,11 @@ class ImageModel(FrozenModel, ABC):
         super().__init__(name, **options)
         self._encoded: OrderedDict[Any, Any] = OrderedDict()
 
+    @property
+    def crops_per_batch(self) -> int:
+        """One crop keeps a CPU busy, and more would not fit its cache."""
+        return 1 if self.device.type == "cpu" and not self.is_served else CROPS_PER_BATCH
+
     @abstractmethod
     def compute(self, requests: list[VisionRequest]) -> Iterable[Any]: ...
 
@@ -93,8 +98,8 @@ class ImageModel(FrozenModel, ABC):
         for index, request in enumerate(requests):
             asking.setdefault(request.crop.key, []).append(index)
         keys = sorted(asking, key=lambda key: key not in self._encoded)
-        for start in range(0, len(keys), CROPS_PER_BATCH):
-            batch = keys[start : start + CROPS_PER_BATCH]
+        for start in range(0, len(keys), self.crops_per_batch):
+            batch = keys[start : start + self.crops_per_batch]
             if new := [key for key in batch if key not in self._encoded]:
                 images = [self.pixels_of(requests[asking[key][0]].crop) for key in new]
                 self._encoded.update(zip(new, self.encode(images), strict=True))
@@ -119,14 +124,17 @@ class VisionModel(ImageModel):
         own = self.answer(image, [question])[0].answer.strip().lower()
         return [0.0 if option == own else -100.0 for option in options]
 
+    def score_all(self, image: Any, asked: list[tuple[str, tuple[str, ...]]]) -> list[Sequence[float]]:
+        return [self.score(image, question, options) for question, options in asked]
+
     def compute(self, requests: list[VisionRequest]) -> Iterable[Prediction]:
         results: dict[int, Prediction] = {}
         for image, indices in self.by_crop(requests):
             if free := [index for index in indices if not requests[index].options]:
                 results.update(zip(free, self.answer(image, [requests[index].text for index in free]), strict=True))
-            for index in set(indices) - set(free):
-                _, question, options = requests[index]
-                results[index] = best_option(options, self.score(image, question, options))
+            asked = {index: requests[index][1:] for index in indices if requests[index].options}
+            for index, scores in zip(asked, self.score_all(image, [*asked.values()]), strict=True):
+                results[index] = best_option(requests[index].options, scores)
         return [results[index] for index in range(len(requests))]
 
     def ask(self, crop: Crop, question: str, usage: Usage) -> Batched[Prediction]:

@@ -1,20 +1,18 @@
 """BLIP, fine-tuned for VQA."""
 
-from collections import defaultdict
-from functools import cached_property, partial
-from itertools import chain, groupby
-from math import inf
+from functools import cached_property
+from math import exp, inf
 from typing import Any
 
-import torch
 from PIL.Image import Image
 from torch import Tensor
 from transformers import AutoProcessor, BlipForQuestionAnswering
 
 from models.hub import load_pretrained
 from models.vision.base import Prediction, VisionModel, VisionRequest, best_option
+from models.vision.blip_layers import Decoder, Tokens, encode_images, encode_questions
 
-MAX_ANSWER_TOKENS, RANKED, KEPT_QUESTIONS = 10, 8, 256
+MAX_ANSWER_TOKENS, RANKED, KEPT_QUESTIONS, DECODED_TOGETHER = 10, 8, 256, 128
 
 
 class Blip(VisionModel):
@@ -31,20 +29,17 @@ class Blip(VisionModel):
         return load_pretrained(AutoProcessor, self.name)
 
     def encode(self, images: list[Image]) -> list[Tensor]:
-        pixels = self.processor(images=images, return_tensors="pt").pixel_values
-        return [states.clone() for states in self.model.vision_model(pixels.to(self.device, self.dtype))[0]]
+        pixels = self.processor(images=images, return_tensors="pt").pixel_values.to(self.device, self.dtype)
+        return [states.clone() for states in encode_images(self.model.vision_model, pixels)]
 
     def compute(self, requests: list[VisionRequest]) -> list[Prediction]:
-        states = self._read(requests)
-        # The decoder ignores its cross-attention mask, so only questions of one length can share a batch.
-        alike = defaultdict(list)
-        for index, request in enumerate(requests):
-            alike[len(states[index]), bool(request.options)].append(index)
-        decoded: dict[int, Prediction] = {}
-        for (_, has_options), indices in alike.items():
-            questions, options = torch.stack([states[i] for i in indices]), [requests[i].options for i in indices]
-            found = self._rank(questions, options) if has_options else self._generate(questions)
-            decoded.update(zip(indices, found, strict=True))
+        states, decoded = self._read(requests), {}
+        for start in range(0, len(requests), DECODED_TOGETHER):
+            batch = requests[start : start + DECODED_TOGETHER]
+            decoder = Decoder(self.model.text_decoder, states[start : start + len(batch)])
+            found = self._generate(decoder, [index for index, request in enumerate(batch) if not request.options])
+            found |= self._rank(decoder, {index: each.options for index, each in enumerate(batch) if each.options})
+            decoded |= {start + index: prediction for index, prediction in found.items()}
         return [decoded[index] for index in range(len(requests))]
 
     def _read(self, requests: list[VisionRequest]) -> list[Tensor]:
@@ -53,58 +48,44 @@ class Blip(VisionModel):
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._states}
         unread = list(new)
         for seen, indices in self.by_crop(list(new.values())):
-            ids, mask = self._tokens([unread[index][1] for index in indices])
-            # One image for the whole batch, so that its keys and values are computed once.
-            read = self.model.text_encoder(ids, attention_mask=mask, encoder_hidden_states=seen[None])[0]
-            self._states.update((unread[i], row[real.bool()]) for i, row, real in zip(indices, read, mask, strict=True))
+            read = encode_questions(self.model.text_encoder, self._ids([unread[index][1] for index in indices]), seen)
+            self._states.update(zip((unread[index] for index in indices), read, strict=True))
         states = [self._states[key] for key in keys]
         self._states = dict(list(self._states.items())[-KEPT_QUESTIONS:])
         return states
 
-    def _tokens(self, texts: list[str]) -> tuple[Tensor, Tensor]:
-        tokens = self.processor.tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(self.device)
-        return tokens.input_ids, tokens.attention_mask
+    def _ids(self, texts: list[str]) -> list[list[int]]:
+        return self.processor.tokenizer(texts, truncation=True).input_ids if texts else []
 
-    def _generate(self, questions: Tensor) -> list[Prediction]:
-        config, decoder = self.model.config.text_config, self.model.text_decoder
-        result = decoder.generate(
-            torch.full((len(questions), 1), config.bos_token_id, device=self.device),
-            encoder_hidden_states=questions,
-            eos_token_id=config.sep_token_id,
-            pad_token_id=config.pad_token_id,
-            max_new_tokens=MAX_ANSWER_TOKENS,
-            return_dict_in_generate=True,
-            output_logits=True,
-        )
-        tokens = result.sequences[:, 1:]
-        probs = _log_probs(torch.stack(result.logits, 1), tokens, tokens != config.pad_token_id).exp()
-        texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
-        return [Prediction(text.replace(" ' ", "'"), prob) for text, prob in zip(texts, probs.tolist(), strict=True)]
+    def _generate(self, decoder: Decoder, questions: list[int]) -> dict[int, Prediction]:
+        """Greedily."""
+        config = self.model.config.text_config
+        answers: dict[int, Tokens] = dict.fromkeys(questions, (config.bos_token_id,))
+        log_probs = dict.fromkeys(questions, 0.0)
+        for _ in range(MAX_ANSWER_TOKENS):
+            if not (going := [(q, tokens) for q, tokens in answers.items() if tokens[-1] != config.sep_token_id]):
+                break
+            best = decoder.log_probs(going).max(1)
+            for (q, tokens), log_prob, token in zip(going, best.values.tolist(), best.indices.tolist(), strict=True):
+                answers[q], log_probs[q] = (*tokens, token), log_probs[q] + log_prob
+        texts = {q: self.processor.decode(tokens[1:], skip_special_tokens=True) for q, tokens in answers.items()}
+        return {q: Prediction(text.replace(" ' ", "'"), exp(log_probs[q])) for q, text in texts.items()}
 
-    def _rank(self, questions: Tensor, options: list[tuple[str, ...]]) -> list[Prediction]:
+    def _rank(self, decoder: Decoder, options: dict[int, tuple[str, ...]]) -> dict[int, Prediction]:
         """As in BLIP's own ranking, only the options with the likeliest first tokens are read to their end."""
-        distinct = {option: row for row, option in enumerate(dict.fromkeys(chain(*options)))}
-        ids, mask = self._tokens(list(distinct))
-        ids[:, 0] = self.model.config.text_config.bos_token_id
-        decode = partial(self.model.text_decoder, use_cache=False)
-        first = decode(ids[:1, :1].expand(len(questions), 1), encoder_hidden_states=questions).logits[:, 0]
-        read = []
-        for asker, (logits, offered) in enumerate(zip(first, options, strict=True)):
-            rows = torch.tensor([distinct[option] for option in offered], device=self.device)
-            places = logits[ids[rows, 1]].topk(min(RANKED, len(rows))).indices.tolist()
-            read += [(asker, place, distinct[offered[place]]) for place in places]
-        log_probs = [[-inf] * len(offered) for offered in options]
-        lengths = mask.sum(1).tolist()
-        for length, group in groupby(sorted(read, key=lambda each: lengths[each[2]]), lambda each: lengths[each[2]]):
-            askers, places, chosen = map(list, zip(*group, strict=True))
-            tokens = ids[chosen, :length]
-            logits = decode(tokens[:, :-1], encoder_hidden_states=questions[askers]).logits
-            scores = _log_probs(logits, tokens[:, 1:], mask[chosen, 1:length]).tolist()
-            for asker, place, score in zip(askers, places, scores, strict=True):
-                log_probs[asker][place] = score
-        return list(map(best_option, options, log_probs))
-
-
-def _log_probs(logits: Tensor, tokens: Tensor, is_token: Tensor) -> Tensor:
-    """That of each row of `tokens` [B, T], in float64 on the CPU."""
-    return (logits.float().log_softmax(-1).gather(2, tokens[..., None])[..., 0] * is_token).sum(1).cpu().double()
+        start, distinct = self.model.config.text_config.bos_token_id, list({*sum(options.values(), ())})
+        spelled = {option: (start, *ids[1:]) for option, ids in zip(distinct, self._ids(distinct), strict=True)}
+        read = dict(options)
+        if many := [q for q, offered in options.items() if len(offered) > RANKED]:
+            for q, first in zip(many, decoder.log_probs([(q, (start,)) for q in many]), strict=True):
+                places = first[[spelled[option][1] for option in options[q]]].topk(RANKED).indices.tolist()
+                read[q] = tuple(options[q][place] for place in places)
+        scores = {(q, option): 0.0 for q, offered in read.items() for option in offered}
+        steps = [(q, option, end) for q, option in scores for end in range(1, len(spelled[option]))]
+        if starts := list(dict.fromkeys((q, spelled[option][:end]) for q, option, end in steps)):
+            rows = {each: row for row, each in enumerate(starts)}
+            cells = [(rows[q, spelled[option][:end]], spelled[option][end]) for q, option, end in steps]
+            log_probs = decoder.log_probs(starts)[tuple(map(list, zip(*cells, strict=True)))].tolist()
+            for (q, option, _), log_prob in zip(steps, log_probs, strict=True):
+                scores[q, option] += log_prob
+        return {q: best_option(each, [scores.get((q, option), -inf) for option in each]) for q, each in options.items()}

@@ -11,6 +11,7 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from models.batching import Batched, call
 from models.hub import load_pretrained
+from models.vision.attention import use_fastest_attention
 from models.vision.base import Detection, VisionRequest
 from models.vision.detectors import Detector
 from models.vision.images import Crop
@@ -29,7 +30,7 @@ class OwlDetector(Detector):
 
     @cached_property
     def parts(self) -> tuple[Any, Any]:
-        model = self.load(AutoModelForZeroShotObjectDetection)
+        model = use_fastest_attention(self.load(AutoModelForZeroShotObjectDetection))
         if not hasattr(model, "image_embedder"):
             raise InputError(f"'{self.name}' is a {type(model).__name__}, not OWL-ViT or OWLv2. Choose its detector=.")
         return model, load_pretrained(AutoProcessor, self.name)

@@ -32,11 +32,11 @@ def test_a_batch_gets_stock_blips_answers_and_encodes_each_picture_once(tmp_path
     inputs = [ours.processor(crop.pixels(), text, return_tensors="pt") for crop, text in asked]
     tokens = [stock.generate(**each, max_new_tokens=10)[0, 1:] for each in inputs]
     encoded = []
-    ours.model.vision_model.register_forward_hook(lambda _, args, __: encoded.append(len(args[0])))
+    ours.model.vision_model.embeddings.register_forward_hook(lambda _, args, __: encoded.append(len(args[0])))
     readings = [r for part in (asked[:4], asked[4:]) for r in run(together(ours.ask(*p, Usage()) for p in part))]
     assert [r.answer for r in readings] == ours.processor.batch_decode(tokens, skip_special_tokens=True)
     assert len({r.answer for r in readings}) > 1
-    assert encoded == [2]
+    assert sum(encoded) == 2
 
 
 def test_blip_ranks_options_by_the_stock_likelihood(tmp_path, crops):

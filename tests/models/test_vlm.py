@@ -10,6 +10,7 @@ from models.vision.base import SHORT_ANSWER
 from models.vision.images import Crop, QuestionImage
 from models.vision.owl import OwlDetector
 from models.vision.vlm import VisionLanguageModel
+from models.vision.vlm_reading import CachedReading, Reading, SharedReading
 from tests import tiny_models
 from vqa_core.record import Usage
 
@@ -54,14 +55,14 @@ def test_greedy_answers_equal_stock_generation(family, photos, tmp_path):
         reply = ours.processor.decode(tokens[0, inputs.input_ids.shape[1] :], skip_special_tokens=True)
         expected.append(reply.strip().rstrip("."))
     assert [each.answer for each in run(together(ours.ask(whole(p), text, Usage()) for p, text in asked))] == expected
-    assert ours.shares_prefix and (is_real or len(set(expected)) > 2)
+    assert ours.reading is SharedReading and (is_real or len(set(expected)) > 2)
 
 
-@pytest.mark.parametrize("shares_prefix", [True, False])
-def test_options_are_weighed_by_the_stock_models_probabilities(photos, tmp_path, shares_prefix, monkeypatch):
+@pytest.mark.parametrize("reading", [Reading, CachedReading, SharedReading])
+def test_options_are_weighed_by_the_stock_models_probabilities(photos, tmp_path, reading, monkeypatch):
     monkeypatch.setattr("models.vision.vlm.NEGLIGIBLE", 0)
     ours = VisionLanguageModel(tiny_models.save_vlm(tmp_path / "m", "llava"))
-    ours.shares_prefix, inputs = shares_prefix, stock_inputs(ours.processor, photos[:1], "ab, ac or d?")
+    ours.reading, inputs = reading, stock_inputs(ours.processor, photos[:1], "ab, ac or d?")
 
     def prob(text):
         ids = ours.processor.tokenizer.encode(text)
@@ -72,6 +73,16 @@ def test_options_are_weighed_by_the_stock_models_probabilities(photos, tmp_path,
     expected = torch.stack([sum(prob(s + t) for s in ("", " ") for t in (o, o.capitalize())) for o in options])
     probs = run(ours.choose(whole(photos[:1]), "ab, ac or d?", options)).probs
     assert probs == pytest.approx((expected / expected.sum()).tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["llava", "qwen3_vl"])
+def test_every_reading_gives_the_same_replies_after_another_image(family, photos, tmp_path):
+    ours, replies = VisionLanguageModel(tiny_models.save_vlm(tmp_path / "m", family)), []
+    for kind in (Reading, CachedReading, SharedReading):
+        first, second = (kind(ours.model, ours.processor, whole([path]).photos()) for path in photos)
+        replies.append([reply for image in (first, second, first) for reply in image.replies(QUESTIONS, 5)])
+    for each in replies[1:]:
+        assert each == [(ids, pytest.approx(score, abs=1e-3)) for ids, score in replies[0]]
 
 
 @pytest.mark.parametrize("family", ["owlvit", "owlv2"])

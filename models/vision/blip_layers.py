@@ -1,0 +1,99 @@
+"""transformers' own BLIP layers, applied to packed rows [N, H]."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from models.kernels import full_attention
+from models.layout import Layout
+
+Stock = Any
+"""A module of `transformers.models.blip`, which holds the weights."""
+Tokens = tuple[int, ...]
+
+
+def _heads(attention: Stock, rows: Tensor) -> Tensor:
+    """[B, L, H] to [B, heads, L, D]."""
+    return rows.unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
+
+
+def _keys_and_values(attention: Stock, rows: Tensor, layout: Layout) -> list[Tensor]:
+    return [_heads(attention, layout.pad(project(rows))) for project in (attention.key, attention.value)]
+
+
+def _attend(block: Stock, rows: Tensor, layout: Layout, context: Sequence[Tensor], mask: Tensor | None) -> Tensor:
+    queries = _heads(block.self, layout.pad(block.self.query(rows)))
+    attended = scaled_dot_product_attention(queries, context[0], context[1], mask)
+    return block.output(layout.unpad(attended.transpose(1, 2).flatten(2)), rows)
+
+
+def _attend_to_self(block: Stock, rows: Tensor, layout: Layout, mask: Tensor | None) -> Tensor:
+    return _attend(block, rows, layout, _keys_and_values(block.self, rows, layout), mask)
+
+
+def _embed(model: Stock, ids: list[int], positions: list[int]) -> Tensor:
+    return model.embeddings(*torch.tensor([[ids], [positions]], device=model.device))[0]
+
+
+def encode_images(model: Stock, pixels: Tensor) -> Tensor:
+    """[B, patches, H]"""
+    states = model.embeddings(pixels)
+    for layer in model.encoder.layers:
+        heads = layer.self_attn
+        parts = heads.qkv(layer.layer_norm1(states)).unflatten(2, (3, heads.num_heads, -1)).permute(2, 0, 3, 1, 4)
+        states = states + heads.projection(full_attention(*parts).flatten(2))
+        states = states + layer.mlp(layer.layer_norm2(states))
+    return model.post_layernorm(states)
+
+
+def encode_questions(model: Stock, questions: list[list[int]], patches: Tensor) -> Sequence[Tensor]:
+    """The states [T, H] of each question about one image. All their tokens attend to its `patches` together."""
+    lengths = [len(ids) for ids in questions]
+    layout = Layout.of(lengths).to(model.device)
+    rows = _embed(model, [token for ids in questions for token in ids], [i for count in lengths for i in range(count)])
+    for layer in model.encoder.layer:
+        rows, cross = _attend_to_self(layer.attention, rows, layout, layout.mask), layer.crossattention.self
+        parts = (_heads(cross, part[None]) for part in (cross.query(rows), cross.key(patches), cross.value(patches)))
+        rows = layer.feed_forward_chunk(layer.crossattention.output(full_attention(*parts)[0].flatten(1), rows))
+    return rows.split(lengths)
+
+
+class Decoder:
+    """Reads the starts of answers to a batch of encoded questions. What a question's starts share is read once."""
+
+    def __init__(self, model: Stock, questions: Sequence[Tensor]) -> None:
+        layout, rows = Layout.of([len(states) for states in questions]).to(model.device), torch.cat([*questions])
+        self.model, self.mask = model, layout.mask
+        self.contexts = [_keys_and_values(each.crossattention.self, rows, layout) for each in model.bert.encoder.layer]
+
+    def log_probs(self, starts: Sequence[tuple[int, Tokens]]) -> Tensor:
+        """For each question's index with some tokens, those of the token that follows: [starts, vocabulary]."""
+        trees: dict[int, dict[Tokens, None]] = {}
+        for question, tokens in starts:
+            trees.setdefault(question, {}).update(dict.fromkeys(tokens[: end + 1] for end in range(len(tokens))))
+        nodes = {node: row for row, node in enumerate((q, tokens) for q, tree in trees.items() for tokens in tree)}
+        layout = Layout.of([len(tree) for tree in trees.values()]).to(device := self.model.device)
+        sees, asking = _ancestors([[*tree] for tree in trees.values()]).to(device), torch.tensor([*trees]).to(device)
+        mask = self.mask if self.mask is None else self.mask[asking]
+        rows = _embed(self.model.bert, [tokens[-1] for _, tokens in nodes], [len(tokens) - 1 for _, tokens in nodes])
+        for layer, context in zip(self.model.bert.encoder.layer, self.contexts, strict=True):
+            rows = _attend_to_self(layer.attention, rows, layout, sees)
+            rows = _attend(layer.crossattention, rows, layout, [part.index_select(0, asking) for part in context], mask)
+            rows = layer.feed_forward_chunk(rows)
+        return self.model.cls(rows[[nodes[start] for start in starts]]).float().log_softmax(-1)
+
+
+def _ancestors(trees: list[list[Tokens]]) -> Tensor:
+    """[B, 1, L, L]: a node sees itself and the tokens before it. Padding sees itself."""
+    sees = torch.eye(max(map(len, trees)), dtype=torch.bool).repeat(len(trees), 1, 1)
+    pairs = [
+        (b, row, tree.index(node[:end]))
+        for b, tree in enumerate(trees)
+        for row, node in enumerate(tree)
+        for end in range(1, len(node))
+    ]
+    sees[tuple(torch.tensor(pairs, dtype=torch.long).view(-1, 3).T)] = True
+    return sees[:, None]

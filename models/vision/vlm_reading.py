@@ -1,0 +1,172 @@
+"""Three ways for a chat model to read the questions about one image, from the plainest to the fastest."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from PIL.Image import Image
+from torch import Tensor
+from transformers import DynamicLayer
+
+from models.llm.engine import Draw, Engine, Tokens, shared_length
+from models.llm.shared_prefix import ATTENTION, Prefixes
+from models.vision.base import SHORT_ANSWER
+
+ROWS = 64
+log = logging.getLogger(__name__)
+
+
+def prompt_for(processor: Any, images: list[Image], question: str) -> str:
+    for token in processor.tokenizer.get_added_vocab():
+        question = question.replace(token, " ") if token[0] in "<[" else question  # a question stays text
+    content = [*({"type": "image"} for _ in images), {"type": "text", "text": f"{question}\n{SHORT_ANSWER}"}]
+    messages = [{"role": "user", "content": content}]
+    return processor.apply_chat_template(messages, add_generation_prompt=True, enable_thinking=False)
+
+
+class Reading:
+    """Each question is read with its image anew, by the model's own `generate`."""
+
+    def __init__(self, model: Any, processor: Any, images: list[Image]) -> None:
+        self.model, self.processor, self.images = model, processor, images
+
+    def replies(self, questions: list[str], max_tokens: int) -> list[tuple[Tokens, float]]:
+        """Each greedy reply, with its log-probability."""
+        replies = []
+        for question in questions:
+            result = self._generate(self._inputs(question), max_tokens)
+            tokens = result.sequences[0, -len(result.logits) :]
+            log_probs = torch.cat(result.logits).float().log_softmax(-1).gather(1, tokens[:, None])
+            replies.append((tuple(tokens.tolist()), float(log_probs.sum())))
+        return replies
+
+    def next_logits(self, starts: list[tuple[str, Tokens]]) -> list[Tensor]:
+        """For each question with the start of a reply."""
+        return [self._generate(_extended(self._inputs(text), ids), 1).logits[0][0].float() for text, ids in starts]
+
+    def _inputs(self, question: str) -> dict[str, Any]:
+        prompt, start = prompt_for(self.processor, self.images, question), self.processor.tokenizer.bos_token
+        special = {"add_special_tokens": False} if start and prompt.startswith(start) else {}
+        inputs = self.processor(text=[prompt], images=[self.images], return_tensors="pt", **special)
+        return dict(inputs.to(self.model.device, self.model.dtype))
+
+    def _generate(self, inputs: dict[str, Any], max_tokens: int) -> Any:
+        settings = {"do_sample": False, "num_beams": 1, "return_dict_in_generate": True, "output_logits": True}
+        return self.model.generate(**inputs, max_new_tokens=max_tokens, **settings)
+
+
+class _Prefix(NamedTuple):
+    """A prompt up to its question. `start` is its tokens before the processor expands the images.
+
+    Qwen's models count an image's positions by its side and not by its tokens, so those after it have a `shift`.
+    """
+
+    start: Tokens
+    inputs: dict[str, Any]
+    cache: Any
+    shift: Tensor | None
+
+
+class CachedReading(Reading):
+    """The prompt up to the question is read once, and each question gets a copy of its cache."""
+
+    def _tokens(self, question: str) -> Tokens:
+        prompt = prompt_for(self.processor, self.images, question)
+        return tuple(self.processor.tokenizer.encode(prompt, add_special_tokens=False))
+
+    @cached_property
+    def _prefix(self) -> _Prefix:
+        sample = self._tokens("A")
+        start = sample[: shared_length([sample, self._tokens("Why")])]
+        inputs = _per_token(super()._inputs("A"), lambda rows: rows[:, : len(start) - len(sample)])
+        cache = next(value for value in self._generate(inputs, 1).values() if hasattr(value, "get_seq_length"))
+        text = {key: value for key, value in inputs.items() if "pixel" not in key}
+        return _Prefix(start, text, cache, getattr(self.model.base_model, "rope_deltas", None))
+
+    def _rest(self, question: str) -> Tokens | None:
+        """What follows the prefix, unless the question's first letters change how that is spelled."""
+        tokens, start = self._tokens(question), self._prefix.start
+        return tokens[len(start) :] if tokens[: len(start)] == start else None
+
+    def _inputs(self, question: str) -> dict[str, Any]:
+        if (rest := self._rest(question)) is None:
+            return super()._inputs(question)
+        if self._prefix.shift is not None:  # the model holds that of the last image it read
+            self.model.base_model.rope_deltas = self._prefix.shift
+        return _extended(self._prefix.inputs, rest) | {"cache": deepcopy(self._prefix.cache)}
+
+
+class SharedReading(CachedReading):
+    """The questions go through the LLM engine together, and attend to the one copy of the prefix."""
+
+    @contextmanager
+    def _engine(self) -> Iterator[Engine]:
+        layers, config = [(each.keys, each.values) for each in self._prefix.cache.layers], self.model.config
+        # The engine needs every key of the prefix, and applies no penalty.
+        assert all(type(layer) is DynamicLayer for layer in self._prefix.cache.layers)
+        assert self.model.generation_config.repetition_penalty in (None, 1)
+        positions = torch.arange(layers[0][0].shape[2], device=self.model.device)[None] + int(self._prefix.shift or 0)
+        own, config.text_config._attn_implementation = config.text_config._attn_implementation, ATTENTION
+        try:
+            yield Engine(self.model, self.model.device, Prefixes(layers, positions))
+        finally:
+            config.text_config._attn_implementation = own
+
+    def replies(self, questions: list[str], max_tokens: int) -> list[tuple[Tokens, float]]:
+        draws = [Draw(self._rest(question) or ()) for question in questions]
+        if not all(draw.prompt for draw in draws):
+            return super().replies(questions, max_tokens)
+        ends = torch.tensor(self.model.generation_config.eos_token_id or 0).view(-1).tolist()
+        replies: list[tuple[Tokens, float]] = [((), 0.0)] * len(draws)
+        with self._engine() as engine:
+            for first in range(0, len(draws), ROWS):
+                steps = engine.decode("", draws[first : first + ROWS], lambda ids: ids[-1] in ends, max_tokens)
+                for row, ids, logits in steps:
+                    replies[first + row] = ids, replies[first + row][1] + float(logits.log_softmax(-1)[ids[-1]])
+        return replies
+
+    def next_logits(self, starts: list[tuple[str, Tokens]]) -> list[Tensor]:
+        rests = {question: self._rest(question) or () for question in {question for question, _ in starts}}
+        if not all(rests.values()):
+            return super().next_logits(starts)
+        draws = [Draw(rests[question] + ids, question) for question, ids in starts]
+        logits = {}
+        with self._engine() as engine:
+            for first in range(0, len(draws), ROWS):
+                logits |= {first + row: each for row, _, each in engine.decode("", draws[first:][:ROWS], bool, 1)}
+        return [logits[index] for index in range(len(starts))]
+
+
+def fastest_reading(model: Any, processor: Any, images: list[Image]) -> Reading:
+    """The fastest that gives, on these images, the logits of a whole pass."""
+    plain, asked = Reading(model, processor, images), [("What is this?", (9,))]
+    (expected,) = plain.next_logits(asked)
+    tolerance = (1e-4 if model.dtype == torch.float32 else 0.05) * float(expected.abs().max())
+    for kind in (SharedReading, CachedReading):
+        try:
+            reading = kind(model, processor, images)
+            torch.testing.assert_close(reading.next_logits(asked), [expected], atol=tolerance, rtol=0)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # whatever an architecture makes of a cache or an attention that it did not expect
+            continue
+        return reading
+    log.info("%s reads each question with its image anew, which is slower.", type(model).__name__)
+    return plain
+
+
+def _per_token(inputs: dict[str, Any], change: Any) -> dict[str, Any]:
+    """Changes the inputs that have a value for each token."""
+    shape = inputs["input_ids"].shape
+    return {key: change(value) if getattr(value, "shape", None) == shape else value for key, value in inputs.items()}
+
+
+def _extended(inputs: dict[str, Any], tokens: Tokens) -> dict[str, Any]:
+    """With more tokens of text, whose other values are those of the first token, which is text too."""
+    ids: Tensor = inputs["input_ids"]
+    longer = _per_token(inputs, lambda rows: torch.cat([rows, rows[:, :1].expand(1, len(tokens))], 1))
+    return longer | {"input_ids": torch.cat([ids, ids.new_tensor([tokens])], 1)}
