@@ -12,18 +12,18 @@ from benchmarks.survey import BENCHMARKS, survey
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("name", choices=["all", *BENCHMARKS])
-    parser.add_argument("--size", choices=("small", "full"), help="of the input; `all` runs both, the others full")
+    parser.add_argument(
+        "--size", choices=("small", "full"), help="of the input; by default full, and for `all` its usual rows"
+    )
     parser.add_argument("--seed", type=int, help="draws other inputs")
     parser.add_argument("--batches", type=int, help="how many different batches to time")
     parser.add_argument("--questions-per-image", type=int, help="for lxmert_eval")
     parser.add_argument("--compile", action="store_const", const=True, help="for LXMERT, as compile=true")
     parser.add_argument("--llm", help="a name on the hub, or a folder")
-    parser.add_argument("--examples", choices=("retrieved", "fixed"), help="for the methods that write programs")
-    parser.add_argument("--no-onednn", action="store_const", const=True, help="the same matrix kernels on both sides")
+    parser.add_argument("--root", help="a GQA folder, whose train questions and photos replace the made-up ones")
+    parser.add_argument("--slots", type=int, help="for llama_cpp")
     options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
     name = options.pop("name")
-    if name != "all" and options.pop("no_onednn", False):
-        import_module("torch").backends.mkldnn.set_flags(False)
     run = survey if name == "all" else getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)
     if unknown := options.keys() - signature(run).parameters.keys():
         parser.error(f"{name} has no --{min(unknown).replace('_', '-')}")

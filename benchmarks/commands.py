@@ -1,26 +1,25 @@
-"""The commands as users type them, each timed from the start of its process to the end."""
+"""The commands as users type them, against stock scripts. Each is timed from the start of its process to the end."""
 
 import json
 import os
-import random
 import re
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from subprocess import STDOUT
 from tempfile import TemporaryDirectory, TemporaryFile
-from time import perf_counter, sleep
+from time import sleep
 from typing import NamedTuple
 
 import psutil
 
-from benchmarks import stock_models
-from benchmarks.gqa_set import VAL, generated_set
-from benchmarks.pyramidcoder import MODELS, draw_samples, model_names
-from benchmarks.timing import ON_GPU, Result, outcome
+from benchmarks import weights
+from benchmarks.photo_set import agreement, described, make_samples, write_table
+from benchmarks.timing import DTYPE, ON_GPU, Result, median_race
 
 PROJECT = Path(__file__).parents[1]
-_STOCK_BLIP = """
+_BARE_BLIP = """
 import sys, torch
 from PIL import Image
 from transformers import AutoProcessor, BlipForQuestionAnswering
@@ -30,25 +29,10 @@ processor, model = AutoProcessor.from_pretrained(name), BlipForQuestionAnswering
 tokens = model.generate(**processor(Image.open(photo), question, return_tensors="pt").to(device), max_new_tokens=10)
 print("Answer:", processor.decode(tokens[0], skip_special_tokens=True))
 """
-_CLOCKED_EVAL = """
-from compvqa import cli
-cli.load("evaluate")
-from benchmarks.timing import clock
-from models.lxmert.recurrent import RecurrentLxmert
-forward, spent = RecurrentLxmert.forward, []
-def clocked(*arguments):
-    seconds, scores = clock(forward, *arguments)
-    spent.append(seconds)
-    return scores
-RecurrentLxmert.forward = clocked
-cli.evaluate()
-print("In the model:", sum(spent))
-"""
-_IMPORTS = "import hydra, pytorch_lightning, wandb"
+"""For one question fp32 is the fastest, since the weights are then used as they lie in their file."""
 
 
 class Finished(NamedTuple):
-    seconds: float
     gigabytes: float
     output: str
 
@@ -56,71 +40,72 @@ class Finished(NamedTuple):
 def run_command(*arguments: str) -> Finished:
     """`python` with these arguments, in the project's folder. W&B is offline, so that nothing is uploaded."""
     with TemporaryFile("w+") as output:
-        start, peak, offline = perf_counter(), 0, os.environ | {"WANDB_MODE": "offline"}
+        peak, offline = 0, os.environ | {"WANDB_MODE": "offline"}
         process = psutil.Popen([sys.executable, *arguments], stdout=output, stderr=STDOUT, cwd=PROJECT, env=offline)
         while process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, process.memory_info().rss)
-            sleep(0.02)
-        seconds = perf_counter() - start
+            sleep(0.05)
         output.seek(0)
         assert not process.returncode, output.read()
-        return Finished(seconds, peak / 1e9, output.read())
+        return Finished(peak / 1e9, output.read())
 
 
-def eval_command(size: str = "full", seed: int = 0) -> Result:
-    """`eval.py method=lxmert_exec` with an empty cache: imports, preparing, programs, scoring, W&B and the report."""
-    with (
-        generated_set(64, 8, seed, "train", "regions") as training,
-        generated_set(*VAL["small"], seed, "regions", "photos") as root,
-    ):
-        model, run, common = training.parent / "run", root.parent / "run", ["data=gqa", f"size={size}"]
-        untrained = ["model=lxmert_exec", "model.pretrained=null", "min_questions=0", "trainer.max_steps=1"]
-        run_command("train.py", *untrained, *common, f"data.root={training}", f"out={model}")
-        options = ["method=lxmert_exec", f"checkpoint={model}", "programs=gold", "scenes=regions", f"out={run}"]
-        finished = run_command("-c", _CLOCKED_EVAL, *options, *common, f"data.root={root}")
-        count = json.loads((run / "metrics.json").read_text())["questions"]
-    in_model = float(finished.output.rpartition("In the model:")[2].split()[0])
-    return outcome(finished.seconds, in_model, finished.gigabytes, ON_GPU) | {
-        "input": f"LXMERT at `size={size}`, {count:,} questions",
-        "baseline": "the time in the model",
-        "is_floor": True,
-    }
-
-
-def ask(size: str = "full", seed: int = 0, llm: str | None = None) -> Result:
-    """The small input is `method=direct`, and the large one `pyramidcoder_plus`. The models are on disk."""
-    names = model_names(llm)
+def _evaluate(table: str, *options: str) -> tuple[float, dict[str, str]]:
+    """With an empty cache, up to the run folder with its report."""
     with TemporaryDirectory() as folder:
-        os.environ["COMPVQA_CACHE"] = folder
-        (sample,) = draw_samples(Path(folder), 1, random.Random(seed))
-        asked, blip = [str(sample.photos[0]), sample.text], names["vision.name"]
-        options = ["method=direct", f"vision.name={blip}"]
-        if size != "small":
-            options = ["method=pyramidcoder_plus", *MODELS, *map("=".join, names.items())]
-        ours = run_command(*(command := ["ask.py", *asked, "size=small", f"out={folder}", *options]))
-        theirs = run_command(*["-c", _STOCK_BLIP, blip, *asked] if size == "small" else command + stock_models.OPTIONS)
-    answers = [re.findall("^Answer: .*", finished.output, re.M)[0] for finished in (ours, theirs)]
-    assert answers[0] == answers[1] or ON_GPU, f"the answers differ: {answers}"
-    return outcome(ours.seconds, theirs.seconds, ours.gigabytes, ON_GPU) | {
-        "input": f"a question, `{options[0]}`",
-        "baseline": "a script for BLIP" if size == "small" else "one stock call at a time",
+        os.environ["COMPVQA_CACHE"], run = folder, Path(folder, "run")
+        finished = run_command("eval.py", *options, "size=small", "data=custom", f"data.root={table}", f"out={run}")
+        records = map(json.loads, (run / "records.jsonl").read_text(encoding="utf-8").splitlines())
+        return finished.gigabytes, {record["question_id"]: record.get("answer") for record in records}
+
+
+def _script(kind: str, name: str, table: str, *flags: str) -> str:
+    return run_command(f"benchmarks/scripts/{kind}.py", name, table, str(DTYPE).removeprefix("torch."), *flags).output
+
+
+def _direct(kind: str, name: str, shape: tuple[int, int], seed: int, root: str | None) -> Result:
+    name = weights.pretrained_or_random(name)
+    with TemporaryDirectory() as folder:
+        samples = make_samples(Path(folder), *shape, seed, root)
+        table = write_table(Path(folder, "questions.csv"), samples)
+        ours = partial(_evaluate, table, "method=direct", f"vision={kind}", f"vision.name={name}")
+        result, ((peak, answers), printed) = median_race(ours, partial(_script, kind, name, table), ON_GPU)
+        if kind == "vlm":
+            alone = _script(kind, name, write_table(Path(folder, "two.csv"), samples[:2]), "alone")
+            seconds = float(re.findall(r"Answering took (\S+)", alone)[0]) * len(samples) / len(samples[:2])
+            result |= {"speedup_over_one_at_a_time": round(seconds / result["seconds"], 1)}
+    return result | {
+        "input": described(samples),
+        "baseline": "a script that reads each photo once, and batches its questions",
+        "peak_gigabytes": round(peak, 2),
+        "weights": weights.described(name),
+        **agreement(samples, answers, dict(re.findall(r"^Answer (\S+) (.*)", printed, re.M))),
     }
 
 
-def start_up(size: str = "full", seed: int = 0) -> Result:
-    """The best of three. The large input is one question of a prepared split, up to a whole run folder."""
-    if size == "small":
-        ours, theirs, what = ["eval.py", "--help"], ["-c", _IMPORTS], "`eval.py --help`"
-        return _best_of_three(ours, theirs) | {"input": what, "baseline": "importing Lightning, Hydra and W&B"}
-    with generated_set(*VAL["full"], seed, "graphs") as root:
-        ours = ["eval.py", "method=symbolic", "programs=gold", "scenes=gold", "limit=1"]
-        ours += ["data=gqa", f"data.root={root}", f"runs={root.parent / 'runs'}"]
-        loading = f"{_IMPORTS}, json, sys; data = [json.load(open(path)) for path in sys.argv[1:]]"
-        result = _best_of_three(ours, ["-c", loading, *map(str, root.glob("*.json"))])
-    return result | {"input": f"`limit=1` of {VAL['full'][0]:,} questions", "baseline": "those imports and `json.load`"}
+def direct(size: str = "full", seed: int = 0, root: str | None = None) -> Result:
+    return _direct("blip", weights.BLIP, {"small": (1, 12), "full": (40, 32)}[size], seed, root)
 
 
-def _best_of_three(ours: list[str], theirs: list[str]) -> Result:
-    best, baseline = map(min, zip(*((run_command(*ours), run_command(*theirs)) for _ in range(3)), strict=True))
-    return outcome(best.seconds, baseline.seconds, best.gigabytes)
+def direct_vlm(size: str = "full", seed: int = 0, root: str | None = None) -> Result:
+    """One at a time would take many minutes, so that figure is scaled up from two questions."""
+    return _direct("vlm", weights.VLM, {"small": (1, 12), "full": (3, 24)}[size], seed, root)
+
+
+def ask(size: str = "full", seed: int = 0, root: str | None = None) -> Result:
+    """The default method, which also runs a parser and a detector, and writes a page. Its models are on disk."""
+    blip, owl = map(weights.pretrained_or_random, (weights.BLIP, weights.OWL))
+    with TemporaryDirectory() as folder:
+        (sample,) = make_samples(Path(folder), 1, 1, seed, root)
+        asked = [str(sample.photos[0]), sample.text]
+        options = ["size=small", "cache=false", f"vision.name={blip}", f"detector.name={owl}", f"out={folder}"]
+        sides = partial(run_command, "ask.py", *asked, *options), partial(run_command, "-c", _BARE_BLIP, blip, *asked)
+        result, finished = median_race(*sides, ON_GPU)
+    assert all(re.search(r"^Answer: \S", side.output, re.M) for side in finished), "a side gave no answer"
+    return result | {
+        "input": described([sample]),
+        "baseline": "a script for BLIP, with no reasoning",
+        "is_floor": True,
+        "peak_gigabytes": round(finished[0].gigabytes, 2),
+    }

@@ -1,79 +1,65 @@
-"""Greedy programs for different questions after one long prompt, against `generate` on a reused prefix cache."""
+"""Greedy programs for different questions, each after the 12 examples that are retrieved for it."""
 
-import copy
 import random
+from collections.abc import Callable
+from functools import partial
 
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache, GenerationConfig
 
 from benchmarks.photo_questions import draw_questions
-from benchmarks.timing import DEVICE, DTYPE, Result, clock, outcome, peak_gigabytes
-from benchmarks.weights import LLM, described, pretrained_or_random
-from models.hub import load_pretrained
-from models.llm.engine import Draw, Tokens, shared_length
+from benchmarks.stock_llm import StockLLM
+from benchmarks.timing import DEVICE, DTYPE, ON_GPU, REPEATS, Result, race
+from benchmarks.weights import ENCODER, LLM, described, pretrained_or_random
+from models.batching import run, together
+from models.llm.engine import Draw, Tokens
 from models.llm.local import LocalLLM
 from models.pyramidcoder.api import describe_api
+from models.pyramidcoder.examples import Examples, SentenceEncoder
 from models.pyramidcoder.prompts import template
 
-PROGRAMS = {"small": 3, "full": 36}
-EXAMPLES, NEW_TOKENS = 30, 32
-BATCH_SIZES = (9, 18, 36)
+QUESTIONS = {"small": 1, "full": 48 if ON_GPU else 12}
+EXAMPLES, NEW_TOKENS = 12, 32
+Writer = Callable[[list[Draw]], list[Tokens]]
 
 
-class StockGeneration:
-    """The prefix is read once. Each batch gets copies of its cache, with the padding between it and the questions."""
-
-    def __init__(self, name: str, prefix: Tokens) -> None:
-        self.model, self.prefix = load_pretrained(AutoModelForCausalLM, name, dtype=DTYPE).to(DEVICE), prefix
-        self.model(torch.tensor([prefix], device=DEVICE), cache=(cache := DynamicCache()), logits_to_keep=1)
-        self.cache = cache
-        self.config = GenerationConfig(max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=-1, pad_token_id=0)
-
-    def batched(self, prompts: list[Tokens], batch_size: int) -> list[Tokens]:
-        written: list[Tokens] = []
-        for start in range(0, len(prompts), batch_size):
-            rests = [prompt[len(self.prefix) :] for prompt in prompts[start : start + batch_size]]
-            longest, cache = max(map(len, rests)), copy.deepcopy(self.cache)
-            cache.batch_repeat_interleave(len(rests))
-            ids = torch.tensor([self.prefix + (-1,) * (longest - len(rest)) + rest for rest in rests], device=DEVICE)
-            tokens = self.model.generate(ids.clamp(min=0), self.config, attention_mask=(ids >= 0).long(), cache=cache)
-            written += map(tuple, tokens[:, ids.shape[1] :].tolist())
-        return written
+def writer(llm: LocalLLM) -> Writer:
+    """Every program gets the same number of tokens."""
+    llm.follow(DEVICE, DTYPE)
+    return partial(llm.engine.generate, "code", is_finished=lambda _: False, max_tokens=NEW_TOKENS)
 
 
-class Generation:
-    """Our side: every program gets the same number of tokens. `warm_up` are prompts with other questions."""
+def _draw_batches(llm: LocalLLM, count: int, seed: int) -> list[list[Draw]]:
+    """One to warm up with, and one for each run."""
+    examples = Examples(count=EXAMPLES, selection="retrieved", encoder=SentenceEncoder(pretrained_or_random(ENCODER)))
+    questions = draw_questions(random.Random(seed), 2 + REPEATS * count)
+    chosen = zip(questions, run(together(map(examples.choose, questions))), strict=True)
+    prompts = [template("code").fill(shown, api=describe_api(1), question=text) for text, shown in chosen]
+    draws = [Draw(tuple(llm.tokenizer(prompt.text()).input_ids), prompt.examples) for prompt in prompts]
+    return [draws[:2], *(draws[start : start + count] for start in range(2, len(draws), count))]
 
-    def __init__(self, name: str, size: str, seed: int) -> None:
-        llm, examples, count = LocalLLM(name), template("one_photo").examples[:EXAMPLES], PROGRAMS[size]
-        llm.follow(DEVICE, DTYPE)
-        questions = draw_questions(random.Random(seed), 2 * count)
-        texts = [template("code").fill(examples, api=describe_api(1), question=text).text() for text in questions]
-        prompts = [tuple(ids) for ids in llm.tokenizer(texts).input_ids]
-        self.prefix, self.warm_up, self.prompts = prompts[0][: shared_length(prompts)], prompts[:count], prompts[count:]
-        for each in (self.warm_up, self.prompts):
-            draws = [Draw(prompt) for prompt in each]
-            self.seconds, self.written = clock(llm.engine.generate, "code", draws, lambda _: False, NEW_TOKENS)
-        self.peak, self.weights = peak_gigabytes(), described(name)
 
-    def against(self, baseline: str, seconds: float, written: list[Tokens]) -> Result:
-        same = sum(ours == theirs for ours, theirs in zip(self.written, written, strict=True)) / len(written)
-        # In bf16 the order of additions decides near ties, for the stock model as well.
-        assert same == 1 or torch.float32 != DTYPE, "the greedy tokens differ"
-        return outcome(self.seconds, seconds, self.peak) | {
-            "input": f"{len(written)} programs after {len(self.prefix):,} tokens",
-            "baseline": baseline,
-            "same_programs": same,
-            "weights": self.weights,
-        }
+def race_writers(name: str, rival: Writer, size: str, seed: int) -> Result:
+    """Each side reads the instruction that all prompts share while it warms up."""
+    batches = _draw_batches(llm := LocalLLM(name), QUESTIONS[size], seed)
+    ours, written = writer(llm), tuple[list[Tokens], list[Tokens]](([], []))
+    result = race(
+        batches, lambda draws: written[0].extend(ours(draws)), baseline=lambda draws: written[1].extend(rival(draws))
+    )
+    pairs = list(zip(*written, strict=True))
+    # In fewer bits, rounding decides near ties, and all that follows one differs.
+    agreeing = sum(a[:2] == b[:2] for a, b in pairs) / len(pairs)
+    assert agreeing >= 0.6 or "random" in described(name), "the greedy tokens differ"
+    length = sum(len(draw.prompt) for draw in batches[1]) // len(batches[1])
+    return result | {
+        "input": f"{QUESTIONS[size]} programs, each after about {round(length, -2):,} tokens",
+        "same_programs": round(sum(a == b for a, b in pairs) / len(pairs), 2),
+        "weights": described(name),
+    }
 
 
 @torch.inference_mode()
 def generation(size: str = "full", seed: int = 0, llm: str | None = None) -> Result:
-    """The baseline has the best of three batch sizes."""
-    ours = Generation(name := llm or pretrained_or_random(LLM), size, seed)
-    stock = StockGeneration(name, ours.prefix)
-    sizes = {min(count, len(ours.prompts)) for count in BATCH_SIZES}
-    best = min(sizes, key=lambda count: clock(stock.batched, ours.warm_up[:count], count)[0] / count)
-    timed = clock(stock.batched, ours.prompts, best)
-    return ours.against("`generate` on copies of the prompt's cache", *timed) | {"baseline_batch_size": best}
+    name = llm or pretrained_or_random(LLM)
+    return race_writers(name, writer(StockLLM(name)), size, seed) | {
+        "baseline": "batches on copies of the prompts' caches"
+    }

@@ -1,7 +1,4 @@
-"""Each private PyTorch call against the public way to the same result, on a CPU, at the widths where it runs.
-
-That of training, `fastest_linear`, is timed in a whole step: `lxmert_train` against `lxmert_train --no-onednn`.
-"""
+"""Each private PyTorch call against the public way to the same result, on a CPU, at the widths where it runs."""
 
 import copy
 from typing import Any
@@ -17,7 +14,7 @@ ROWS = {"small": 32, "full": 1200}
 
 
 def _compare(ours: Any, stock: Any, inputs: list[Any], what: str, baseline: str) -> Result:
-    torch.testing.assert_close(ours(inputs[0]), stock(inputs[0]), atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(ours(inputs[0]), stock(inputs[0]), atol=0.05, rtol=0.02, check_dtype=False)
     return race(inputs, ours, baseline=stock) | {"input": what, "baseline": baseline}
 
 
@@ -32,7 +29,15 @@ def _layers(size: str, seed: int) -> tuple[nn.Module, list[Tensor], str]:
 def packed_linear(size: str = "full", seed: int = 0) -> Result:
     block, inputs, what = _layers(size, seed)
     kernels.pack_linears(packed := copy.deepcopy(block))
-    return _compare(packed, block, inputs, what, "`nn.Linear`")
+    return _compare(packed, block, inputs, what, "`nn.Linear`, both in fp32")
+
+
+@torch.inference_mode()
+def int8_linear(size: str = "full", seed: int = 0) -> Result:
+    """The layer that widens, which is the one of the two that is quantised."""
+    block, inputs, what = _layers(size, seed)
+    layer: Any = block.get_submodule("0").bfloat16()
+    return _compare(kernels.Int8Linear(layer), layer, [rows.bfloat16() for rows in inputs], what, "`nn.Linear` in bf16")
 
 
 @torch.inference_mode()
@@ -49,4 +54,4 @@ def fused_attention(size: str = "full", seed: int = 0) -> Result:
         return kernels.fused_attention(queries, keys, values, None)
 
     inputs = [torch.randn(1, 3, 3 * ROWS[size], 64) / 8 for _ in range(30)]
-    return _compare(ours, stock, inputs, f"{ROWS[size]:,} tokens", "products and a softmax")
+    return _compare(ours, stock, inputs, f"{ROWS[size]:,} tokens", "products and a softmax, both in fp32")

@@ -1,4 +1,4 @@
-"""`generation`'s job on llama.cpp's server, with the same weights, precision and threads. For Llama models only."""
+"""`generation`'s job on llama.cpp's server, with its weights in 8 bits and the same threads. For Llama models only."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
@@ -18,14 +19,14 @@ import gguf
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.generation import NEW_TOKENS, Generation
-from benchmarks.timing import DTYPE, ON_GPU, Result, clock
+from benchmarks.generation import NEW_TOKENS, race_writers
+from benchmarks.timing import ON_GPU, Result
 from benchmarks.weights import SMALL_LLM, pretrained_or_random
 from models.hub import load_pretrained
-from models.llm.engine import Tokens
+from models.llm.engine import Draw, Tokens
 
-SLOTS, SLOT_TOKENS = 36 if ON_GPU else 3, 2560
-"""On two cores, it writes as many tokens a second with 1, 4 or 9 slots."""
+SLOTS, SLOT_TOKENS = 48 if ON_GPU else 4, 1536
+"""On two cores, that is the fastest of 1, 4 and 12 slots."""
 _open = build_opener(ProxyHandler({})).open
 
 
@@ -59,7 +60,7 @@ def _write_gguf(name: str, path: Path) -> None:
     for key, weights in model.state_dict().items():
         if key.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours, transformers halves
             weights = weights.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-        kind = gguf.GGMLQuantizationType.BF16 if weights.ndim > 1 and torch.bfloat16 == DTYPE else None
+        kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim > 1 else None
         values = gguf.quants.quantize(weights.numpy(), kind) if kind else weights.numpy()
         writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)) or key, values, raw_dtype=kind)
     writer.write_header_to_file()
@@ -72,10 +73,8 @@ def _write_gguf(name: str, path: Path) -> None:
 def _serving(program: str, model: Path, slots: int) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    precision = "bf16" if torch.bfloat16 == DTYPE else "f32"
     options = f"--port {port} -t {torch.get_num_threads()} -np {slots} -c {slots * SLOT_TOKENS} -ngl {99 * ON_GPU}"
-    options += f" -ctk {precision} -ctv {precision} --host 127.0.0.1 --log-disable"
-    options += "" if ON_GPU else " -fa off"  # on a CPU, its flash attention is slower, and changes some tokens
+    options += " --host 127.0.0.1 --log-disable " + __import__("os").environ.get("LX", "")
     with subprocess.Popen([program, "-m", model, *options.split()]) as server:
         try:
             while server.poll() is None:
@@ -87,23 +86,20 @@ def _serving(program: str, model: Path, slots: int) -> Iterator[str]:
             server.terminate()
 
 
-def _complete(url: str, prompts: list[Tokens], slots: int) -> list[Tokens]:
-    def one(prompt: Tokens) -> Tokens:
-        body: dict[str, Any] = {"prompt": prompt, "n_predict": NEW_TOKENS, "temperature": 0, "return_tokens": True}
-        with _open(Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})) as reply:
-            return tuple(json.load(reply)["tokens"])
-
-    with ThreadPoolExecutor(slots) as pool:
-        return list(pool.map(one, prompts))
-
-
-def llama_cpp(size: str = "full", seed: int = 0, llm: str | None = None) -> Result:
-    """Every slot has read the prompts' shared start before the clock starts, as our engine has."""
+def llama_cpp(size: str = "full", seed: int = 0, llm: str | None = None, slots: int = SLOTS) -> Result:
     program = shutil.which("llama-server") or sys.exit("This needs llama.cpp's llama-server on the PATH.")
-    ours = Generation(name := llm or pretrained_or_random(SMALL_LLM), size, seed)
-    slots = min(SLOTS, len(ours.prompts))
-    with TemporaryDirectory() as folder:
+    name, reused = llm or pretrained_or_random(SMALL_LLM), []
+
+    def complete(draw: Draw) -> Tokens:
+        body: dict[str, Any] = {"prompt": draw.prompt, "n_predict": NEW_TOKENS, "temperature": 0, "return_tokens": True}
+        with _open(Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})) as stream:
+            reply = json.load(stream)
+        reused.append(reply["timings"]["cache_n"])
+        return tuple(reply["tokens"])
+
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(slots) as pool:
         _write_gguf(name, path := Path(folder) / "model.gguf")
         with _serving(program, path, slots) as url:
-            _complete(url, ours.warm_up[:slots], slots)
-            return ours.against(f"llama.cpp's server, {slots} slots", *clock(_complete, url, ours.prompts, slots))
+            result = race_writers(name, lambda draws: list(pool.map(complete, draws)), size, seed)
+    assert median(reused[2:]), "its prompt cache was not hit"
+    return result | {"baseline": f"llama.cpp's server in Q8_0, {slots} slots", "cached_tokens": median(reused[2:])}

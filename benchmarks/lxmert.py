@@ -3,6 +3,7 @@
 Both sides start from lists of token ids, regions and selections, so packing and padding are timed too.
 """
 
+import copy
 import random
 from collections.abc import Callable
 from functools import partial
@@ -10,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.utils._pytree import tree_map_only
 from transformers import LxmertConfig
 
 from benchmarks.stock_lxmert import stock_forward
-from benchmarks.timing import DEVICE, ON_GPU, Result, product_precision, race
+from benchmarks.timing import DEVICE, DTYPE, ON_GPU, Result, product_precision, race
 from models.lxmert.packing import pack
 from models.lxmert.recurrent import RecurrentLxmert
 from vqa_core.scene import Regions
@@ -26,7 +27,7 @@ GQA_STEPS = 4 * 943_000 / BATCH_SIZE
 """The paper's four epochs."""
 SMALL = {"hidden_size": 128, "num_attention_heads": 4, "intermediate_size": 256}
 SMALL |= {"l_layers": 1, "r_layers": 1, "x_layers": 1}
-BASELINE = "a loop over `LxmertModel`"
+BASELINE = "a loop over the stock layers, with the selected regions gathered"
 
 # Counted on 3,739 GQA testdev questions with scenes=regions: 11.8 word pieces, 1.9 steps, 3.4 regions a step.
 # For each number of selecting steps, how many questions have 6, 7, 8, ... word pieces.
@@ -64,7 +65,7 @@ Forward = Callable[[RecurrentLxmert, Questions], Tensor]
 
 
 def _ours(model: RecurrentLxmert, batch: Questions) -> Tensor:
-    return model(move_data_to_device(pack(*batch, static=model.is_compiled), DEVICE))
+    return model(tree_map_only(Tensor, lambda part: part.to(DEVICE), pack(*batch, static=model.is_compiled)))
 
 
 def _stock(model: RecurrentLxmert, batch: Questions) -> Tensor:
@@ -84,51 +85,58 @@ def _build(size: str, seed: int, compile: bool) -> RecurrentLxmert:
     return model.to(DEVICE)
 
 
-def _race(model: RecurrentLxmert, step: Callable[[Forward, Questions], Any], items: list[Questions]) -> Result:
-    for batch in items * 3 if model.is_compiled else ():  # each shape is compiled, run once, and then recorded
-        step(_ours, batch)
-    result = race(items, partial(step, _ours), baseline=partial(step, _stock), plain_pass=partial(step, _plain_pass))
+def _require_agreement(model: RecurrentLxmert, batch: Questions) -> None:
     with torch.no_grad():
-        ours, stock = _ours(model.eval(), items[0]), _stock(model, items[0])
-    torch.testing.assert_close(ours, stock, atol=1e-4, rtol=1e-4)
-    return result | {
-        "baseline": BASELINE,
-        "cost_against_plain_pass": round(result["seconds"] / result["plain_pass_seconds"], 2),
-        "largest_difference": float((ours - stock).abs().max()),
-    }
+        torch.testing.assert_close(_ours(model.eval(), batch), _stock(model, batch), atol=1e-4, rtol=1e-4)
+
+
+def _race(ours: Callable[[Questions], Any], stock: Callable[..., Any], items: list[Questions], compile: bool) -> Result:
+    for batch in items * 3 if compile else ():  # each shape is compiled, run once, and then recorded
+        ours(batch)
+    result = race(items, ours, baseline=partial(stock, _stock), plain_pass=partial(stock, _plain_pass))
+    cost = round(result["seconds"] / result["plain_pass_seconds"], 2)
+    return result | {"baseline": BASELINE, "cost_against_plain_pass": cost}
 
 
 def lxmert_eval(
     size: str = "full", seed: int = 0, batches: int = 0, questions_per_image: int = 32, compile: bool = False
 ) -> Result:
-    """GQA's testdev has 32 questions an image."""
-    model, rng = _build(size, seed, compile).eval(), random.Random(seed)
-    count = batches or (50 if ON_GPU or size == "small" else 6)
+    """GQA's testdev has 32 questions an image. The baseline's weights are in bf16, which is faster than autocast."""
+    model, rng = _build(size, seed, compile), random.Random(seed)
+    count = batches or (51 if ON_GPU or size == "small" else 9)
     items = [draw_batch(rng, model.lxmert.config, questions_per_image) for _ in range(count + 1)]
+    _require_agreement(model, items[0])
+    dtype = DTYPE if ON_GPU or size == "full" else torch.float32
+    stock = copy.deepcopy(model).to(dtype)
+    if not (ON_GPU or compile):
+        model.freeze(dtype)
 
-    def step(forward: Forward, batch: Questions) -> None:
-        with torch.inference_mode(), product_precision():
-            forward(model, batch)
+    @torch.inference_mode()
+    def ours(batch: Questions) -> None:
+        with product_precision(size == "full"):
+            _ours(model, batch)
 
-    return _race(model, step, items) | {"input": f"`size={size}`, a batch of {BATCH_SIZE}"}
+    result = _race(ours, torch.inference_mode()(lambda forward, batch: forward(stock, batch)), items, compile)
+    return result | {"input": f"`size={size}`, a batch of {BATCH_SIZE}"}
 
 
 def lxmert_train(size: str = "full", seed: int = 0, batches: int = 0, compile: bool = False) -> Result:
     """A whole step: forward with dropout, backward, clipping, and the same fused AdamW on both sides."""
-    model, rng = _build(size, seed, compile).train(), random.Random(seed)
-    count = batches or (50 if ON_GPU or size == "small" else 3)
+    model, rng = _build(size, seed, compile), random.Random(seed)
+    count = batches or (51 if ON_GPU or size == "small" else 3)
     items = [draw_batch(rng, model.lxmert.config) for _ in range(count + 1)]
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+    _require_agreement(model, items[0])
+    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
     targets = torch.randint(ANSWERS, (BATCH_SIZE,), device=DEVICE)
 
     def step(forward: Forward, batch: Questions) -> None:
-        with product_precision():
+        with product_precision(size == "full"):
             loss = cross_entropy(forward(model, batch), targets)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
         optimizer.step()
         optimizer.zero_grad()
 
-    result = _race(model, step, items)
+    result = _race(partial(step, _ours), step, items, compile)
     hours = round(result["seconds"] * GQA_STEPS / 3600, 2)
     return result | {"input": f"`size={size}`, a step on {BATCH_SIZE}", "hours_for_four_gqa_epochs": hours}

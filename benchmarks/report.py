@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks.commands import run_command
 from benchmarks.gqa_set import VAL, generated_set
-from benchmarks.timing import Result, clock, outcome, peak_gigabytes
+from benchmarks.timing import Result, median_race
 from compvqa.report.page import PHOTO_SIDE
 from compvqa.report.run_page import write_report
 from compvqa.runs.folder import RECORDS, Run, describe
@@ -59,14 +59,13 @@ def report(size: str = "full", seed: int = 0) -> Result:
             return write_report(Run(folder, describe(folder)), task, scores, list(records.values()), records, [])
 
         gc.freeze()  # as the commands do
-        seconds, path = clock(ours)
-        peak, page = peak_gigabytes(), path.read_text(encoding="utf-8")
-        baseline_seconds, plain = clock(_plain_page, folder, root)
+        result, (path, plain) = median_race(ours, lambda: _plain_page(folder, root))
+        page = path.read_text(encoding="utf-8")
     shown = json.JSONDecoder().raw_decode(page, page.index('{"rows":'))[0]
     answers = [(row["id"], row["answer"].replace("no answer", "None")) for row in shown["rows"]]
     assert answers == re.findall(r'<h2 id="(\d+)" title="(.*?)"', plain.replace("&#39;", "'")), "the answers differ"
     assert {photo[2] for photo in shown["photos"].values()} == set(re.findall('base64,(.*?)"', plain)), "photos differ"
-    return outcome(seconds, baseline_seconds, peak) | {
+    return result | {
         "input": f"{len(answers):,} questions on {len(shown['photos'])} photos",
         "baseline": "a Jinja loop, without charts or graphs",
         "megabytes": round(len(page) / 1e6, 1),

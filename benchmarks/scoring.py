@@ -1,6 +1,7 @@
 """From a submission file to GQA's metrics, against one loop over the JSON files. Our questions are prepared already."""
 
 import gc
+import json
 import math
 import random
 from collections import Counter, defaultdict
@@ -9,8 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.gqa_set import VAL, generated_set
-from benchmarks.symbolic import json_load_seconds, load_json
-from benchmarks.timing import Result, clock, outcome, peak_gigabytes
+from benchmarks.timing import Result, clock, median_race
 from datamodules.datamodule import DataModule
 from datamodules.gqa import GQA
 from datamodules.prediction_files import write_predictions
@@ -21,8 +21,10 @@ from vqa_core.question import Sample
 
 def _plain_loop(root: Path, submission: Path) -> dict[str, float]:
     """It has no standard errors and no break-downs."""
-    questions, choices = (load_json(root / f"val_{name}.json") for name in ("balanced_questions", "choices"))
-    answers = {row["questionId"]: row["prediction"] for row in load_json(submission)}
+    questions, choices = (
+        json.loads((root / f"val_{name}.json").read_bytes()) for name in ("balanced_questions", "choices")
+    )
+    answers = {row["questionId"]: row["prediction"] for row in json.loads(submission.read_bytes())}
     marks: dict[str, list[float]] = defaultdict(list)
     groups: dict[str, tuple[Counter[str], Counter[str]]] = defaultdict(lambda: (Counter(), Counter()))
     for key, question in questions.items():
@@ -40,11 +42,10 @@ def _plain_loop(root: Path, submission: Path) -> dict[str, float]:
     return {name: 100 * fmean(values) for name, values in marks.items()} | {"distribution": distribution}
 
 
-def _ours(root: Path, submission: Path) -> tuple[float, dict[str, Any]]:
-    """The seconds that the metrics alone take, and the scores."""
+def _ours(root: Path, submission: Path) -> dict[str, Any]:
     task = Answering(data := DataModule(GQA(root)))
     samples = [Sample(question.id, question.image_id, question.text) for question in task.questions.values()]
-    return clock(task.metrics.score, Predictions(data, str(submission)).predict_step(samples))
+    return task.metrics.score(Predictions(data, str(submission)).predict_step(samples))
 
 
 def _submit(root: Path, path: Path, rng: random.Random) -> None:
@@ -56,14 +57,10 @@ def scoring(size: str = "full", seed: int = 0) -> Result:
     with generated_set(*VAL[size], seed, "choices") as root:
         preparing, _ = clock(_submit, root, submission := root.parent / "predictions.json", random.Random(seed))
         gc.freeze()  # as the commands do
-        seconds, (metrics_seconds, scores) = clock(_ours, root, submission)
-        peak, reading = peak_gigabytes(), json_load_seconds(root)
-        baseline_seconds, expected = clock(_plain_loop, root, submission)
+        result, (scores, expected) = median_race(lambda: _ours(root, submission), lambda: _plain_loop(root, submission))
     assert all(math.isclose(scores[name], value) for name, value in expected.items()), "the scores differ"
-    return outcome(seconds, baseline_seconds, peak) | {
+    return result | {
         "input": f"{scores['questions']:,} predictions",
         "baseline": "one loop over the JSON files",
-        "times_json_load": round(seconds / reading, 2),
-        "metrics_times_json_load": round(metrics_seconds / reading, 2),
         "preparing_seconds": round(preparing, 1),
     }

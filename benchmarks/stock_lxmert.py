@@ -1,6 +1,7 @@
-"""Equation 10 as a plain loop over transformers' `LxmertModel`: the benchmarks' baseline and the tests' reference."""
+"""Equation 10 as a loop over transformers' LXMERT layers: the benchmarks' baseline and the tests' reference."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,8 +11,23 @@ from models.lxmert.recurrent import RecurrentLxmert
 from vqa_core.scene import Regions
 
 
-def _additive(mask: Tensor) -> Tensor:
-    return torch.where(mask, 0.0, -1e9)[:, None, None]
+def _additive(mask: Tensor, like: Tensor) -> Tensor:
+    return torch.where(mask, 0.0, -1e4)[:, None, None].to(like)
+
+
+def _encode_regions(encoder: Any, features: Tensor, boxes: Tensor, mask: Tensor | None) -> Tensor:
+    regions = encoder.visn_fc(features, boxes)
+    for layer in encoder.r_layers:
+        regions = layer(regions, mask)[0]
+    return regions
+
+
+def _read(encoder: Any, words: Tensor, word_mask: Tensor, regions: Tensor, region_mask: Tensor | None) -> Tensor:
+    for layer in encoder.layer:
+        words = layer(words, word_mask)[0]
+    for layer in encoder.x_layers:
+        words, regions = layer(words, word_mask, regions, region_mask)[:2]
+    return words
 
 
 def stock_forward(
@@ -20,32 +36,33 @@ def stock_forward(
     regions: Sequence[Regions],
     selections: Sequence[Sequence[Sequence[int]]],
 ) -> Tensor:
-    """One call per step on the questions still active, padded to their longest, with unselected regions masked.
+    """An image's regions are encoded once. Each step has the questions still active and the regions that it selected,
+    both padded to their longest.
 
     Only the weights of `model` are used. Every image has the same number of regions.
     """
-    lxmert, device = model.lxmert, model.nothing_found.device
-    ids = pad_sequence([torch.tensor(row) for row in tokens], batch_first=True).to(device)
-    features = torch.stack([torch.from_numpy(image.features) for image in regions]).to(device)
-    boxes = torch.stack([torch.from_numpy(image.boxes) for image in regions]).to(device)
-    state = lxmert(ids, features, boxes, attention_mask=ids > 0).language_output
+    lxmert, like = model.lxmert, model.nothing_found
+    images = {id(image): image for image in regions}
+    shown = [list(images).index(id(image)) for image in regions]
+    ids = pad_sequence([torch.tensor(row) for row in tokens], batch_first=True).to(like.device)
+    features = torch.stack([torch.from_numpy(image.features) for image in images.values()]).to(like)
+    boxes = torch.stack([torch.from_numpy(image.boxes) for image in images.values()]).to(like)
+    encoded = _encode_regions(lxmert.encoder, features, boxes, None)[shown]
+    state = _read(
+        lxmert.encoder, lxmert.embeddings(ids, torch.zeros_like(ids)), _additive(ids > 0, like), encoded, None
+    )
+    nothing = features.shape[1]
+    features = torch.cat([features, like.expand(len(images), 1, -1)], 1)
+    boxes = torch.cat([boxes, like.new_tensor([0, 0, 1, 1]).expand(len(images), 1, -1)], 1)
     for step in range(max(map(len, selections))):
         active = [q for q, steps in enumerate(selections) if step < len(steps)]
         longest = max(len(tokens[q]) for q in active)
-        selected = torch.zeros(len(active), features.shape[1], dtype=torch.bool)
-        step_features, step_boxes = features[active], boxes[active]
-        for row, q in enumerate(active):
-            selected[row, list(selections[q][step]) or 0] = True
-            if not selections[q][step]:
-                step_features[row, 0] = model.nothing_found[0]
-                step_boxes[row, 0] = torch.tensor([0.0, 0.0, 1.0, 1.0])
-        _, (language, _), _ = lxmert.encoder(
-            state[active, :longest],
-            _additive(ids[active, :longest] > 0),
-            step_features,
-            step_boxes,
-            _additive(selected.to(device)),
+        found = pad_sequence([torch.tensor(selections[q][step] or [nothing]) for q in active], True, -1)
+        places, mask = (torch.tensor([[shown[q]] for q in active]), found), _additive(found >= 0, like)
+        encoded = _encode_regions(lxmert.encoder, features[places], boxes[places], mask)
+        words = _read(
+            lxmert.encoder, state[active, :longest], _additive(ids[active, :longest] > 0, like), encoded, mask
         )
         state = state.clone()
-        state[active, :longest] = language[-1]
+        state[active, :longest] = words
     return model.answer_head(lxmert.pooler(state))

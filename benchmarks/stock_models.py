@@ -1,92 +1,102 @@
-"""PyramidCoder's models as transformers loads them, called once for each request. Nothing is batched or cached."""
+"""The vision models on the stock layers. A crop is encoded once, and all that is asked of it is a batch."""
 
-import random
-from functools import cached_property
+from collections import defaultdict
+from functools import cached_property, partial
+from itertools import chain, groupby
+from math import inf
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from PIL.Image import Image
+from torch import Tensor
+from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from models.hub import FrozenModel, load_pretrained
-from models.llm.base import Reply, Request
-from models.llm.local import LocalLLM
-from models.vision.base import ImageModel, Prediction, VisionRequest
-from models.vision.blip import Blip
-from models.vision.detectors import DetrDetector
-
-OPTIONS = [
-    f"llm._target_={__name__}.StockLLM",
-    f"vision._target_={__name__}.StockBlip",
-    f"detector._target_={__name__}.StockDetr",
-]
-"""They put these models in the place of ours."""
+from models.vision.base import Prediction, VisionRequest, best_option
+from models.vision.blip import MAX_ANSWER_TOKENS, RANKED, Blip
+from models.vision.owl import OwlDetector
 
 
-class _Stock(FrozenModel):
+class Stock(FrozenModel):
     def load(self, loader: Any, **options: Any) -> Any:
-        return load_pretrained(loader, self.name, dtype=self.dtype).to(self.device)
+        return load_pretrained(loader, self.name, dtype=self.dtype, **options).to(self.device)
 
 
-class _StockVision(_Stock, ImageModel):
-    def work(self, requests: list[VisionRequest]) -> list[Any]:
-        results: list[Any] = []
-        for request in requests:
-            self._encoded.clear()
-            results += self.compute([request])
-        return results
-
-
-class StockBlip(_StockVision, Blip):
-    def compute(self, requests: list[VisionRequest]) -> list[Prediction]:
-        self._states.clear()
-        return super().compute(requests)
-
-
-class StockDetr(_StockVision, DetrDetector):
-    pass
-
-
-class StockLLM(_Stock, LocalLLM):
-    """One `generate` call for each reply, with the same random numbers as ours, and one pass for each option."""
-
+class StockOwl(Stock, OwlDetector):
     @cached_property
-    def model(self) -> Any:
-        return self.load(AutoModelForCausalLM)
+    def parts(self) -> tuple[Any, Any]:
+        """On a CPU in bf16, eager attention is the faster."""
+        attention = "eager" if self.device.type == "cpu" and self.dtype == torch.bfloat16 else None
+        model = self.load(AutoModelForZeroShotObjectDetection, attn_implementation=attention)
+        return model, load_pretrained(AutoProcessor, self.name)
 
-    def _ids(self, text: str) -> torch.Tensor:
-        return self.tokenizer(text, return_tensors="pt").input_ids.to(self.device)
 
-    def work(self, requests: list[Request]) -> list[tuple[Reply, bool]]:
-        return [(self._best(r) if r.options else Reply(self._continue(r), 0, 0), True) for r in requests]
+class StockBlip(Stock, Blip):
+    def encode(self, images: list[Image]) -> list[Tensor]:
+        pixels = self.processor(images=images, return_tensors="pt").pixel_values
+        return [*self.model.vision_model(pixels.to(self.device, self.dtype))[0]]
 
-    def _continue(self, request: Request) -> str:
-        ids, rng = self._ids(request.prompt.text()), random.Random(request.seed)
+    def _encode_questions(self, questions: list[str], seen: Tensor) -> list[Tensor]:
+        ids, mask = self._tokens(questions)
+        read = self.model.text_encoder(ids, attention_mask=mask, encoder_hidden_states=seen[None])[0]
+        return [row[real.bool()] for row, real in zip(read, mask, strict=True)]
 
-        def sample(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-            cumulative = (logits[0] / request.temperature).softmax(-1).cumsum(-1)
-            return logits.index_fill(1, torch.searchsorted(cumulative, cumulative[-1:] * rng.random()), torch.inf)
+    def compute(self, requests: list[VisionRequest]) -> list[Prediction]:
+        states = self._read(requests)
+        # The decoder ignores its cross-attention mask, so only questions of one length can share a batch.
+        alike = defaultdict(list)
+        for index, request in enumerate(requests):
+            alike[len(states[index]), bool(request.options)].append(index)
+        decoded: dict[int, Prediction] = {}
+        for (_, has_options), indices in alike.items():
+            questions, options = torch.stack([states[i] for i in indices]), [requests[i].options for i in indices]
+            found = self._rank_alike(questions, options) if has_options else self._generate_alike(questions)
+            decoded.update(zip(indices, found, strict=True))
+        return [decoded[index] for index in range(len(requests))]
 
-        def has_stopped(tokens: torch.Tensor, *_: Any, **__: Any) -> bool:
-            return any(mark in self.tokenizer.decode(tokens[0, ids.shape[1] :]) for mark in request.stop)
+    def _tokens(self, texts: list[str]) -> tuple[Tensor, Tensor]:
+        tokens = self.processor.tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(self.device)
+        return tokens.input_ids, tokens.attention_mask
 
-        tokens = self.model.generate(
-            ids,
-            attention_mask=torch.ones_like(ids),
-            do_sample=False,
-            max_new_tokens=request.max_tokens,
-            logits_processor=[sample] if request.temperature else [],
-            stopping_criteria=[has_stopped],
+    def _generate_alike(self, questions: Tensor) -> list[Prediction]:
+        config, decoder = self.model.config.text_config, self.model.text_decoder
+        result = decoder.generate(
+            torch.full((len(questions), 1), config.bos_token_id, device=self.device),
+            encoder_hidden_states=questions,
+            eos_token_id=config.sep_token_id,
+            pad_token_id=config.pad_token_id,
+            max_new_tokens=MAX_ANSWER_TOKENS,
+            return_dict_in_generate=True,
+            output_logits=True,
         )
-        text = self.tokenizer.decode(tokens[0, ids.shape[1] :], skip_special_tokens=True)
-        return min((text.partition(mark)[0] for mark in request.stop), key=len)
+        tokens = result.sequences[:, 1:]
+        probs = _log_probs(torch.stack(result.logits, 1), tokens, tokens != config.pad_token_id).exp()
+        texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
+        return [Prediction(text.replace(" ' ", "'"), prob) for text, prob in zip(texts, probs.tolist(), strict=True)]
 
-    def _best(self, request: Request) -> Reply:
-        start = self._ids(request.prompt.text()).shape[1]
+    def _rank_alike(self, questions: Tensor, options: list[tuple[str, ...]]) -> list[Prediction]:
+        distinct = {option: row for row, option in enumerate(dict.fromkeys(chain(*options)))}
+        ids, mask = self._tokens(list(distinct))
+        ids[:, 0] = self.model.config.text_config.bos_token_id
+        decode = partial(self.model.text_decoder, use_cache=False)
+        first = decode(ids[:1, :1].expand(len(questions), 1), encoder_hidden_states=questions).logits[:, 0]
+        read = []
+        for asker, (logits, offered) in enumerate(zip(first, options, strict=True)):
+            rows = torch.tensor([distinct[option] for option in offered], device=self.device)
+            places = logits[ids[rows, 1]].topk(min(RANKED, len(rows))).indices.tolist()
+            read += [(asker, place, distinct[offered[place]]) for place in places]
+        log_probs = [[-inf] * len(offered) for offered in options]
+        lengths = mask.sum(1).tolist()
+        for length, group in groupby(sorted(read, key=lambda each: lengths[each[2]]), lambda each: lengths[each[2]]):
+            askers, places, chosen = map(list, zip(*group, strict=True))
+            tokens = ids[chosen, :length]
+            logits = decode(tokens[:, :-1], encoder_hidden_states=questions[askers]).logits
+            scores = _log_probs(logits, tokens[:, 1:], mask[chosen, 1:length]).tolist()
+            for asker, place, score in zip(askers, places, scores, strict=True):
+                log_probs[asker][place] = score
+        return list(map(best_option, options, log_probs))
 
-        def likelihood(option: str) -> float:
-            ids = self._ids(request.prompt.text_with(option))
-            logits = self.model(ids[:, :-1], logits_to_keep=ids.shape[1] - start).logits[0].float()
-            return float(logits.log_softmax(-1).gather(1, ids[0, start:, None]).sum())
 
-        scores = tuple(map(likelihood, request.options))
-        return Reply(request.options[scores.index(max(scores))], 0, 0, scores)
+def _log_probs(logits: Tensor, tokens: Tensor, is_token: Tensor) -> Tensor:
+    """That of each row of `tokens` [B, T], in float64 on the CPU."""
+    return (logits.float().log_softmax(-1).gather(2, tokens[..., None])[..., 0] * is_token).sum(1).cpu().double()

@@ -1,4 +1,4 @@
-"""`all`: every benchmark on a small and a large input, each in a process of its own, as one table."""
+"""`all`: every benchmark in a process of its own, as one table."""
 
 import json
 import shutil
@@ -8,40 +8,36 @@ from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any
 
-METHODS = ("direct", "codevqa", "cot", "tot", "pyramidcoder", "pyramidcoder_plus")
 BENCHMARKS = {
-    "program_parser_train": "program_parser",
-    "relation_train": "scene_parser",
-    "lxmert_train": "lxmert",
-    "program_parser_eval": "program_parser",
-    "scene_parser_eval": "scene_parser",
-    "lxmert_eval": "lxmert",
-    "symbolic": "symbolic",
-    **dict.fromkeys(("packed_linear", "fused_attention"), "kernels"),
+    **dict.fromkeys(("direct", "direct_vlm", "ask"), "commands"),
+    **dict.fromkeys(("hybrid", "symbolic", "codevqa", "pyramidcoder"), "methods"),
     "generation": "generation",
     "llama_cpp": "llama_cpp",
-    **dict.fromkeys(METHODS, "pyramidcoder"),
+    **dict.fromkeys(("lxmert_eval", "lxmert_train"), "lxmert"),
+    **dict.fromkeys(("program_parser_eval", "program_parser_train"), "program_parser"),
+    **dict.fromkeys(("scene_parser_eval", "relation_train"), "scene_parser"),
+    **dict.fromkeys(("packed_linear", "int8_linear", "fused_attention"), "kernels"),
     "data": "data",
     "scoring": "scoring",
     "report": "report",
-    "eval_command": "commands",
-    "ask": "commands",
-    "start_up": "commands",
 }
 """Each is a function of that name, in that module."""
+_SIZES: dict[str, tuple[str, ...]] = dict.fromkeys(("direct", "lxmert_eval", "lxmert_train"), ("small", "full"))
+_SIZES |= dict.fromkeys(("scene_parser_eval", "relation_train", "data"), ("small",))
+"""The others have the large input alone."""
 _COLUMNS = ("Feature", "Input", "Baseline", "Ours", "Baseline's", "Speed-up", "Peak memory", "Hardware")
 _FOOTNOTE = "‡ The baseline is a floor: it does only a part of the work, so 1x is the most there can be."
 
 
-def _runs(sizes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def _runs(size: str | None) -> Iterator[tuple[str, str]]:
     """A benchmark with its flags, and a size."""
     for name in BENCHMARKS:
         if name == "llama_cpp" and not shutil.which("llama-server"):
             print("Leaving out llama_cpp: there is no llama-server on the PATH.", file=sys.stderr)
             continue
-        yield from ((name, size) for size in sizes)
-        if name.startswith("lxmert") and "full" in sizes:
-            yield f"{name} {'--compile' if shutil.which('nvidia-smi') else '--no-onednn'}", "full"
+        yield from ((name, each) for each in ([size] if size else _SIZES.get(name, ["full"])))
+        if name.startswith("lxmert") and size != "small" and shutil.which("nvidia-smi"):
+            yield f"{name} --compile", "full"
 
 
 def _figure(value: float) -> str:
@@ -63,7 +59,7 @@ def survey(size: str | None = None, seed: int = 0) -> dict[str, Any]:
     """Rows are printed as they come. `speedup` is the geometric mean of those whose two sides do the same work."""
     print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|", flush=True)
     results, failed = [], []
-    for name, each in _runs((size,) if size else ("small", "full")):
+    for name, each in _runs(size):
         command = [sys.executable, "-m", "benchmarks", *name.split(), "--size", each, "--seed", str(seed)]
         finished = subprocess.run(command, capture_output=True, text=True)
         if finished.returncode:

@@ -5,20 +5,25 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
+from statistics import mean, median
 from typing import Any, TypeVar
 
 import torch
+
+from models import kernels
 
 T = TypeVar("T")
 Result = dict[str, Any]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
-DTYPE = torch.bfloat16 if ON_GPU and torch.cuda.is_bf16_supported(False) else torch.float32
+HAS_BF16 = torch.cuda.is_bf16_supported(False) if ON_GPU else kernels.HAS_BF16
+DTYPE = torch.bfloat16 if HAS_BF16 else torch.float32
+REPEATS = 3
 
 
-def product_precision() -> torch.autocast:
-    """bf16 on a GPU that has it, and fp32 on a CPU."""
-    return torch.autocast(DEVICE.type, torch.bfloat16, torch.bfloat16 == DTYPE)
+def product_precision(is_full_size: bool = True) -> torch.autocast:
+    """As `trainer.precision=auto` has it for a trained model."""
+    return torch.autocast(DEVICE.type, torch.bfloat16, HAS_BF16 and (ON_GPU or is_full_size))
 
 
 def hardware(on_gpu: bool) -> str:
@@ -54,7 +59,8 @@ def outcome(seconds: float, baseline_seconds: float, peak: float, on_gpu: bool |
 
 
 def race(items: Sequence[T], ours: Callable[[T], object], **rivals: Callable[[T], object]) -> Result:
-    """The mean seconds for an item. All take each item in turn, so that a busy machine slows them alike.
+    """The seconds for an item, as the median of three runs over a third of them each. All take each item in turn, so
+    that a busy machine slows them alike.
 
     The first item warms them up, and gives our peak memory before a rival has run. One rival is the `baseline`.
     """
@@ -63,6 +69,20 @@ def race(items: Sequence[T], ours: Callable[[T], object], **rivals: Callable[[T]
     for work in rivals.values():
         clock(work, items[0])
     rounds = [[clock(work, item)[0] for work in (ours, *rivals.values())] for item in items[1:]]
-    seconds, *theirs = (sum(column) / len(rounds) for column in zip(*rounds, strict=True))
+    runs = [rounds[first::REPEATS] for first in range(min(REPEATS, len(rounds)))]
+    seconds, *theirs = (median(mean(row[side] for row in run) for run in runs) for side in range(1 + len(rivals)))
     named = {f"{name}_seconds": value for name, value in zip(rivals, theirs, strict=True)}
     return {key: round(value, 4) for key, value in named.items()} | outcome(seconds, named["baseline_seconds"], peak)
+
+
+def median_race(
+    ours: Callable[[], Any], baseline: Callable[[], Any], on_gpu: bool | None = None
+) -> tuple[Result, list[Any]]:
+    """The median of three whole runs of each side, which take turns, and what each last returned."""
+    runs, peak = [], 0.0
+    for _ in range(REPEATS):
+        first = clock(ours)
+        peak = peak or peak_gigabytes()
+        runs.append((first, clock(baseline)))
+    seconds, theirs = (median(run[side][0] for run in runs) for side in (0, 1))
+    return outcome(seconds, theirs, peak, on_gpu), [returned for _, returned in runs[-1]]

@@ -15,9 +15,10 @@ from benchmarks.timing import DEVICE, DTYPE, ON_GPU
 from models.lxmert.tokenizer import collect_words
 from models.pyramidcoder import prompts
 
-SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-Coder-7B"
+SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen3-4B-Instruct-2507"
 LLM = LARGE_LLM if ON_GPU else SMALL_LLM
-BLIP, DETR, ENCODER = "Salesforce/blip-vqa-base", "facebook/detr-resnet-50", "sentence-transformers/all-MiniLM-L6-v2"
+BLIP, OWL, ENCODER = "Salesforce/blip-vqa-base", "google/owlvit-base-patch32", "sentence-transformers/all-MiniLM-L6-v2"
+VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def _prompts() -> list[str]:
@@ -31,7 +32,7 @@ def _llm(family: str, vocabulary: int, width: int, inner: int, layers: int, head
         family,
         **{"vocab_size": vocabulary, "hidden_size": width, "intermediate_size": inner, "num_hidden_layers": layers},
         **{"num_attention_heads": heads, "num_key_value_heads": key_heads, "max_position_embeddings": 8192},
-        **{"bos_token_id": 0, "eos_token_id": 0, "tie_word_embeddings": family == "llama"},
+        **{"bos_token_id": 0, "eos_token_id": 0, "tie_word_embeddings": True},
     )
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, eos_token="<end>")
     return [transformers.AutoModelForCausalLM.from_config(config, dtype=DTYPE), tokenizer]
@@ -48,19 +49,20 @@ def _encoder() -> list[Any]:
     return [transformers.BertModel(config), _bert_tokenizer()]
 
 
+def _owl() -> list[Any]:
+    (tokenizer := _bert_tokenizer()).model_max_length = 16
+    processor = transformers.OwlViTProcessor(transformers.OwlViTImageProcessor(), tokenizer)
+    return [transformers.OwlViTForObjectDetection(transformers.OwlViTConfig()), processor]
+
+
 _RANDOM: dict[str, Callable[[], list[Any]]] = {
     SMALL_LLM: lambda: _llm("llama", 49_152, 576, 1536, 30, 9, 3),
-    LARGE_LLM: lambda: _llm("qwen2", 152_064, 3584, 18_944, 28, 28, 4),
+    LARGE_LLM: lambda: _llm("qwen3", 151_936, 2560, 9728, 36, 32, 8),
     BLIP: lambda: [
         transformers.BlipForQuestionAnswering(transformers.BlipConfig(text_config={"num_attention_heads": 12})),
         transformers.BlipProcessor(transformers.BlipImageProcessor(), _bert_tokenizer()),
     ],
-    DETR: lambda: [
-        transformers.DetrForObjectDetection(
-            transformers.DetrConfig(backbone_config=transformers.ResNetConfig(out_features=["stage4"]))
-        ),
-        transformers.DetrImageProcessor(),
-    ],
+    OWL: _owl,
     ENCODER: _encoder,
 }
 
@@ -75,6 +77,8 @@ def pretrained_or_random(name: str) -> str:
     try:
         hf_hub_download(name, "config.json")
     except OSError:
+        if name not in _RANDOM:
+            raise
         torch.manual_seed(0)
         with DEVICE:
             parts = _RANDOM[name]()

@@ -17,8 +17,10 @@ from datamodules.storage.region_store import require_extractor
 from datamodules.tasks.answering import Answering
 from datamodules.tasks.practice import Practice
 from lightning_modules import checkpoints
+from lightning_modules.inference import Placement
 from lightning_modules.lxmert_batches import LxmertBatch, LxmertCollator
 from lightning_modules.trained import TrainedStage
+from models.kernels import cpu_dtype
 from models.lxmert.pretrained import StockLxmert
 from models.lxmert.recurrent import RECURRENCES, RecurrentLxmert
 from models.lxmert.tokenizer import SPECIAL_TOKENS, build_tokenizer, collect_words
@@ -70,7 +72,7 @@ class LxmertExec(TrainedStage):
         self.save_hyperparameters(ignore=["executor", "min_questions", "shuffle_selections", "compile"], logger=False)
         architecture = LxmertConfig(**config)
         self.answers, self.extractor = answers, extractor
-        self.is_control = shuffle_selections
+        self.is_control, self.is_final = shuffle_selections, False
         self.practice = Practice(executor or Executor(), min_questions)
         self.model = RecurrentLxmert(architecture, answers=len(answers), recurrence=recurrence)
         if compile:
@@ -157,9 +159,16 @@ class LxmertExec(TrainedStage):
         cls, checkpoint: Path, executor: Executor, restrict_answers: bool | None = None, **options: Any
     ) -> Self:
         module = cls.load(checkpoint, executor=executor, **options)
+        module.is_final = True
         if restrict_answers is not None:
             module.hparams["restrict_answers"] = restrict_answers
         return module
+
+    def place(self, placement: Placement) -> None:
+        """Weights that will not be trained again are laid out for the CPU."""
+        super().place(placement)
+        if self.is_final and placement.device.type == "cpu" and not self.model.is_compiled:
+            self.model.freeze(cpu_dtype(placement.frozen_dtype))
 
     def make_task(self, data: DataModule) -> Answering:
         require_extractor("This LXMERT", self.extractor, data.sources.regions(data.evaluated).extractor)

@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download, try_to_load_from_cache
 from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
-from models.kernels import HAS_BF16, pack_linears
+from models.kernels import cpu_dtype, pack_linears, quantize
 from models.memory import halving_on_oom
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, some_of
@@ -27,7 +27,6 @@ HOLD_IN_INT8 = frozenset(
         "Salesforce/blip-vqa-base",
         "google/owlvit-base-patch32",
         "HuggingFaceTB/SmolVLM-256M-Instruct",
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
     }
 )
 """The models whose scores have been measured in int8, and did not fall."""
@@ -63,8 +62,8 @@ class FrozenModel(Identified):
 
     def follow(self, device: torch.device, dtype: torch.dtype) -> None:
         self.device = self.device if self._is_placed else device
-        suits_cpu = HAS_BF16 and dtype == torch.bfloat16 and not self.is_served
-        self.dtype = dtype if self.device.type != "cpu" or suits_cpu else torch.float32
+        if not self.is_served:
+            self.dtype = cpu_dtype(dtype) if self.device.type == "cpu" else dtype
 
     @property
     def precision(self) -> str:
@@ -77,7 +76,8 @@ class FrozenModel(Identified):
         return f"{super().identity()} {self.precision} {version('transformers')}"
 
     def load(self, loader: Any, **options: Any) -> Any:
-        options |= {"dtype": self.dtype, "output_loading_info": True}
+        is_quantized = self.precision == "int8"  # straight from the file, with no copy between
+        options |= {"dtype": "auto" if is_quantized else self.dtype, "output_loading_info": True}
         key = f"{self.name} {fingerprint(files_named(self.name))} {self.device} {self.precision} {loader} {options}"
         if (model := _LOADED.get(key)) is not None:
             return model
@@ -87,7 +87,9 @@ class FrozenModel(Identified):
                 f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
                 "Is it another kind of model? See the choices of vision= and detector= in --help."
             )
-        pack_linears(self.on_device(model), self.precision == "int8")
+        if is_quantized:
+            quantize(model)
+        pack_linears(self.on_device(model))
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))
         _LOADED[key] = model

@@ -23,6 +23,11 @@ HAS_BF16 = bool(_CPU.get("avx512_bf16") and _CPU.get("avx512_vnni"))
 """Whether this CPU multiplies bf16 and int8 natively, as AMD's do from Zen 4 and Intel's from Sapphire Rapids."""
 
 
+def cpu_dtype(wanted: torch.dtype) -> torch.dtype:
+    """For frozen weights. Any other type than a native bf16 would be slower than fp32."""
+    return wanted if wanted == torch.bfloat16 and HAS_BF16 else torch.float32
+
+
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
 
@@ -83,7 +88,7 @@ class Int8Linear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        weight, scales = _quantized(layer.weight.detach())
+        weight, scales = _quantized(layer.weight.detach().bfloat16())
         self.weight, self.scales, self.bias = weight.T, scales.T, layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -93,20 +98,31 @@ class Int8Linear(nn.Module):
         return outputs.view(*inputs.shape[:-1], -1)
 
 
-def pack_linears(model: nn.Module, int8: bool = False) -> None:
-    """Replaces the wide linear layers of a model that will only ever run forwards.
-
-    With `int8`, those in its numbered blocks are quantised. Its heads, which give logits and boxes, are not.
-    """
+def _linears(model: nn.Module) -> Iterator[tuple[str, Any]]:
+    """One at a time, so that each is freed when it is replaced."""
     for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
-        layer: Any = model.get_submodule(name)
+        yield name, model.get_submodule(name)
+
+
+def pack_linears(model: nn.Module) -> None:
+    """Replaces the wide linear layers of a model that will only ever run forwards."""
+    for name, layer in _linears(model):
         if _gains_from_onednn(layer.weight, layer.in_features):
-            is_in_block = any(part.isdecimal() for part in name.split("."))
-            model.set_submodule(name, (Int8Linear if int8 and is_in_block else PackedLinear)(layer))
+            model.set_submodule(name, PackedLinear(layer))
+
+
+def quantize(model: nn.Module) -> None:
+    """The wide linear layers of its numbered blocks go to int8. The rest, its heads among it, goes to bf16."""
+    for name, layer in _linears(model):
+        if MIN_WIDTH <= layer.in_features <= layer.out_features and any(part.isdecimal() for part in name.split(".")):
+            model.set_submodule(name, Int8Linear(layer))
+    for weights in model.parameters():
+        weights.data = weights.data.to(torch.bfloat16, copy=True)  # so that the mapped file is let go
 
 
 def _gains_from_products(query: Tensor) -> bool:
-    return IS_AMD and HAS_BF16 and query.is_cpu and query.dtype == torch.bfloat16
+    is_bf16_cpu = query.is_cpu and query.dtype == torch.bfloat16
+    return IS_AMD and HAS_BF16 and is_bf16_cpu and not torch.compiler.is_compiling()
 
 
 def _blocks(query: Tensor, key: Tensor) -> Iterator[tuple[slice, slice]]:
@@ -117,13 +133,20 @@ def _blocks(query: Tensor, key: Tensor) -> Iterator[tuple[slice, slice]]:
         yield from ((slice(row, row + some), slice(head, head + step)) for head in range(0, heads, step))
 
 
-def full_attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
-    """Every query [B, heads, Q, D] attends to every key, as in a vision transformer. The result is [B, Q, heads, D]."""
-    if not _gains_from_products(query):
-        return scaled_dot_product_attention(query, key, value, scale=scale).transpose(1, 2)
-    query, attended = query * (scale or query.shape[-1] ** -0.5), query.new_empty(query.transpose(1, 2).shape)
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, **options: Any) -> Tensor:
+    """`scaled_dot_product_attention` of queries [B, heads, Q, D], as [B, Q, heads, D]. `mask` is true where they see.
+
+    In bf16 the scores may be rounded, as in transformers' eager attention. That suits encoders, and not all LLMs.
+    """
+    if not _gains_from_products(query) or query.requires_grad or options.get("dropout_p"):
+        return scaled_dot_product_attention(query, key, value, mask, **options).transpose(1, 2)
+    query = query * (options.get("scale") or query.shape[-1] ** -0.5)
+    attended = query.new_empty(query.transpose(1, 2).shape)
+    bias = None if mask is None else torch.where(mask, 0.0, -torch.inf).to(query)
     for block in _blocks(query, key):
-        attended.transpose(1, 2)[block] = (query[block] @ key[block].mT).softmax(-1) @ value[block]
+        scores = query[block] @ key[block].mT
+        shares = (scores if bias is None else scores.add_(bias[block[0]])).softmax(-1)
+        attended.transpose(1, 2)[block] = shares @ value[block]
     return attended
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
+from models.kernels import attention
 from models.layout import Layout
 
 Stock = Any
@@ -15,18 +15,18 @@ def _attend(heads: Stock, rows: Tensor, layout: Layout, context: Tensor, context
     def split(padded: Tensor) -> Tensor:
         return padded.unflatten(2, (heads.num_attention_heads, -1)).transpose(1, 2)
 
-    attended = scaled_dot_product_attention(
+    attended = attention(
         split(layout.pad(heads.query(rows))),
         split(context_layout.pad(heads.key(context))),
         split(context_layout.pad(heads.value(context))),
-        attn_mask=context_layout.mask,
+        context_layout.mask,
         dropout_p=heads.dropout.p if heads.training else 0.0,
     )
-    return layout.unpad(attended.transpose(1, 2).flatten(2))
+    return layout.unpad(attended.flatten(2))
 
 
-def _self_block(attention: Stock, expand: Stock, contract: Stock, rows: Tensor, layout: Layout) -> Tensor:
-    rows = attention.output(_attend(attention.self, rows, layout, rows, layout), rows)
+def _self_block(block: Stock, expand: Stock, contract: Stock, rows: Tensor, layout: Layout) -> Tensor:
+    rows = block.output(_attend(block.self, rows, layout, rows, layout), rows)
     return contract(expand(rows), rows)
 
 

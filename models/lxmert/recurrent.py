@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import LxmertConfig, LxmertModel
 from transformers.models.lxmert.modeling_lxmert import LxmertVisualAnswerHead
 
-from models.kernels import fastest_linear
+from models.kernels import fastest_linear, pack_linears
 from models.lxmert.layers import encode_alone, encode_together
 from models.lxmert.packing import PackedBatch
 
@@ -44,6 +44,10 @@ class RecurrentLxmert(nn.Module):
         """For static batches. The encoders are compiled once for all shapes. On a GPU, each shape is a CUDA graph."""
         compiled = partial(torch.compile, mode="reduce-overhead", dynamic=True)
         self._encoders, self.is_compiled = (compiled(encode_alone), compiled(encode_together)), True
+
+    def freeze(self, dtype: torch.dtype) -> None:
+        """For evaluation alone, on a CPU. Autocast would convert each weight, and oneDNN lay it out, in every pass."""
+        pack_linears(self.requires_grad_(False).to(dtype).lxmert.encoder)
 
     def _embed_words(self, batch: PackedBatch) -> Tensor:
         stock = self.lxmert.embeddings

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from models.kernels import full_attention
+from models.kernels import attention
 
 ATTENTION = "compvqa_vision"
 _STOCK = AttentionInterface()["sdpa"]
@@ -14,7 +14,7 @@ _STOCK = AttentionInterface()["sdpa"]
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
     if attention_mask is not None or options.get("is_causal", getattr(module, "is_causal", True)):
         return _STOCK(module, query, key, value, attention_mask, **options)
-    return full_attention(query, key, value, options.get("scaling")), None
+    return attention(query, key, value, scale=options.get("scaling")), None
 
 
 def use_fastest_attention(model: Any) -> Any:

@@ -1,5 +1,6 @@
 """BLIP, fine-tuned for VQA."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from math import exp, inf
 from typing import Any
@@ -48,11 +49,14 @@ class Blip(VisionModel):
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._states}
         unread = list(new)
         for seen, indices in self.by_crop(list(new.values())):
-            read = encode_questions(self.model.text_encoder, self._ids([unread[index][1] for index in indices]), seen)
+            read = self._encode_questions([unread[index][1] for index in indices], seen)
             self._states.update(zip((unread[index] for index in indices), read, strict=True))
         states = [self._states[key] for key in keys]
         self._states = dict(list(self._states.items())[-KEPT_QUESTIONS:])
         return states
+
+    def _encode_questions(self, questions: list[str], seen: Tensor) -> Sequence[Tensor]:
+        return encode_questions(self.model.text_encoder, self._ids(questions), seen)
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         return self.processor.tokenizer(texts, truncation=True).input_ids if texts else []

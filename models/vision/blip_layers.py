@@ -5,9 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
-from models.kernels import full_attention
+from models.kernels import attention
 from models.layout import Layout
 
 Stock = Any
@@ -15,19 +14,18 @@ Stock = Any
 Tokens = tuple[int, ...]
 
 
-def _heads(attention: Stock, rows: Tensor) -> Tensor:
+def _split(heads: Stock, rows: Tensor) -> Tensor:
     """[B, L, H] to [B, heads, L, D]."""
-    return rows.unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
+    return rows.unflatten(2, (heads.num_attention_heads, -1)).transpose(1, 2)
 
 
-def _keys_and_values(attention: Stock, rows: Tensor, layout: Layout) -> list[Tensor]:
-    return [_heads(attention, layout.pad(project(rows))) for project in (attention.key, attention.value)]
+def _keys_and_values(heads: Stock, rows: Tensor, layout: Layout) -> list[Tensor]:
+    return [_split(heads, layout.pad(project(rows))).contiguous() for project in (heads.key, heads.value)]
 
 
 def _attend(block: Stock, rows: Tensor, layout: Layout, context: Sequence[Tensor], mask: Tensor | None) -> Tensor:
-    queries = _heads(block.self, layout.pad(block.self.query(rows)))
-    attended = scaled_dot_product_attention(queries, context[0], context[1], mask)
-    return block.output(layout.unpad(attended.transpose(1, 2).flatten(2)), rows)
+    queries = _split(block.self, layout.pad(block.self.query(rows)))
+    return block.output(layout.unpad(attention(queries, context[0], context[1], mask).flatten(2)), rows)
 
 
 def _attend_to_self(block: Stock, rows: Tensor, layout: Layout, mask: Tensor | None) -> Tensor:
@@ -44,7 +42,7 @@ def encode_images(model: Stock, pixels: Tensor) -> Tensor:
     for layer in model.encoder.layers:
         heads = layer.self_attn
         parts = heads.qkv(layer.layer_norm1(states)).unflatten(2, (3, heads.num_heads, -1)).permute(2, 0, 3, 1, 4)
-        states = states + heads.projection(full_attention(*parts).flatten(2))
+        states = states + heads.projection(attention(*parts).flatten(2))
         states = states + layer.mlp(layer.layer_norm2(states))
     return model.post_layernorm(states)
 
@@ -56,8 +54,8 @@ def encode_questions(model: Stock, questions: list[list[int]], patches: Tensor) 
     rows = _embed(model, [token for ids in questions for token in ids], [i for count in lengths for i in range(count)])
     for layer in model.encoder.layer:
         rows, cross = _attend_to_self(layer.attention, rows, layout, layout.mask), layer.crossattention.self
-        parts = (_heads(cross, part[None]) for part in (cross.query(rows), cross.key(patches), cross.value(patches)))
-        rows = layer.feed_forward_chunk(layer.crossattention.output(full_attention(*parts)[0].flatten(1), rows))
+        parts = (_split(cross, part[None]) for part in (cross.query(rows), cross.key(patches), cross.value(patches)))
+        rows = layer.feed_forward_chunk(layer.crossattention.output(attention(*parts)[0].flatten(1), rows))
     return rows.split(lengths)
 
 
@@ -66,7 +64,7 @@ class Decoder:
 
     def __init__(self, model: Stock, questions: Sequence[Tensor]) -> None:
         layout, rows = Layout.of([len(states) for states in questions]).to(model.device), torch.cat([*questions])
-        self.model, self.mask = model, layout.mask
+        self.model, self.mask, self.count = model, layout.mask, len(questions)
         self.contexts = [_keys_and_values(each.crossattention.self, rows, layout) for each in model.bert.encoder.layer]
 
     def log_probs(self, starts: Sequence[tuple[int, Tokens]]) -> Tensor:
@@ -76,12 +74,13 @@ class Decoder:
             trees.setdefault(question, {}).update(dict.fromkeys(tokens[: end + 1] for end in range(len(tokens))))
         nodes = {node: row for row, node in enumerate((q, tokens) for q, tree in trees.items() for tokens in tree)}
         layout = Layout.of([len(tree) for tree in trees.values()]).to(device := self.model.device)
-        sees, asking = _ancestors([[*tree] for tree in trees.values()]).to(device), torch.tensor([*trees]).to(device)
+        sees = _ancestors([[*tree] for tree in trees.values()]).to(device)
+        asking = slice(None) if [*trees] == [*range(self.count)] else torch.tensor([*trees], device=device)
         mask = self.mask if self.mask is None else self.mask[asking]
         rows = _embed(self.model.bert, [tokens[-1] for _, tokens in nodes], [len(tokens) - 1 for _, tokens in nodes])
         for layer, context in zip(self.model.bert.encoder.layer, self.contexts, strict=True):
             rows = _attend_to_self(layer.attention, rows, layout, sees)
-            rows = _attend(layer.crossattention, rows, layout, [part.index_select(0, asking) for part in context], mask)
+            rows = _attend(layer.crossattention, rows, layout, [part[asking] for part in context], mask)
             rows = layer.feed_forward_chunk(rows)
         return self.model.cls(rows[[nodes[start] for start in starts]]).float().log_softmax(-1)
 

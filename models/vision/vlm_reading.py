@@ -17,6 +17,8 @@ from models.llm.shared_prefix import ATTENTION, Prefixes
 from models.vision.base import SHORT_ANSWER
 
 ROWS = 64
+TESTED = {("idefics3", "llama"), ("qwen3_vl", "qwen3_vl_text")}
+"""Architectures, with their language models, that the tests show to share a prefix. They need no trial pass."""
 log = logging.getLogger(__name__)
 
 
@@ -106,9 +108,7 @@ class SharedReading(CachedReading):
     @contextmanager
     def _engine(self) -> Iterator[Engine]:
         layers, config = [(each.keys, each.values) for each in self._prefix.cache.layers], self.model.config
-        # The engine needs every key of the prefix, and applies no penalty.
-        assert all(type(layer) is DynamicLayer for layer in self._prefix.cache.layers)
-        assert self.model.generation_config.repetition_penalty in (None, 1)
+        assert all(type(layer) is DynamicLayer for layer in self._prefix.cache.layers), "it needs every key"
         positions = torch.arange(layers[0][0].shape[2], device=self.model.device)[None] + int(self._prefix.shift or 0)
         own, config.text_config._attn_implementation = config.text_config._attn_implementation, ATTENTION
         try:
@@ -143,10 +143,13 @@ class SharedReading(CachedReading):
 
 def fastest_reading(model: Any, processor: Any, images: list[Image]) -> Reading:
     """The fastest that gives, on these images, the logits of a whole pass."""
+    is_unpenalized = model.generation_config.repetition_penalty in (None, 1)  # the engine applies no penalty
+    if is_unpenalized and (model.config.model_type, model.config.get_text_config().model_type) in TESTED:
+        return SharedReading(model, processor, images)
     plain, asked = Reading(model, processor, images), [("What is this?", (9,))]
     (expected,) = plain.next_logits(asked)
     tolerance = (1e-4 if model.dtype == torch.float32 else 0.05) * float(expected.abs().max())
-    for kind in (SharedReading, CachedReading):
+    for kind in (SharedReading, CachedReading) if is_unpenalized else (CachedReading,):
         try:
             reading = kind(model, processor, images)
             torch.testing.assert_close(reading.next_logits(asked), [expected], atol=tolerance, rtol=0)

@@ -1,0 +1,60 @@
+"""Questions about photos, made up or from a GQA folder, and how far two sides agree on them."""
+
+import csv
+import json
+import random
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks.photo_questions import draw_questions
+from benchmarks.timing import HAS_BF16
+from datamodules.toy.world import draw, make_things
+from vqa_core.question import Sample
+from vqa_core.short_answers import to_answer
+
+LEAST_AGREEMENT = 0.7 if HAS_BF16 else 0.95
+"""Many made-up questions have no answer in their picture, so rounding decides them."""
+
+
+def make_samples(folder: Path, photos: int, each: int, seed: int, root: str | None = None) -> list[Sample]:
+    """With `each` questions a photo. Those of a GQA folder come from its train split, and have their answers."""
+    rng, samples = random.Random(seed), []
+    if root:
+        about = defaultdict(list)
+        for key, row in json.loads(Path(root, "train_balanced_questions.json").read_bytes()).items():
+            path = Path(root, "images", f"{row['imageId']}.jpg").resolve()
+            about[path].append(Sample(key, path.stem, row["question"], photos=(path,), answer=row["answer"]))
+        return [sample for path in rng.sample(sorted(about), min(photos, len(about))) for sample in about[path][:each]]
+    for number in range(photos):
+        draw(make_things(rng, ""), rng).resize((640, 480)).save(path := folder / f"{number}.jpg")
+        texts = draw_questions(rng, each)
+        samples += [Sample(f"{number}-{place}", path.stem, text, photos=(path,)) for place, text in enumerate(texts)]
+    return samples
+
+
+def write_table(path: Path, samples: list[Sample]) -> str:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("id", "image", "question"), *((s.id, s.photos[0], s.text) for s in samples)])
+    return str(path)
+
+
+def described(samples: list[Sample]) -> str:
+    photos = len({sample.image_id for sample in samples})
+    return f"{len(samples):,} question{'s' * (len(samples) > 1)} on {photos} photo{'s' * (photos > 1)}"
+
+
+def agreement(samples: list[Sample], ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, float]:
+    """From each side's answers by id."""
+    sides = [
+        [to_answer((answers[sample.id] or "").strip(" .") or "?") for sample in samples] for answers in (ours, theirs)
+    ]
+    same = sum(a == b for a, b in zip(*sides, strict=True)) / len(samples)
+    assert same >= LEAST_AGREEMENT or len(samples) == 1, f"the answers differ: only {same:.0%} are the same"
+    right = [sum(answer == sample.answer for answer, sample in zip(side, samples, strict=True)) for side in sides]
+    scores = {
+        name: round(100 * count / len(samples), 1)
+        for name, count in zip(("accuracy", "baseline_accuracy"), right, strict=True)
+    }
+    return {"same_answers": round(same, 3)} | (scores if samples[0].answer else {})
