@@ -13,6 +13,7 @@ from compvqa.pipeline import processes
 from compvqa.pipeline.exposure import exposures, pretrained_models
 from compvqa.pipeline.inputs import Inputs
 from compvqa.pipeline.settings import Settings, leaves
+from compvqa.pipeline.trainers import placement_of
 from compvqa.runs.folder import Run
 from compvqa.runs.provenance import INHERITED
 from datamodules.datamodule import DataModule
@@ -84,10 +85,16 @@ class Job:
             "inputs": dict(inputs.names) | places,
             "rests_on": inputs.rests_on,
             "models": [],
+            "precision": self._precisions(),
             "pretrained": pretrained_models(settings, inputs),
             "seen": [exposure.cause for exposure in exposures(settings, self.data.reader, inputs)],
             **trained_on,
         }
+
+    def _precisions(self) -> dict[str, str]:
+        """What `auto` came to: for the trainer, and for the weights of each frozen model on this machine."""
+        local = (model for model in self.module.frozen_models() if not model.is_served)
+        return {"trainer": placement_of(self.settings).precision} | {model.name: model.precision for model in local}
 
     def _fingerprints(self) -> dict[str, str]:
         """Of all that must stay as it is if the run is to resume."""
@@ -97,7 +104,8 @@ class Job:
         files = {key: fingerprint(paths) for key, value in named.items() if (paths := list(files_named(value)))}
         makers = [*module.code(), *map(type, module.frozen_models()), type(self.data.reader)]
         code = {"the code or its prompts": digest([code_digest(each) for each in makers])}
-        return self.data.reader.folder.fingerprints | files | code
+        precision = {"the precision": digest(self._precisions())} if settings.kind == "eval" else {}
+        return self.data.reader.folder.fingerprints | files | code | precision
 
     @contextmanager
     def open_run(self) -> Iterator[tuple[Run, list[Logger]]]:
