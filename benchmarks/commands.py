@@ -80,7 +80,7 @@ def _direct(kind: str, name: str, shape: tuple[int, int], seed: int, root: str |
         "baseline": "a script that reads each photo once, and batches its questions",
         "peak_gigabytes": round(peak, 2),
         "weights": weights.described(name),
-        **agreement(samples, answers, dict(re.findall(r"^Answer (\S+) (.*)", printed, re.M))),
+        **agreement(samples, answers, dict(re.findall(r"^Answer (\S+) (.*)", printed, re.M)), weights.is_random(name)),
     }
 
 

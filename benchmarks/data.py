@@ -6,11 +6,13 @@ its own, whose clock starts once its imports are done.
 
 import base64
 import json
+import os
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
+from operator import itemgetter
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -18,17 +20,14 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
-from lightning_fabric.utilities import move_data_to_device
-from transformers import LxmertConfig
 
 from benchmarks.gqa_set import LEXICON, generated_set
-from benchmarks.timing import DEVICE, Result, outcome, peak_gigabytes, product_precision
+from benchmarks.timing import REPEATS, Result, outcome, peak_gigabytes
 from datamodules.datamodule import DataModule
 from datamodules.gqa import GQA
 from datamodules.loaders import ResumableLoader
 from datamodules.tasks.answering import Answering
 from lightning_modules.lxmert_batches import LxmertCollator
-from models.lxmert.recurrent import RecurrentLxmert
 from models.lxmert.tokenizer import build_tokenizer, collect_words
 from vqa_core.executor import Executor
 from vqa_core.question import Needs
@@ -87,40 +86,27 @@ def _start(root: Path) -> dict[str, Any]:
     return {"seconds": seconds, "gigabytes": private / 1e9, "check": check}
 
 
-def _loading_share(root: Path) -> float:
-    """Of a training step at the paper's size, with the loading done in the same process."""
-    batches = iter(_served(root, 0))
-    start = perf_counter()
-    loaded = [batch.inputs for batch in islice(batches, 20)]
-    loading = (perf_counter() - start) / len(loaded)
-    model = RecurrentLxmert(LxmertConfig(), answers=1842, recurrence="paper").to(DEVICE)
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
-    for inputs in loaded[:2]:
-        start = perf_counter()
-        with product_precision():
-            model(move_data_to_device(inputs, DEVICE)).sum().backward()
-        optimizer.step()
-        float(model.nothing_found.detach().sum())  # waits for a GPU
-    return loading / (loading + perf_counter() - start)
-
-
 def _alone(measure: Callable[[Path], Any], root: Path) -> Any:
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(measure, root).result()
 
 
 def data(size: str = "full", seed: int = 0) -> Result:
-    """The peak memory is that of preparing."""
+    """Our time includes preparing, which is done once, and the peak memory is that of preparing."""
     questions, images = SIZES[size]
+    runs = []
     with generated_set(questions, images, seed, "train", "regions") as root:
-        in_memory, prepare, start = (_alone(measure, root) for measure in (_in_memory, _prepare, _start))
-        loading_share = _alone(_loading_share, root) if size == "full" else None
+        for number in range(REPEATS):
+            os.environ["COMPVQA_CACHE"] = str(root.parent / f"cache{number}")
+            runs.append([_alone(measure, root) for measure in (_in_memory, _prepare, _start)])
+    in_memory, prepare, start = (
+        sorted(side, key=itemgetter("seconds"))[REPEATS // 2] for side in zip(*runs, strict=True)
+    )
     assert np.isclose(in_memory["check"], start["check"]), "the features differ"
-    return outcome(start["seconds"], in_memory["seconds"], prepare["gigabytes"]) | {
-        "input": f"{questions:,} prepared questions, to the first batch",
+    return outcome(prepare["seconds"] + start["seconds"], in_memory["seconds"], prepare["gigabytes"]) | {
+        "input": f"{questions:,} questions, from their files to the first batch",
         "baseline": "loading the files into memory",
         "baseline_gigabytes": round(in_memory["gigabytes"], 2),
-        "preparing_seconds": round(prepare["seconds"], 1),
+        "seconds_once_prepared": round(start["seconds"], 2),
         "private_gigabytes_with_workers": round(start["gigabytes"], 2),
-        "loading_share_of_step": loading_share and round(loading_share, 4),
     }

@@ -28,6 +28,7 @@ CHECKS = (
     Check("LXMERT, training", "benchmarks lxmert_train", 32, trained=(GQA_TRAIN + GQA_VAL) * 4),
     Check("LXMERT, evaluation", "benchmarks lxmert_eval", 32),
     Check("generation", "benchmarks generation"),
+    Check("hybrid, with BLIP and OWL-ViT", "benchmarks hybrid", 480),
 )
 
 
@@ -53,7 +54,7 @@ def main(options: list[str], checks: tuple[Check, ...] = CHECKS) -> int:
     verdicts = []
     for check in checks:
         verdict, detail = run_check(check, options)
-        print(f"{verdict:<8}{check.name:<29}{detail}", flush=True)
+        print(f"{verdict:<8}{check.name:<31}{detail}", flush=True)
         verdicts.append(verdict)
     return int("FAIL" in verdicts or "pass" not in verdicts)
 

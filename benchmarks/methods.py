@@ -24,7 +24,7 @@ from vqa_core.cache import caching
 from vqa_core.question import Needs, Sample
 
 STOCK = [
-    "llm._target_=benchmarks.stock_llm.StockLLM",
+    "llm._target_=benchmarks.stock_models.StockLLM",
     "vision._target_=benchmarks.stock_models.StockBlip",
     "detector._target_=benchmarks.stock_models.StockOwl",
 ]
@@ -58,15 +58,14 @@ def _race(
     names |= {"method.coder.examples.encoder": weights.ENCODER}
     given = {key: llm if llm and key == "llm" else weights.pretrained_or_random(name) for key, name in names.items()}
     options = [*method, "data=custom", "data.root=.", "size=small", *(f"{k}.name={name}" for k, name in given.items())]
-    sides = (applicable("eval", each) for each in (options, [*options, *STOCK]))
+    sides = [applicable("eval", each) for each in (options, [*options, *STOCK])]
     with TemporaryDirectory() as folder:
         samples = make_samples(Path(folder), *shapes[size], seed, root)
         result, answers = median_race(*(partial(_answer, side, samples) for side in sides))
     return result | {
         "input": described(samples),
         "baseline": "the same calls, batched on stock layers",
-        "weights": weights.described(*given.values()),
-        **agreement(samples, *answers),
+        **agreement(samples, answers[0], answers[1], weights.is_random(*given.values())),
     }
 
 

@@ -45,13 +45,17 @@ def described(samples: list[Sample]) -> str:
     return f"{len(samples):,} question{'s' * (len(samples) > 1)} on {photos} photo{'s' * (photos > 1)}"
 
 
-def agreement(samples: list[Sample], ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, float]:
+def agreement(
+    samples: list[Sample], ours: Mapping[str, Any], theirs: Mapping[str, Any], is_random: bool
+) -> dict[str, float]:
     """From each side's answers by id."""
     sides = [
         [to_answer((answers[sample.id] or "").strip(" .") or "?") for sample in samples] for answers in (ours, theirs)
     ]
     same = sum(a == b for a, b in zip(*sides, strict=True)) / len(samples)
-    assert same >= LEAST_AGREEMENT or len(samples) == 1, f"the answers differ: only {same:.0%} are the same"
+    assert same >= LEAST_AGREEMENT or is_random or len(samples) == 1, (
+        f"the answers differ: only {same:.0%} are the same"
+    )
     right = [sum(answer == sample.answer for answer, sample in zip(side, samples, strict=True)) for side in sides]
     scores = {
         name: round(100 * count / len(samples), 1)

@@ -2,6 +2,7 @@
 
 import random
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -21,6 +22,7 @@ from vqa_core.question import ImageSample
 from vqa_core.scene import Regions, Scene
 
 MAX_OBJECTS, BATCH_SIZE = 36, 16 if ON_GPU else 4
+EPOCHS = {"full": 6, "small": 16}
 SIZES: dict[str, Any] = {
     "full": ({"name": "resnet101", "stages": [1, 2, 3, 4], "width": 256}, (800, 256, 1024), (512, 256)),
     "small": ({"name": "resnet18", "stages": [2, 3, 4], "width": 96}, (320, 128, 512), (128, 192)),
@@ -66,7 +68,7 @@ def _detect(parser: SceneParser, batch: PhotoBatch) -> list[tuple[Detections, De
 
 
 def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Result:
-    """A step of the graph heads on cached regions. Both sides start from files, and have the same heads."""
+    """A step of the graph heads on cached regions, with its share of filling the cache. The heads are the same."""
     torch.manual_seed(seed)
     rng, items = random.Random(seed), _batches(batches)
     parser = _make_parser(size, rng)
@@ -105,7 +107,10 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
         torch.testing.assert_close(loss([cached[index] for index in items[0]]), loss(with_detector(items[0])))
         parser.graph.train()
         result = race(items, lambda ids: step([cached[i] for i in ids]), baseline=lambda ids: step(with_detector(ids)))
-    return result | {
+    with_caching = outcome(
+        result["seconds"] + caching / EPOCHS[size], result["baseline_seconds"], result["peak_gigabytes"]
+    )
+    return with_caching | {
         "input": f"`size={size}`, a step on {BATCH_SIZE} photos",
         "baseline": "the frozen detector at every step",
         "caching_seconds_per_batch": round(caching, 2),
@@ -130,7 +135,7 @@ def scene_parser_eval(size: str = "full", seed: int = 0, batches: int = 3) -> Re
     parsing, scenes = zip(*(clock(parse, batch) for batch in found), strict=True)
     objects = [len(scene.objects) for batch in scenes for scene in batch]
     assert objects == [len(regions.boxes) for batch in found for regions, _ in batch], "objects were lost"
-    detector, heads = sum(detecting[1:]) / batches, sum(parsing[1:]) / batches
+    detector, heads = median(detecting[1:]), median(parsing[1:])
     return outcome(detector + heads, detector, peak_gigabytes()) | {
         "input": f"`size={size}`, {BATCH_SIZE} photos",
         "baseline": "the detector alone",

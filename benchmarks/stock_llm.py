@@ -7,18 +7,15 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from copy import deepcopy
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import DynamicCache
 
-from benchmarks.stock_models import Stock
 from benchmarks.timing import ON_GPU
 from models.llm.engine import Draw, Engine, Tokens, shared_length
-from models.llm.local import LocalLLM
 
 
 class CopyingEngine(Engine):
@@ -98,9 +95,3 @@ class CopyingEngine(Engine):
                     row[-len(endings[index]) :].gather(1, self._tensor(endings[index])[:, None]).sum()
                 )
         return [scores[index] for index in range(len(pairs))]
-
-
-class StockLLM(Stock, LocalLLM):
-    @cached_property
-    def engine(self) -> Engine:
-        return CopyingEngine(self.load(AutoModelForCausalLM), self.device)

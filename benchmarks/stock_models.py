@@ -1,4 +1,4 @@
-"""The vision models on the stock layers. A crop is encoded once, and all that is asked of it is a batch."""
+"""The frozen models on the stock layers. A crop is encoded once, and all that is asked of it is a batch."""
 
 from collections import defaultdict
 from functools import cached_property, partial
@@ -9,9 +9,12 @@ from typing import Any
 import torch
 from PIL.Image import Image
 from torch import Tensor
-from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
+from transformers import AutoModelForCausalLM, AutoModelForZeroShotObjectDetection, AutoProcessor
 
+from benchmarks.stock_llm import CopyingEngine
 from models.hub import FrozenModel, load_pretrained
+from models.llm.engine import Engine
+from models.llm.local import LocalLLM
 from models.vision.base import Prediction, VisionRequest, best_option
 from models.vision.blip import MAX_ANSWER_TOKENS, RANKED, Blip
 from models.vision.owl import OwlDetector
@@ -20,6 +23,12 @@ from models.vision.owl import OwlDetector
 class Stock(FrozenModel):
     def load(self, loader: Any, **options: Any) -> Any:
         return load_pretrained(loader, self.name, dtype=self.dtype, **options).to(self.device)
+
+
+class StockLLM(Stock, LocalLLM):
+    @cached_property
+    def engine(self) -> Engine:
+        return CopyingEngine(self.load(AutoModelForCausalLM), self.device)
 
 
 class StockOwl(Stock, OwlDetector):

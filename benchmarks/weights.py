@@ -13,16 +13,16 @@ from tokenizers import ByteLevelBPETokenizer
 
 from benchmarks.timing import DEVICE, DTYPE, ON_GPU
 from models.lxmert.tokenizer import collect_words
-from models.pyramidcoder import prompts
 
 SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen3-4B-Instruct-2507"
 LLM = LARGE_LLM if ON_GPU else SMALL_LLM
 BLIP, OWL, ENCODER = "Salesforce/blip-vqa-base", "google/owlvit-base-patch32", "sentence-transformers/all-MiniLM-L6-v2"
+PROMPTS = Path(__file__).parents[1] / "models" / "pyramidcoder" / "prompts"
 VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def _prompts() -> list[str]:
-    return [path.read_text(encoding="utf-8") for path in Path(prompts.__file__).parent.glob("*.toml")]
+    return [path.read_text(encoding="utf-8") for path in PROMPTS.glob("*.toml")]
 
 
 def _llm(family: str, vocabulary: int, width: int, inner: int, layers: int, heads: int, key_heads: int) -> list[Any]:
@@ -91,5 +91,9 @@ def pretrained_or_random(name: str) -> str:
     return name
 
 
+def is_random(*names: str) -> bool:
+    return any(name.startswith(_scratch().name) for name in names)
+
+
 def described(*names: str) -> str:
-    return ", ".join(name.rpartition("/")[2] + " (random)" * name.startswith(_scratch().name) for name in names)
+    return ", ".join(name.rpartition("/")[2] + " (random)" * is_random(name) for name in names)

@@ -42,3 +42,34 @@ def test_fused_attention_equals_a_softmax():
     scores = query @ key.mT + (mask := torch.randn(2, 1, 40, 40))
     expected = scores.softmax(-1) @ value, scores.logsumexp(-1)
     torch.testing.assert_close(kernels.fused_attention(query, key, value, mask), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_int8_layers_are_close_to_plain_ones_and_no_token_affects_another():
+    torch.manual_seed(0)
+    layer, inputs = nn.Linear(768, 1024).requires_grad_(False), torch.randn(3, 7, 768).bfloat16()
+    inputs[0, 0], inputs[0, 1] = 0, inputs[0, 1] * 1e4
+    ours, expected = kernels.Int8Linear(copy.deepcopy(layer).bfloat16()), layer(inputs.float())
+    assert ((ours(inputs) - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 0.02
+    assert torch.equal(ours(inputs)[1:2, 3:4], ours(inputs[1:2, 3:4]))
+
+
+def test_heads_and_layers_that_narrow_are_not_quantized():
+    block = nn.ModuleDict({"wider": nn.Linear(512, 1024), "narrower": nn.Linear(1024, 512)})
+    kernels.quantize(model := nn.ModuleDict({"layers": nn.ModuleList([block]), "head": nn.Linear(512, 600)}))
+    assert [type(each) for each in (*block.values(), model["head"])] == [kernels.Int8Linear, nn.Linear, nn.Linear]
+    assert {weights.dtype for weights in model.parameters()} == {torch.bfloat16}
+
+
+@pytest.mark.parametrize("most_scores", [100, 3000, 1 << 20])
+def test_attention_in_blocks_equals_a_softmax(monkeypatch, most_scores):
+    for name, value in {"IS_AMD": True, "HAS_BF16": True, "MAX_SCORES": most_scores}.items():
+        monkeypatch.setattr(kernels, name, value)
+    torch.manual_seed(0)
+    query, (key, value) = torch.randn(5, 3, 12, 64).bfloat16(), torch.randn(2, 5, 3, 40, 64).bfloat16()
+    sees = torch.rand(5, 1, 12, 40) > 0.3
+    scores = (query.double() @ key.double().mT / 8).masked_fill(~sees, -torch.inf)
+    expected, close = scores.softmax(-1) @ value.double(), {"atol": 0.03, "rtol": 0, "check_dtype": False}
+    torch.testing.assert_close(kernels.attention(query, key, value, sees).transpose(1, 2), expected, **close)
+    attended, totals = kernels.fused_attention(query / 8, key, value, ~sees * -1e30)
+    torch.testing.assert_close(attended, expected, **close)
+    torch.testing.assert_close(totals.double(), scores.logsumexp(-1), atol=1e-4, rtol=0)
