@@ -14,7 +14,7 @@ ROWS = {"small": 32, "full": 1200}
 
 
 def _compare(ours: Any, stock: Any, inputs: list[Any], what: str, baseline: str) -> Result:
-    torch.testing.assert_close(ours(inputs[0]), stock(inputs[0]), atol=0.05, rtol=0.02, check_dtype=False)
+    torch.testing.assert_close(ours(inputs[0]), stock(inputs[0]), atol=1e-3, rtol=1e-3)
     return race(inputs, ours, baseline=stock) | {"input": what, "baseline": baseline}
 
 
@@ -30,14 +30,6 @@ def packed_linear(size: str = "full", seed: int = 0) -> Result:
     block, inputs, what = _layers(size, seed)
     kernels.pack_linears(packed := copy.deepcopy(block))
     return _compare(packed, block, inputs, what, "`nn.Linear`, both in fp32")
-
-
-@torch.inference_mode()
-def int8_linear(size: str = "full", seed: int = 0) -> Result:
-    """The layer that widens, which is the one of the two that is quantised."""
-    block, inputs, what = _layers(size, seed)
-    layer: Any = block.get_submodule("0").bfloat16()
-    return _compare(kernels.Int8Linear(layer), layer, [rows.bfloat16() for rows in inputs], what, "`nn.Linear` in bf16")
 
 
 @torch.inference_mode()

@@ -16,7 +16,7 @@ BENCHMARKS = {
     **dict.fromkeys(("lxmert_eval", "lxmert_train"), "lxmert"),
     **dict.fromkeys(("program_parser_eval", "program_parser_train"), "program_parser"),
     **dict.fromkeys(("scene_parser_eval", "relation_train"), "scene_parser"),
-    **dict.fromkeys(("packed_linear", "int8_linear", "fused_attention"), "kernels"),
+    **dict.fromkeys(("packed_linear", "fused_attention"), "kernels"),
     "data": "data",
     "scoring": "scoring",
     "report": "report",

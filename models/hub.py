@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download, try_to_load_from_cache
 from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
-from models.kernels import cpu_dtype, pack_linears, quantize
+from models.kernels import cpu_dtype, pack_linears
 from models.memory import halving_on_oom
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, some_of
@@ -22,14 +22,6 @@ from vqa_core.identity import Identified, files_named
 
 _LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
 """A model that a config names twice is held once."""
-HOLD_IN_INT8 = frozenset(
-    {
-        "Salesforce/blip-vqa-base",
-        "google/owlvit-base-patch32",
-        "HuggingFaceTB/SmolVLM-256M-Instruct",
-    }
-)
-"""The models whose scores have been measured in int8, and did not fall."""
 log = logging.getLogger(__name__)
 
 
@@ -39,20 +31,17 @@ class _Silent(tqdm):
 
 
 class FrozenModel(Identified):
-    """A pretrained model that loads when it is first used. Without a `device` of its own, it goes where the run is.
-
-    `int8` applies where it would run in bf16 on a CPU. By default it is on for the models of `HOLD_IN_INT8`.
-    """
+    """A pretrained model that loads when it is first used. Without a `device` of its own, it goes where the run is."""
 
     has_answered = False
     is_served = False
-    unkeyed = ("device", "int8", "max_rows", "threshold")
+    unkeyed = ("device", "max_rows", "threshold")
     memory_advice = (
         "Use size=small or a smaller model, or move a model with llm.device, vision.device or detector.device."
     )
 
-    def __init__(self, name: str, device: str | None = None, int8: bool | None = None) -> None:
-        self.name, self.int8 = str(name), name in HOLD_IN_INT8 if int8 is None else int8
+    def __init__(self, name: str, device: str | None = None) -> None:
+        self.name = str(name)
         try:
             self.device, self._is_placed = torch.device(device or "cpu"), device is not None
             torch.empty(0, device=self.device)
@@ -65,20 +54,13 @@ class FrozenModel(Identified):
         if not self.is_served:
             self.dtype = cpu_dtype(dtype) if self.device.type == "cpu" else dtype
 
-    @property
-    def precision(self) -> str:
-        """That of its weights."""
-        is_quantized = self.int8 and self.device.type == "cpu" and self.dtype == torch.bfloat16
-        return "int8" if is_quantized else str(self.dtype).removeprefix("torch.")
-
     def identity(self) -> str:
         """Tells this model from any other, without loading it. It changes with its code, options and files."""
-        return f"{super().identity()} {self.precision} {version('transformers')}"
+        return f"{super().identity()} {self.dtype} {version('transformers')}"
 
     def load(self, loader: Any, **options: Any) -> Any:
-        is_quantized = self.precision == "int8"  # straight from the file, with no copy between
-        options |= {"dtype": "auto" if is_quantized else self.dtype, "output_loading_info": True}
-        key = f"{self.name} {fingerprint(files_named(self.name))} {self.device} {self.precision} {loader} {options}"
+        options |= {"dtype": self.dtype, "output_loading_info": True}
+        key = f"{self.name} {fingerprint(files_named(self.name))} {self.device} {loader} {options}"
         if (model := _LOADED.get(key)) is not None:
             return model
         model, report = load_pretrained(loader, self.name, **options)
@@ -87,8 +69,6 @@ class FrozenModel(Identified):
                 f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
                 "Is it another kind of model? See the choices of vision= and detector= in --help."
             )
-        if is_quantized:
-            quantize(model)
         pack_linears(self.on_device(model))
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))

@@ -19,8 +19,8 @@ MAX_SCORES = 1 << 20
 """So many attention scores stay in the CPU's cache."""
 _CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 IS_AMD = "AMD" in _CPU.get("cpu_name", "")
-HAS_BF16 = bool(_CPU.get("avx512_bf16") and _CPU.get("avx512_vnni"))
-"""Whether this CPU multiplies bf16 and int8 natively, as AMD's do from Zen 4 and Intel's from Sapphire Rapids."""
+HAS_BF16 = bool(_CPU.get("avx512_bf16"))
+"""Whether this CPU multiplies bf16 natively, as AMD's do from Zen 4 and Intel's from Sapphire Rapids."""
 
 
 def cpu_dtype(wanted: torch.dtype) -> torch.dtype:
@@ -77,47 +77,12 @@ class PackedLinear(nn.Module):
         return _product(inputs.to(self.weight.dtype), self.weight, self.bias)
 
 
-def _quantized(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """bf16 rows [N, D] in int8, and their scales [N, 1]. Positive floats order as their bits do, which is quicker."""
-    scales = rows.abs().view(torch.int16).amax(1, keepdim=True).view(rows.dtype).div_(126.5).clamp_(min=1e-20)
-    return (rows / scales).round_().to(torch.int8), scales
-
-
-class Int8Linear(nn.Module):
-    """A frozen linear layer in int8. Each weight row and each token has its own scale, so no token affects another."""
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        weight, scales = _quantized(layer.weight.detach().bfloat16())
-        self.weight, self.scales, self.bias = weight.T, scales.T, layer.bias
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        rows, scales = _quantized(inputs.flatten(0, -2).to(self.scales.dtype))
-        sums = torch._int_mm(rows, self.weight).to(scales.dtype).mul_(self.scales)
-        outputs = sums.mul_(scales) if self.bias is None else torch.addcmul(self.bias, sums, scales, out=sums)
-        return outputs.view(*inputs.shape[:-1], -1)
-
-
-def _linears(model: nn.Module) -> Iterator[tuple[str, Any]]:
-    """One at a time, so that each is freed when it is replaced."""
-    for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
-        yield name, model.get_submodule(name)
-
-
 def pack_linears(model: nn.Module) -> None:
-    """Replaces the wide linear layers of a model that will only ever run forwards."""
-    for name, layer in _linears(model):
+    """Replaces the wide linear layers of a model that will only ever run forwards. Each is freed as it goes."""
+    for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
+        layer: Any = model.get_submodule(name)
         if _gains_from_onednn(layer.weight, layer.in_features):
             model.set_submodule(name, PackedLinear(layer))
-
-
-def quantize(model: nn.Module) -> None:
-    """The wide linear layers of its numbered blocks go to int8. The rest, its heads among it, goes to bf16."""
-    for name, layer in _linears(model):
-        if MIN_WIDTH <= layer.in_features <= layer.out_features and any(part.isdecimal() for part in name.split(".")):
-            model.set_submodule(name, Int8Linear(layer))
-    for weights in model.parameters():
-        weights.data = weights.data.to(torch.bfloat16, copy=True)  # so that the mapped file is let go
 
 
 def _gains_from_products(query: Tensor) -> bool:

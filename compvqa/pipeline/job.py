@@ -93,8 +93,9 @@ class Job:
 
     def _precisions(self) -> dict[str, str]:
         """What `auto` came to: for the trainer, and for the weights of each frozen model on this machine."""
-        local = (model for model in self.module.frozen_models() if not model.is_served)
-        return {"trainer": placement_of(self.settings).precision} | {model.name: model.precision for model in local}
+        local = [model for model in self.module.frozen_models() if not model.is_served]
+        weights = {model.name: str(model.dtype).removeprefix("torch.") for model in local}
+        return {"trainer": placement_of(self.settings).precision} | weights
 
     def _fingerprints(self) -> dict[str, str]:
         """Of all that must stay as it is if the run is to resume."""

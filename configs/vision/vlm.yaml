@@ -2,7 +2,6 @@
 _target_: models.vision.vlm.VisionLanguageModel
 name: ${size.vlm}
 device: null
-int8: null  # on a CPU with bf16; by default, for the models whose scores are known to hold
 processor: {}  # its options, as +vision.processor.do_image_splitting=false
 several_images: true  # false puts two photos side by side
 thinking_tokens: 4096

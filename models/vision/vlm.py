@@ -27,7 +27,7 @@ NEGLIGIBLE = 1e-3
 class VisionLanguageModel(VisionModel):
     """`processor` has options of the model's processor. Without `several_images`, two photos go as one."""
 
-    kept_encodings = 4
+    kept_encodings = 8
 
     def __init__(
         self,

@@ -44,22 +44,6 @@ def test_fused_attention_equals_a_softmax():
     torch.testing.assert_close(kernels.fused_attention(query, key, value, mask), expected, atol=1e-4, rtol=1e-4)
 
 
-def test_int8_layers_are_close_to_plain_ones_and_no_token_affects_another():
-    torch.manual_seed(0)
-    layer, inputs = nn.Linear(768, 1024).requires_grad_(False), torch.randn(3, 7, 768).bfloat16()
-    inputs[0, 0], inputs[0, 1] = 0, inputs[0, 1] * 1e4
-    ours, expected = kernels.Int8Linear(copy.deepcopy(layer).bfloat16()), layer(inputs.float())
-    assert ((ours(inputs) - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 0.02
-    assert torch.equal(ours(inputs)[1:2, 3:4], ours(inputs[1:2, 3:4]))
-
-
-def test_heads_and_layers_that_narrow_are_not_quantized():
-    block = nn.ModuleDict({"wider": nn.Linear(512, 1024), "narrower": nn.Linear(1024, 512)})
-    kernels.quantize(model := nn.ModuleDict({"layers": nn.ModuleList([block]), "head": nn.Linear(512, 600)}))
-    assert [type(each) for each in (*block.values(), model["head"])] == [kernels.Int8Linear, nn.Linear, nn.Linear]
-    assert {weights.dtype for weights in model.parameters()} == {torch.bfloat16}
-
-
 @pytest.mark.parametrize("most_scores", [100, 3000, 1 << 20])
 def test_attention_in_blocks_equals_a_softmax(monkeypatch, most_scores):
     for name, value in {"IS_AMD": True, "HAS_BF16": True, "MAX_SCORES": most_scores}.items():

@@ -14,6 +14,7 @@ from torchvision.models.detection.rpn import concat_box_prediction_layers
 from compvqa.pipeline.options import compose_settings
 from compvqa.pipeline.trainers import _auto_precision
 from lightning_modules.inference import Placement
+from models import kernels
 from models.batching import run
 from models.llm.base import Request
 from models.llm.local import LocalLLM
@@ -90,8 +91,27 @@ def test_a_card_without_bf16_gives_fp16_to_frozen_models_alone(monkeypatch, kind
     settings = compose_settings(kind, [option])
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda _: has_bf16)
-    assert (_auto_precision(settings, "auto"), _auto_precision(settings, "cpu")) == (precision, "32-true")
+    assert _auto_precision(settings, "auto") == precision
     assert Placement(torch.device("cuda"), precision).frozen_dtype == dtype
+
+
+@pytest.mark.parametrize("has_bf16", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "options", "gains"),
+    [
+        ("eval", ["method=hybrid"], True),
+        ("eval", ["method=symbolic", "scenes=pretrained"], True),
+        ("eval", ["method=symbolic"], False),
+        ("train", ["model=lxmert_exec"], False),
+        ("train", ["model=lxmert_exec", "size=full"], True),
+    ],
+)
+def test_a_cpu_takes_bf16_where_it_has_it_and_gains(monkeypatch, kind, options, gains, has_bf16):
+    monkeypatch.setattr(kernels, "HAS_BF16", has_bf16)
+    expected = "bf16-mixed" if gains and has_bf16 else "32-true"
+    assert _auto_precision(compose_settings(kind, options), "cpu") == expected
+    (model := Blip("any")).follow(torch.device("cpu"), torch.bfloat16)
+    assert (model.dtype == torch.bfloat16) == has_bf16 == (model.identity() != Blip("any").identity())
 
 
 @torch.no_grad()
