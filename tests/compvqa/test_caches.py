@@ -1,6 +1,7 @@
 """A cache, or resuming, never changes a result."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from compvqa.commands.cache import cache
 from lightning_modules.direct import Direct
 from lightning_modules.program_parser import ProgramParser
 from lightning_modules.symbolic import Symbolic
+from models import kernels
 from tests import tiny_models
 from tests.compvqa.conftest import TINY_SCENE_PARSER
 from vqa_core.errors import InputError
@@ -133,3 +135,19 @@ def test_a_run_does_not_resume_after_what_it_rests_on_has_changed(commands, toy,
         ].touch()
     with pytest.raises(InputError, match=f"from before .*{changed}.* changed"):
         commands.evaluate(*options)
+
+
+def test_a_run_names_its_precision_and_resumes_in_no_other(
+    own_cache, commands, tiny_llm_options, monkeypatch, tmp_path
+):
+    (vision,) = (option for option in tiny_llm_options if option.startswith("vision."))
+    options = ["method=direct", vision, "limit=2", f"out={tmp_path / 'run'}"]
+    monkeypatch.setattr(kernels, "HAS_BF16", True)
+    description = commands.read(run := commands.evaluate(*options), "run.json")
+    assert description["precision"] == {"trainer": "bf16-mixed", vision.partition("=")[2]: "bfloat16"}
+    (run / "run.json").write_text(json.dumps(description | {"finished": None}))
+    monkeypatch.setattr(kernels, "HAS_BF16", False)
+    with pytest.raises(InputError, match="the precision changed"):
+        commands.evaluate(*options)
+    commands.evaluate(*options[:-1])
+    assert len(list(own_cache.glob("local-replies-v1/*/*"))) == 4

@@ -96,6 +96,18 @@ def test_bf16_stays_close_to_fp32(recurrence, device):
     torch.testing.assert_close(scores.float(), model(batch), atol=0.05, rtol=0.05)
 
 
+@pytest.mark.parametrize("recurrence", RECURRENCES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_frozen_weights_give_the_same_scores(recurrence, dtype, monkeypatch):
+    monkeypatch.setattr(kernels, "MIN_WIDTH", 0)
+    model, batch = make_model(recurrence, initializer_range=0.1), pack(*draw_questions(0))
+    expected, tolerance = model(batch).detach(), 1e-4 if dtype == torch.float32 else 0.03
+    model.freeze(dtype)
+    with torch.inference_mode(), torch.autocast("cpu", enabled=dtype == torch.bfloat16):
+        torch.testing.assert_close(model(batch).float(), expected, atol=tolerance, rtol=0)
+    assert expected.std(0).min() > 0.03
+
+
 def test_an_image_and_a_selection_that_questions_share_are_encoded_once():
     image, other = (Regions(np.zeros((5, 4), np.float32), np.zeros((5, 8), np.float32)) for _ in range(2))
     batch = pack([[1, 2]] * 4, [image, image, image, other], [[[0, 1]], [[0, 1]], [[2]], [[0, 1]]])

@@ -16,7 +16,7 @@ from models.llm.prompt import Prompt
 from models.llm.stock import StockEngine
 from models.memory import halving_on_oom
 from models.scene_parser.vocabulary import Vocabulary
-from models.vision.base import VisionRequest
+from models.vision.base import ImageModel, VisionRequest
 from models.vision.blip import Blip
 from models.vision.detectors import GroundingDetector
 from models.vision.images import Crop, QuestionImage
@@ -92,7 +92,8 @@ def test_an_llm_that_runs_out_of_memory_while_its_engine_is_chosen_still_gets_th
 
 
 @pytest.mark.parametrize("kind", ["blip", "owl", "grounding_dino"])
-def test_a_vision_model_gives_the_same_results_in_halves(tmp_path, kind):
+def test_a_vision_model_gives_the_same_results_in_halves(tmp_path, kind, monkeypatch):
+    monkeypatch.setattr(ImageModel, "crops_per_batch", 8)  # as on a GPU
     PHOTO.save(tmp_path / "photo.png")
     photo, name = QuestionImage([tmp_path / "photo.png"]), getattr(tiny_models, f"save_{kind}")(tmp_path / "model")
     requests = [VisionRequest(Crop(photo, (x, 0, x + 100, 100)), text) for x in (0, 90, 150) for text in ("a.", "b.")]
