@@ -8,10 +8,11 @@ from typing import Any
 from datamodules.loaders import make_loader
 from datamodules.samples import ProgramOf, Samples
 from datamodules.splits import Split
-from datamodules.storage.table import FORMAT, Table, write_table
+from datamodules.storage.table import FORMAT, Table, merge_tables, write_table
 from lightning_modules.inference import Placement, inference
 from lightning_modules.program_parser import ProgramParser
-from vqa_core.cache import build_once, digest, results_folder
+from lightning_modules.shards import Shards
+from vqa_core.cache import digest
 from vqa_core.program import Program
 from vqa_core.question import Question
 
@@ -32,15 +33,13 @@ class ParsedPrograms:
     def programs(self, split: Split) -> ProgramOf:
         questions = split.questions
 
-        def build(folder: Path) -> None:
-            write_table(folder, zip(questions.ids(), self.parse(Samples(questions, False), "Programs"), strict=True))
+        def build(folder: Path, rows: slice) -> None:
+            some = questions[rows]
+            write_table(folder, zip(some.ids(), self.parse(Samples(some, False), "Programs"), strict=True))
 
-        rows = None if questions.rows is None else questions.rows.tolist()
-        key = digest(self.parser.identity(), self.placement.precision, questions.table.folder.name, rows)
-        return partial(
-            _program,
-            build_once(f"parsed-programs-v{FORMAT}-{key}", build, partial(Table, schema=Program), results_folder()),
-        )
+        key = digest(self.parser.identity(), self.placement.precision, questions.identity())
+        shards = Shards(f"parsed-programs-v{FORMAT}-{key}", len(questions), BATCH_SIZE, build, merge_tables)
+        return partial(_program, shards.entry(partial(Table, schema=Program)))
 
     def parse(self, samples: Any, title: str = "") -> list[Program]:
         with inference(self.parser, make_loader(samples, list, BATCH_SIZE), self.placement, title) as batches:

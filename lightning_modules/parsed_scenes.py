@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,10 @@ from datamodules.region_files import has_labelled_regions
 from datamodules.samples import ImageSamples
 from datamodules.splits import ImageSplit, Split
 from datamodules.storage import region_store, table
-from datamodules.storage.region_store import RegionStore, StoreWriter, require_extractor
-from datamodules.storage.table import Table, write_table
+from datamodules.storage.region_store import RegionStore, StoreWriter, merge_stores, require_extractor
+from datamodules.storage.table import Table, merge_tables, write_table
 from lightning_modules.inference import Placement, inference
+from lightning_modules.shards import Shards
 from vqa_core.cache import build_once, digest, fingerprint, results_folder
 from vqa_core.errors import InputError
 from vqa_core.identity import code_digest
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from lightning_modules.scene_parser import SceneParser
 
 PHOTOS_PER_BATCH, GRAPHS_PER_BATCH = 8, 32
+_FOUND = "found.h5"
 log = logging.getLogger(__name__)
 
 
@@ -55,18 +57,18 @@ class ParsedScenes:
         samples = self._images_once(split)
         assert samples.found is not None
 
-        def build(folder: Path) -> None:
-            with self.batches(samples, self.parser.collate, GRAPHS_PER_BATCH, "Graphs") as batches:
+        def build(folder: Path, rows: slice) -> None:
+            some = replace(samples, ids=samples.ids[rows])
+            with self.batches(some, self.parser.collate, GRAPHS_PER_BATCH, "Graphs") as batches:
                 scenes = (scene for batch in batches for scene in self.parser.parse(batch))
-                write_table(folder, zip(samples.ids, scenes, strict=True))
+                write_table(folder, zip(some.ids, scenes, strict=True))
 
         labels = samples.labelled.label_lists if samples.labelled else None
         key = digest(
             self.parser.identity(), self.placement.precision, fingerprint([samples.found.path]), samples.ids, labels
         )
-        scenes = build_once(
-            f"parsed-scenes-v{table.FORMAT}-{key}", build, partial(SceneTable, schema=Scene), results_folder()
-        )
+        shards = Shards(f"parsed-scenes-v{table.FORMAT}-{key}", len(samples), GRAPHS_PER_BATCH, build, merge_tables)
+        scenes = shards.entry(partial(SceneTable, schema=Scene))
         scenes.unreadable = samples.unreadable
         return scenes
 
@@ -107,28 +109,32 @@ class ParsedScenes:
             store = RegionStore(path)
             return None if any(_can_be_read(split.photos[key]) for key in store.unreadable) else store
 
-        def stored(name: str, build: Any) -> RegionStore:
-            """A photo that failed just now, and can be read a moment later, still counts as failed."""
-            return build_once(name, build, unless_mended, results_folder()) or RegionStore(results_folder() / name)
+        def build_both(path: Path, rows: slice) -> None:
+            self._detect(replace(samples, ids=samples.ids[rows]), extractor, path.with_name(_FOUND), path)
 
-        def build_both(path: Path) -> None:
+        def build_found(path: Path, rows: slice) -> None:
+            self._detect(ImageSamples(samples.ids[rows], samples.photos), extractor, path, path.with_name("unused.h5"))
+
+        def keep_found(path: Path) -> None:
             """The detected regions are then there for later runs that have no use for the gold boxes."""
-            self._detect(samples, extractor, found := path.with_name("found.h5"), path)
-            stored(f"{name}.h5", found.rename)
+            build_once(f"{name}.h5", path.with_name(_FOUND).rename, unless_mended, results_folder())
 
-        def build_found(path: Path) -> None:
-            self._detect(ImageSamples(samples.ids, samples.photos), extractor, path, path.with_name("unused.h5"))
+        def stored(name: str, build: Any, merge: Any, **options: Any) -> RegionStore:
+            """A photo that failed just now, and can be read a moment later, still counts as failed."""
+            shards = Shards(name, len(samples), PHOTOS_PER_BATCH, build, merge)
+            return shards.entry(unless_mended, **options) or RegionStore(results_folder() / name)
 
         if samples.gold_scenes:
-            samples.at_gold_boxes = stored(f"{name}-{fingerprint([split.graph_file])}.h5", build_both)
-        samples.found = stored(f"{name}.h5", build_found)
+            both = f"{name}-{fingerprint([split.graph_file])}.h5"
+            samples.at_gold_boxes = stored(both, build_both, _merge_both, finish=keep_found)
+        samples.found = stored(f"{name}.h5", build_found, merge_stores)
         for cause in samples.unreadable.values():
             log.warning("%s Its questions count as failed, and are not trained on.", cause)
         return samples
 
     def _detect(self, samples: ImageSamples, extractor: str, found_path: Path, gold_path: Path) -> None:
         """One pass makes two stores: of the detected regions, and of the gold boxes."""
-        log.info("Running the detector on %d photos, once, into %s", len(samples), found_path.parents[1])
+        log.info("Running the detector on %d photos, once, into %s", len(samples), results_folder())
         with (
             self.batches(samples, self.parser.photo_collator(), PHOTOS_PER_BATCH, "Regions") as batches,
             StoreWriter(found_path, extractor) as found,
@@ -140,6 +146,11 @@ class ParsedScenes:
                 for regions, gold_boxes in self.parser.read_photos(batch):
                     found.add(regions)
                     gold.add(gold_boxes)
+
+
+def _merge_both(path: Path, shards: list[Path]) -> None:
+    merge_stores(path, shards)
+    merge_stores(path.with_name(_FOUND), [shard.with_name(_FOUND) for shard in shards])
 
 
 def _can_be_read(photos: tuple[Path, ...]) -> bool:

@@ -77,10 +77,15 @@ def _opened(path: Path, open_entry: Callable[[Path], Any]) -> Any:
 
 
 def build_once(
-    name: str, build: Callable[[Path], object], open_entry: Callable[[Path], Any] = Path, folder: Path | None = None
+    name: str,
+    build: Callable[[Path], object],
+    open_entry: Callable[[Path], Any] = Path,
+    folder: Path | None = None,
+    prepare: Callable[[], object] = lambda: None,
 ) -> Any:
     """The cached file or folder `name`, as `open_entry` gives it. One process builds it, and it appears only when it
-    is whole. One that is damaged, or for which `open_entry` gives None, is built again."""
+    is whole. One that is damaged, or for which `open_entry` gives None, is built again. Every process that lacks it
+    calls `prepare` first."""
     folder = folder or cache_folder()
     path, staging = folder / name, folder / f"{name}.partial"
     if (entry := _opened(path, open_entry)) is not None:
@@ -92,6 +97,7 @@ def build_once(
         if not is_read_only(error):
             raise
         return build_once(name, build, open_entry, Path(spare_folder(folder).name))
+    prepare()
     with FileLock(folder / f"{name}.lock"):
         if (entry := _opened(path, open_entry)) is not None:
             return entry

@@ -1,9 +1,11 @@
 """`eval.py`: runs one method over a split, and scores it."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from pytorch_lightning import seed_everything
 
+from compvqa.pipeline import processes
 from compvqa.pipeline.answering import answer_all, score_run
 from compvqa.pipeline.exposure import with_unseen_split
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
@@ -26,7 +28,7 @@ def evaluate(settings: Settings) -> Path:
     inputs = resolve_inputs(settings, reader, weights, module.needs, module.extractor)
     data = DataModule(reader, inputs.sources(executor, placement, settings.data["workers"]), **settings.data)
     job = Job(settings, inputs, module, data)
-    with job.open_run() as (run, loggers):
+    with processes.launched(settings) if inputs.has_parsers else nullcontext(), job.open_run() as (run, loggers):
         answer_all(job, run)
         score_run(job, run, loggers)
     return run.folder

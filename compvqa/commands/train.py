@@ -1,23 +1,27 @@
 """`train.py`: fits a model, then evaluates it on the validation split."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import seed_everything
 
+from compvqa.pipeline import processes
 from compvqa.pipeline.answering import answer_all, score_run
 from compvqa.pipeline.exposure import with_unseen_split
 from compvqa.pipeline.fine_tuning import starting_point
 from compvqa.pipeline.fitting import fit
-from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
+from compvqa.pipeline.inputs import Inputs, resolve_inputs, resolve_weights
 from compvqa.pipeline.job import Job, cached_as_set, make_executor
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
 from compvqa.runs import provenance
 from compvqa.runs.folder import CHECKPOINT
 from datamodules.datamodule import DataModule
+from lightning_modules.inference import Placement
 from lightning_modules.optimization import Optimization
 from lightning_modules.trained import TrainedStage
+from vqa_core.executor import Executor
 from vqa_core.question import Needs
 
 _INPUTS = {"programs": Needs.PROGRAM, "scenes": Needs.SCENE, "regions": Needs.REGIONS}
@@ -28,14 +32,22 @@ def train(settings: Settings) -> Path:
     """Returns the run folder. Its model is the last one, whatever the validation scores."""
     reader, executor, placement = settings.reader.build(), make_executor(settings), placement_of(settings)
     weights = resolve_weights(settings, reader)
-    settings, extractor = starting_point(settings, reader, init := weights.checkpoints.get("init"))
+    settings, extractor = starting_point(settings, reader, weights.checkpoints.get("init"))
     settings = with_unseen_split(settings, reader, weights)
     needs = Needs(sum(need.value for option, need in _INPUTS.items() if option in settings.named))
     inputs = resolve_inputs(settings, reader, weights, needs, extractor)
     data = DataModule(reader, inputs.sources(executor, placement, settings.data["workers"]), **settings.data)
+    with processes.launched(settings) if inputs.has_parsers else nullcontext():  # they share the parsers' work
+        return _train(settings, inputs, data, needs, executor, placement)
+
+
+def _train(
+    settings: Settings, inputs: Inputs, data: DataModule, needs: Needs, executor: Executor, placement: Placement
+) -> Path:
     if Needs.REGIONS in needs:
         data.sources.regions(data.training)  # before seeding, so that it is all one whether they were cached
     seed_everything(settings.seed, workers=True, verbose=False)
+    init = inputs.checkpoints.get("init")
     model: TrainedStage = settings.module.build(data=data, executor=executor, init=init, given=settings.given)
     model.optimization = _optimization(settings)
     model.place(placement)

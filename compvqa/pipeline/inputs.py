@@ -49,6 +49,10 @@ class Inputs:
         """What each checkpoint knows of its training."""
         return {key: provenance.of_checkpoint(path, key != "init") for key, path in self.checkpoints.items()}
 
+    @property
+    def has_parsers(self) -> bool:
+        return bool(self.checkpoints.keys() & _OWN_SOURCES.keys())
+
     def parsers(self, executor: Executor, placement: Placement, workers: int = 0) -> dict[str, Any]:
         """Loads them, by option. The executor is taught what the program parser learned from its training split."""
         scene_parser = cache(lambda path: ParsedScenes(SceneParser.load(path), placement, workers))

@@ -1,5 +1,6 @@
 """The processes of a run on several devices."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,8 +9,10 @@ from torch import distributed
 
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import make_trainer
+from vqa_core.errors import InputError
 
 T = TypeVar("T")
+GRACE_SECONDS = 3
 
 
 def is_first(settings: Settings) -> bool:
@@ -30,7 +33,9 @@ def launched(settings: Settings) -> Iterator[None]:
         trainer.strategy.setup_environment()
     try:
         yield
-    except BaseException:
+    except BaseException as error:
+        if rank() and isinstance(error, InputError):  # if the first meets it too, that one tells it and ends this one
+            time.sleep(GRACE_SECONDS)
         for process in getattr(trainer.strategy.launcher, "procs", ()):
             process.terminate()
         raise

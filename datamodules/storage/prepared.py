@@ -94,6 +94,9 @@ class Questions(Sequence[Question]):
     def at(self, places: Any) -> "Questions":
         return Questions(self.table, np.asarray(places, np.int64) if self.rows is None else self.rows[places])
 
+    def identity(self) -> str:
+        return digest(self.table.folder.name, None if self.rows is None else self.rows.tolist())
+
     def ids(self) -> list[str]:
         return self.table.ids(self.rows)
 

@@ -150,6 +150,16 @@ class RegionStore:
         return self._last[1]
 
 
+def merge_stores(path: Path, parts: Sequence[Path]) -> None:
+    """Of one detector's regions, without labels."""
+    stores = [RegionStore(part) for part in parts]
+    with StoreWriter(path, stores[0].extractor) as merged:
+        for store in stores:
+            merged.unreadable |= store.unreadable
+            for key in store._position:
+                merged.add(Detections(key, 1, 1, store.read("boxes", key), store.read("features", key)))
+
+
 def require_extractor(model: str, trained_on: str, given: str) -> None:
     """Features of another extractor would load without complaint, and halve the accuracy."""
     if trained_on != given:

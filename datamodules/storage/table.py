@@ -26,6 +26,11 @@ def write_table(folder: Path, rows: Iterable[tuple[str, Any]]) -> None:
         np.save(folder / f"{name}.npy", values)
 
 
+def merge_tables(folder: Path, parts: Iterable[Path]) -> None:
+    tables: Iterator[Table[msgspec.Raw]] = (Table(part, msgspec.Raw) for part in parts)
+    write_table(folder, ((key, table.at(row)) for table in tables for row, key in enumerate(table)))
+
+
 class Table(Mapping[str, T]):
     """The record that was last asked for is kept, since an image's questions come one after another."""
 

@@ -173,6 +173,18 @@ def test_evaluation_on_two_processes_equals_one(
     assert commands.read(runs[0], "metrics.json")["accuracy"] == commands.read(runs[1], "metrics.json")["accuracy"]
 
 
+def test_two_processes_share_the_parsers_work_and_get_what_one_gets(commands, tmp_path, parser_run, monkeypatch):
+    scenes = commands.train(*TINY_SCENE_PARSER, "limit=8", "epochs=1")
+    options = ["method=symbolic", f"programs={parser_run}", f"scenes={scenes}", "data.split=train", "logger=csv"]
+    monkeypatch.setenv("COMPVQA_CACHE", str(cache := tmp_path / "cache"))
+    command = command_line(commands, "eval.py", *options, f"out={tmp_path / 'run'}")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert len(list(cache.glob("shard-*.sizes"))) == 6 and not any(path.is_dir() for path in cache.glob("shard-*"))
+    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path / "other cache"))
+    assert_same_results(commands, tmp_path / "run", commands.evaluate(*options))
+
+
 def test_two_killed_processes_resume_as_one(commands, tmp_path):
     options = [*SYMBOLIC[:-1], "batch_size=1", "data.split=train", f"out={tmp_path / 'run'}", "logger=csv"]
     with subprocess.Popen(command_line(commands, "eval.py", *options), start_new_session=True) as job:
