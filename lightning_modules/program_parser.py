@@ -1,10 +1,11 @@
 """Training and running the program parser."""
 
 import logging
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
+import msgspec
 from torch import Tensor
 
 import models.program_parser
@@ -12,6 +13,7 @@ from datamodules.datamodule import DataModule
 from datamodules.sources import gold_programs
 from datamodules.tasks.answering import ProgramParsing
 from lightning_modules import checkpoints
+from lightning_modules.program_statistics import statistics_of
 from lightning_modules.trained import TrainedStage
 from models.program_parser.copying import CopyingParser
 from models.program_parser.whole import WholeArgumentParser
@@ -29,6 +31,11 @@ NETWORK = {"embedding_size": 300, "hidden_size": 256, "layers": 2, "dropout": 0.
 log = logging.getLogger(__name__)
 
 
+def _decoded(counts: Counts | str) -> Counts:
+    """A checkpoint has them as JSON, since PyTorch's safe loader is slow on a million entries. Older ones do not."""
+    return msgspec.json.decode(counts) if isinstance(counts, str) else counts
+
+
 class ProgramParser(TrainedStage):
     """It also carries what the executor learns from the training split: lexicon entries and the answer prior."""
 
@@ -41,13 +48,13 @@ class ProgramParser(TrainedStage):
         network: dict[str, Any],
         vocabularies: dict[str, list[str]],
         lexicon: Entries,
-        answer_counts: Counts,
+        answer_counts: Counts | str,
         lr: float = 2e-3,
         weight_decay: float = 0.01,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
-        self.lexicon, self.prior = Lexicon(lexicon), AnswerPrior(answer_counts)
+        self.lexicon = Lexicon(lexicon)
         self.parser: CopyingParser | WholeArgumentParser
         if arguments == "whole":
             self.parser = WholeArgumentParser(vocabularies=vocabularies, **network)
@@ -69,34 +76,34 @@ class ProgramParser(TrainedStage):
         """With `init`, its vocabularies and its prior grow by what is new, and its lexicon stays."""
         require_choice("model.arguments", arguments, ("words", "whole"))
         gold_programs(data.training)  # checks that they are all there
-        questions = data.training.questions
-        is_usable = np.array([is_well_typed(question.program or ()) for question in questions])
-        usable, broken = questions.at(np.flatnonzero(is_usable)), questions.at(np.flatnonzero(~is_usable)).ids()
-        if not usable:
+        questions, stored = data.training.questions, checkpoints.settings_of(init, cls) if init else {}
+        known, arguments = (
+            stored.get("lexicon", (executor or Executor()).lexicon.entries),
+            stored.get("arguments", arguments),
+        )
+        found = statistics_of(questions, known, grows=not init, arguments=arguments, min_count=min_count)
+        if len(broken := found.ill_typed) == len(questions):
             raise InputError(f"No training program in {data.reader.root} follows GQA's grammar. See docs/executor.md.")
         if broken:
             log.warning("Not learning from %d programs outside GQA's grammar (%s).", len(broken), some_of(broken))
-        stored, known = checkpoints.settings_of(init, cls) if init else {}, (executor or Executor()).lexicon
-        lexicon = Lexicon(stored["lexicon"]) if init else Lexicon(known.entries, known.learn(usable))
-        pairs = (question.text for question in usable), (question.program or () for question in usable)
-        if stored.get("arguments", arguments) == "whole":
-            vocabularies = WholeArgumentParser.collect_vocabularies(*pairs)
-        else:
-            vocabularies = CopyingParser.collect_vocabularies(*pairs, lexicon, min_count)
-        counts = AnswerPrior.learn(questions).counts
         if init:
-            grown = {
-                name: list(dict.fromkeys(old + vocabularies[name])) for name, old in stored["vocabularies"].items()
-            }
-            return cls.started_from(init, vocabularies=grown, answer_counts=stored["answer_counts"] | counts, **options)
+            added, counts = found.vocabularies, _decoded(stored["answer_counts"]) | _decoded(found.answer_counts)
+            grown = {name: list(dict.fromkeys(old + added[name])) for name, old in stored["vocabularies"].items()}
+            return cls.started_from(
+                init, vocabularies=grown, answer_counts=msgspec.json.encode(counts).decode(), **options
+            )
         return cls(
             arguments=arguments,
             network=NETWORK | (network or {}),
-            vocabularies=vocabularies,
-            lexicon=lexicon.entries,
-            answer_counts=counts,
+            vocabularies=found.vocabularies,
+            lexicon=found.lexicon,
+            answer_counts=found.answer_counts,
             **options,
         )
+
+    @cached_property
+    def prior(self) -> AnswerPrior:
+        return AnswerPrior(_decoded(self.hparams["answer_counts"]))
 
     def make_task(self, data: DataModule) -> ProgramParsing:
         return ProgramParsing(data)
