@@ -66,6 +66,17 @@ def test_without_a_clean_split_the_default_stops(commands, toy, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("options", "cause"),
+    [("method=symbolic programs=gold scenes=regions", "region files"), ("method=direct vision=blip", "blip-vqa")],
+)
+def test_a_model_that_has_seen_vals_photos_gets_testdev_or_a_flag(commands, toy, with_testdev, options, cause):
+    settings = commands.settings("eval", *options.split())
+    assert with_unseen_split(settings, GQA(with_testdev), Inputs()).data["split"] == "testdev"
+    (exposure,) = exposures(with_unseen_split(settings, GQA(toy), Inputs()), GQA(toy), Inputs())
+    assert cause in exposure.cause
+
+
+@pytest.mark.parametrize(
     ("options", "seen"),
     [
         ("vision=blip", None),
