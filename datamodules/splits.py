@@ -113,6 +113,10 @@ class Split:
     def region_scenes(self) -> RegionScenes:
         return RegionScenes(self.file_regions, self.reader.folder)
 
+    @cached_property
+    def as_images(self) -> "ImageSplit":
+        return ImageSplit(self.reader, self.name, self.limit, self.seed)
+
 
 class ImageSplit(Split):
     """Its images are those of its scene graphs, or where it has none, as testdev, those of its questions.

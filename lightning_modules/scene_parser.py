@@ -15,7 +15,7 @@ from datamodules.datamodule import DataModule
 from datamodules.region_files import Detections
 from datamodules.samples import ImageSamples
 from datamodules.splits import ImageSplit
-from datamodules.tasks.scene_graphs import SceneGraphs, as_images
+from datamodules.tasks.scene_graphs import SceneGraphs
 from lightning_modules.detector import DetectorTraining
 from lightning_modules.detector_choice import choose_detector, owl_settings, rcnn_settings, refuse_unused
 from lightning_modules.graph_batches import GraphBatch, GraphCollator
@@ -98,7 +98,7 @@ class SceneParser(TrainedStage):
         """`given` are the options that the command names."""
         detector = choose_detector(detector, pretrained)
         require_choice("model.prior", prior, PRIORS)
-        split = as_images(data.training)
+        split = data.training.as_images
         gold_scenes, ids = split.gold_scenes, split.image_ids
         if init:  # its vocabulary stays
             module = cls.started_from(init, **options)
@@ -149,7 +149,7 @@ class SceneParser(TrainedStage):
     def pretraining(self, data: DataModule) -> tuple[str, DetectorTraining, int] | None:
         if not (isinstance(self.detector, FasterRcnn) and self.detector_training):
             return None
-        split, settings = as_images(data.training), dict(self.detector_training)
+        split, settings = data.training.as_images, dict(self.detector_training)
         photos, epochs = ImageSamples(split.well_shaped_ids, split.photos, split.gold_scenes), settings.pop("epochs")
         loading: dict[str, Any] = {"photos": photos, "collate": self.photo_collator(), "workers": data.workers}
         return "detector", DetectorTraining(self.detector, **loading, **settings), epochs

@@ -12,16 +12,12 @@ from msgspec.structs import replace
 from datamodules.datamodule import DataModule
 from datamodules.gqa_formats import write_scenes
 from datamodules.samples import ImageSamples
-from datamodules.splits import ImageSplit, Split
+from datamodules.splits import ImageSplit
 from datamodules.tasks.base import Task
 from vqa_core.metrics.scenes import score_graphs
 from vqa_core.record import Record, unreadable
 
 log = logging.getLogger(__name__)
-
-
-def as_images(split: Split) -> ImageSplit:
-    return ImageSplit(split.reader, split.name, split.limit, split.seed)
 
 
 class SceneGraphs(Task):
@@ -31,7 +27,7 @@ class SceneGraphs(Task):
     split: ImageSplit
 
     def __init__(self, data: DataModule, detect: Callable[[ImageSplit], ImageSamples], reads_photos: bool) -> None:
-        self.training, self.split = as_images(data.training), as_images(data.evaluated)
+        self.training, self.split = data.training.as_images, data.evaluated.as_images
         self.detect, self.reads_photos = detect, reads_photos
 
     @property
