@@ -54,7 +54,8 @@ class DataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         samples = self.task(self._module).training_samples
-        return ResumableLoader(samples, self._module.collate, self.batch_size, self.workers)
+        size = self.batch_size // getattr(self._module, "micro_batches", 1)
+        return ResumableLoader(samples, self._module.collate, size, self.workers)
 
     def val_dataloader(self) -> DataLoader:
         samples = self.task(self._module).evaluation_samples

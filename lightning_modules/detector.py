@@ -15,6 +15,9 @@ from models.scene_parser.faster_rcnn import FasterRcnn
 from models.scene_parser.graph import attribute_loss
 from models.scene_parser.pairs import mirrored
 
+BYTES_PER_PIXEL = 1600
+"""Under autocast, ResNet-101 and its pyramid keep 1,050 for the backward pass, which needs room of its own."""
+
 
 class DetectorTraining(LightningModule):
     """An attribute head is trained along, and then dropped. Without it, the features would forget colours."""
@@ -30,13 +33,15 @@ class DetectorTraining(LightningModule):
         lr: float,
     ) -> None:
         super().__init__()
-        self.loading, vocabulary = (photos, collate, batch_size, workers), collate.vocabulary
+        self.photos, self.collate, self.batch_size, self.workers = photos, collate, batch_size, workers
+        self.activation_bytes, self.micro_batches = BYTES_PER_PIXEL * detector.side**2, 1
+        vocabulary = collate.vocabulary
         self.detector, self.classes, self.lr = detector, len(vocabulary.names), lr
         self.attribute_head = nn.Linear(detector.feature_size, max(len(vocabulary.attributes), 1))
         nn.init.constant_(self.attribute_head.bias, -math.log(self.attribute_head.out_features))
 
     def train_dataloader(self) -> ResumableLoader:
-        return ResumableLoader(*self.loading)
+        return ResumableLoader(self.photos, self.collate, self.batch_size // self.micro_batches, self.workers)
 
     def training_step(self, batch: PhotoBatch) -> Tensor:
         """Half of the batches are mirrored. Boxes are cut to the image; empty ones and rare names are left out."""

@@ -22,6 +22,10 @@ class TrainedStage(Stage):
     """Its hyperparameters are plain data, `lr` and `weight_decay` among them, and rebuild it without the data set."""
 
     optimization = Optimization()
+    activation_bytes = 0.0
+    """What a training step needs for each sample, under autocast. Without it, a batch is never split to fit a card."""
+    micro_batches = 1
+    """The parts in which a batch goes. The trainer must accumulate their gradients."""
     provenance: Mapping[str, Any] = {}
     """What its training rests on. It goes into checkpoints."""
 

@@ -10,12 +10,14 @@ from compvqa.pipeline.answering import answer_all, score_run
 from compvqa.pipeline.exposure import with_unseen_split
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
 from compvqa.pipeline.job import Job, cached_as_set, make_executor
+from compvqa.pipeline.memory import explaining_oom
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
 from datamodules.datamodule import DataModule
 
 
 @cached_as_set
+@explaining_oom("eval")
 def evaluate(settings: Settings) -> Path:
     """Returns the run folder."""
     seed_everything(settings.seed, workers=True, verbose=False)

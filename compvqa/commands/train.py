@@ -13,6 +13,7 @@ from compvqa.pipeline.fine_tuning import starting_point
 from compvqa.pipeline.fitting import fit
 from compvqa.pipeline.inputs import Inputs, resolve_inputs, resolve_weights
 from compvqa.pipeline.job import Job, cached_as_set, make_executor
+from compvqa.pipeline.memory import explaining_oom
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
 from compvqa.runs import provenance
@@ -28,6 +29,7 @@ _INPUTS = {"programs": Needs.PROGRAM, "scenes": Needs.SCENE, "regions": Needs.RE
 
 
 @cached_as_set
+@explaining_oom("train")
 def train(settings: Settings) -> Path:
     """Returns the run folder. Its model is the last one, whatever the validation scores."""
     reader, executor, placement = settings.reader.build(), make_executor(settings), placement_of(settings)

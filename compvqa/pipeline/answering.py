@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 import msgspec
+import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import Logger
 
@@ -57,8 +58,20 @@ def _note_models(run: Run, lists: list[list[str]]) -> None:
 
 
 def answer_all(job: Job, run: Run) -> None:
+    """When memory runs out, it goes on with half the batch size. Several processes cannot agree on that, and stop."""
+    size = job.data.batch_size
+    while True:
+        try:
+            return _answer_the_rest(job, run, size)
+        except torch.OutOfMemoryError:
+            if size == 1 or processes.world_size() > 1:
+                raise
+            log.info("The device ran out of memory, so batches now have %d.", size := (size + 1) // 2)
+
+
+def _answer_the_rest(job: Job, run: Run, size: int) -> None:
     """The batches are those of one unbroken process, so neither devices nor restarts change an answer."""
-    samples, size = job.task.evaluation_samples, job.data.batch_size
+    samples = job.task.evaluation_samples
     ids, batches = samples.all_ids(), []
     if processes.rank() == 0:
         with Records(run.folder) as done:

@@ -12,6 +12,7 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import Logger
 
 from compvqa.pipeline import processes
+from compvqa.pipeline.memory import micro_batches
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.signals import Stopped, watch
 from compvqa.pipeline.trainers import make_trainer
@@ -30,8 +31,8 @@ class Resumption(Checkpoint):
     """Saves to `path` after each epoch, now and then inside one, and before a signal stops it. The random state
     travels along, so that a resumed training draws what an unbroken one would. One that diverges is stopped."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.due = path, monotonic() + LEAST_SECONDS
+    def __init__(self, path: Path, micro_batches: int = 1) -> None:
+        self.path, self.micro_batches, self.due = path, micro_batches, monotonic() + LEAST_SECONDS
         self.is_finite: Any = True
         self.position: tuple[int, int] | None = None
         """Inside an epoch: the seed of its order, and the batches done."""
@@ -74,7 +75,8 @@ class Resumption(Checkpoint):
 
     def state_dict(self) -> dict[str, Any]:
         on_gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
-        return {"states": processes.from_each((torch.get_rng_state(), on_gpu)), "position": self.position}
+        states = processes.from_each((torch.get_rng_state(), on_gpu))
+        return {"states": states, "position": self.position, "micro_batches": self.micro_batches}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         (on_cpu, on_gpu), self.position = state_dict["states"][processes.rank()], state_dict.get("position")
@@ -104,7 +106,7 @@ def fit(
     settings: Settings,
     checkpoint: Path,
     loggers: list[Logger],
-    module: LightningModule,
+    module: Any,
     data: DataModule | None = None,
     callbacks: Sequence[Callback] = (),
     **changes: Any,
@@ -116,11 +118,18 @@ def fit(
     ):
         module.load_state_dict(saved["state_dict"])
         return
-    callbacks = [*callbacks, Resumption(checkpoint)]
+    callbacks = [*callbacks, resumption := Resumption(checkpoint)]
     changes |= {"logger": loggers or False, "enable_checkpointing": True, "default_root_dir": checkpoint.parent}
     trainer = make_trainer(settings, callbacks, **changes)
     if is_resumed:
         log.info("Resuming from %s, at step %d.", checkpoint, saved["global_step"])
+        # Lightning counts its place in micro-batches, so their size stays, whatever the card.
+        resumption.micro_batches = saved["callbacks"].get(resumption.state_key, {}).get("micro_batches", 1)
+        del saved
+    elif "accumulate_grad_batches" not in settings.trainer.options:
+        resumption.micro_batches = micro_batches(module, getattr(data or module, "batch_size", 1), trainer)
+    trainer.accumulate_grad_batches *= resumption.micro_batches
+    module.micro_batches = resumption.micro_batches
     trainer.fit(module, datamodule=data, ckpt_path=checkpoint if is_resumed else None, weights_only=True)
     trainer.save_checkpoint(checkpoint, weights_only=True)
     if watch.received:
