@@ -73,6 +73,8 @@ class LxmertExec(TrainedStage):
         architecture = LxmertConfig(**config)
         self.answers, self.extractor = answers, extractor
         self.is_control, self.is_final = shuffle_selections, False
+        layers = architecture.l_layers + architecture.r_layers + architecture.x_layers
+        self.activation_bytes = 5000 * architecture.hidden_size * layers  # 1.5 times an average GQA question's
         self.practice = Practice(executor or Executor(), min_questions)
         self.model = RecurrentLxmert(architecture, answers=len(answers), recurrence=recurrence)
         if compile:
