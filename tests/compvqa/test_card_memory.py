@@ -37,11 +37,11 @@ def watch_steps(monkeypatch, kind, size_of, failing_at=None):
 
 def test_a_small_card_trains_the_same_weights_in_parts_and_resumes_on_a_large_one(commands, tmp_path, monkeypatch):
     whole = commands.train(*LXMERT)
-    monkeypatch.setattr(LxmertExec, "activation_bytes", 0.5e9, raising=False)  # twice that in fp32
+    monkeypatch.setattr(memory, "RESERVED", 0)
     monkeypatch.setattr(fitting, "LEAST_SECONDS", 0)
     monkeypatch.setattr(fitting, "SAVING_SHARE", 1e9)
     sizes = watch_steps(monkeypatch, LxmertExec, lambda batch: len(batch.records), failing_at=5)
-    have_card(monkeypatch, 8)  # room for five, which does not divide the batch
+    have_card(monkeypatch, 0.045)  # too small for half of the batch
     with pytest.raises(InputError, match=r"out of memory.*batch_size.*trainer\.accumulate_grad_batches"):
         commands.train(*LXMERT, f"out={tmp_path}")
     have_card(monkeypatch, 80)
