@@ -48,7 +48,7 @@ def main() -> None:
         def __init__(self, callbacks: list[Callback], **options: Any) -> None:
             super().__init__(callbacks=[*callbacks, Probe()], **options)
 
-    trainers.Trainer = Probed  # type: ignore[misc]
+    trainers.Trainer = Probed  # type: ignore[misc, assignment]
     getattr(cli, command)()
 
 

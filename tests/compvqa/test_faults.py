@@ -132,7 +132,7 @@ def assert_same_results(commands, first, second):
 @pytest.mark.parametrize(
     ("model", "questions"),
     [
-        (["model=lxmert_exec", "min_questions=0"], 7),
+        (["model=lxmert_exec", "min_questions=0", "programs=builtin"], 7),
         (["model=program_parser", *TINY_PARSER], 1),
         (TINY_SCENE_PARSER, 9),
     ],
@@ -142,8 +142,8 @@ def test_training_on_two_processes_scores_as_one_process_does(commands, tmp_path
     shared = [f"limit={questions}", "batch_size=2"]
     run = on_two_processes(commands, tmp_path, "train.py", *model, *shared, "epochs=2")
     stage = model[0].partition("=")[2]
-    gold = ["programs=gold", "scenes=regions"] * (stage == "lxmert_exec")
-    alone = commands.evaluate(f"method={stage}", f"checkpoint={run}", *shared, *gold, "cache=false")
+    inputs = ["programs=builtin", "scenes=regions"] * (stage == "lxmert_exec")
+    alone = commands.evaluate(f"method={stage}", f"checkpoint={run}", *shared, *inputs, "cache=false")
     assert_same_results(commands, run, alone)
     name = "val/images" if stage == "scene_parser" else "val/questions"
     logged = [row.split(",") for row in next(run.glob("logs/*/metrics.csv")).read_text().splitlines()]
