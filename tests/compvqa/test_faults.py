@@ -132,9 +132,9 @@ def assert_same_results(commands, first, second):
 @pytest.mark.parametrize(
     ("model", "questions"),
     [
-        (["model=lxmert_exec", "min_questions=0"], 7),
+        (["model=lxmert_exec", "min_questions=0", "programs=builtin"], 7),
         (["model=program_parser", *TINY_PARSER], 1),
-        (TINY_SCENE_PARSER, 7),
+        (TINY_SCENE_PARSER, 9),
     ],
     ids=["lxmert_exec", "program_parser", "scene_parser"],
 )
@@ -142,8 +142,8 @@ def test_training_on_two_processes_scores_as_one_process_does(commands, tmp_path
     shared = [f"limit={questions}", "batch_size=2"]
     run = on_two_processes(commands, tmp_path, "train.py", *model, *shared, "epochs=2")
     stage = model[0].partition("=")[2]
-    gold = ["programs=gold", "scenes=regions"] * (stage == "lxmert_exec")
-    alone = commands.evaluate(f"method={stage}", f"checkpoint={run}", *shared, *gold)
+    inputs = ["programs=builtin", "scenes=regions"] * (stage == "lxmert_exec")
+    alone = commands.evaluate(f"method={stage}", f"checkpoint={run}", *shared, *inputs, "cache=false")
     assert_same_results(commands, run, alone)
     name = "val/images" if stage == "scene_parser" else "val/questions"
     logged = [row.split(",") for row in next(run.glob("logs/*/metrics.csv")).read_text().splitlines()]
@@ -171,6 +171,18 @@ def test_evaluation_on_two_processes_equals_one(
     for records in zip(*(commands.read(run, "records.jsonl") for run in runs), strict=True):
         assert {**records[0], "usage": None} == {**records[1], "usage": None}
     assert commands.read(runs[0], "metrics.json")["accuracy"] == commands.read(runs[1], "metrics.json")["accuracy"]
+
+
+def test_two_processes_share_the_parsers_work_and_get_what_one_gets(commands, tmp_path, parser_run, monkeypatch):
+    scenes = commands.train(*TINY_SCENE_PARSER, "limit=8", "epochs=1")
+    options = ["method=symbolic", f"programs={parser_run}", f"scenes={scenes}", "data.split=train", "logger=csv"]
+    monkeypatch.setenv("COMPVQA_CACHE", str(cache := tmp_path / "cache"))
+    command = command_line(commands, "eval.py", *options, f"out={tmp_path / 'run'}")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert len(list(cache.glob("shard-*.sizes"))) == 6 and not any(path.is_dir() for path in cache.glob("shard-*"))
+    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path / "other cache"))
+    assert_same_results(commands, tmp_path / "run", commands.evaluate(*options))
 
 
 def test_two_killed_processes_resume_as_one(commands, tmp_path):
