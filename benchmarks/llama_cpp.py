@@ -88,7 +88,8 @@ def _serving(program: str, model: Path, slots: int) -> Iterator[str]:
 
 def llama_cpp(size: str = "full", seed: int = 0, llm: str | None = None, slots: int = SLOTS) -> Result:
     program = shutil.which("llama-server") or sys.exit("This needs llama.cpp's llama-server on the PATH.")
-    name, reused = llm or pretrained_or_random(SMALL_LLM), []
+    name = llm or pretrained_or_random(SMALL_LLM)
+    reused: list[int] = []
 
     def complete(draw: Draw) -> Tokens:
         body: dict[str, Any] = {"prompt": draw.prompt, "n_predict": NEW_TOKENS, "temperature": 0, "return_tokens": True}

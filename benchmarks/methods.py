@@ -58,10 +58,10 @@ def _race(
     names |= {"method.coder.examples.encoder": weights.ENCODER}
     given = {key: llm if llm and key == "llm" else weights.pretrained_or_random(name) for key, name in names.items()}
     options = [*method, "data=custom", "data.root=.", "size=small", *(f"{k}.name={name}" for k, name in given.items())]
-    sides = [applicable("eval", each) for each in (options, [*options, *STOCK])]
+    ours, stock = applicable("eval", options), applicable("eval", [*options, *STOCK])
     with TemporaryDirectory() as folder:
         samples = make_samples(Path(folder), *shapes[size], seed, root)
-        result, answers = median_race(*(partial(_answer, side, samples) for side in sides))
+        result, answers = median_race(partial(_answer, ours, samples), partial(_answer, stock, samples))
     return result | {
         "input": described(samples),
         "baseline": "the same calls, batched on stock layers",

@@ -17,7 +17,8 @@ from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError
 from vqa_core.identity import is_library
 
-FORMAT = 1
+FORMAT = 2
+"""In version 1, a program parser's answer counts are a dict, and not JSON. Both are read."""
 T = TypeVar("T")
 
 

@@ -118,12 +118,13 @@ def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = N
 @contextmanager
 def _bf16_products() -> Iterator[None]:
     """fp32 products go through oneDNN's bf16 kernels, whose sums stay fp32. That is exact for operands from bf16."""
-    before, torch.backends.mkldnn.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision, "bf16"
+    settings = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, settings.fp32_precision = settings.fp32_precision, "bf16"
     try:
         with torch.autocast("cpu", enabled=False):
             yield
     finally:
-        torch.backends.mkldnn.matmul.fp32_precision = before
+        settings.fp32_precision = before
 
 
 def fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
 from compvqa.pipeline.job import make_executor
+from compvqa.pipeline.memory import card_bytes
 from compvqa.pipeline.options import compose_settings, key_of, last_of_each, take_config_dir
 from compvqa.pipeline.settings import Settings
 from compvqa.pipeline.trainers import placement_of
@@ -96,7 +97,7 @@ def ask_settings(arguments: Sequence[str], photos: int = 1) -> Settings:
         options = last_of_each([f"method={method}", f"size={size}", *overrides, "data=custom", "data.root=."])
         return compose_settings("eval", [*options, *([f"--config-dir={folder}"] if folder else [])])
 
-    gigabytes = torch.cuda.get_device_properties(0).total_memory / 1e9 if torch.cuda.is_available() else 0
+    gigabytes = card_bytes(torch.device("cuda", 0)) / 1e9 if torch.cuda.is_available() else 0
     settings = at_size("full" if gigabytes >= 12 else "small")
     if 12 <= gigabytes < 22 and "models.llm.local.LocalLLM" in settings.module.text:
         settings = at_size("small")

@@ -3,7 +3,6 @@
 import logging
 from typing import Any, Self
 
-import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
@@ -54,6 +53,8 @@ class PyramidBackbone(nn.Module):
 
 
 def _create(name: str, stages: list[int], pretrained: bool) -> Any:
+    import timm  # it takes a second, which only a scene parser should pay
+
     if not timm.is_model(name):
         hint = did_you_mean(name, timm.list_pretrained())
         raise InputError(f"model.backbone.name={name} is not one of timm's networks.{hint}")

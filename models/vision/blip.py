@@ -34,14 +34,14 @@ class Blip(VisionModel):
         return [states.clone() for states in encode_images(self.model.vision_model, pixels)]
 
     def compute(self, requests: list[VisionRequest]) -> list[Prediction]:
-        states, decoded = self._read(requests), {}
+        states, predictions = self._read(requests), []
         for start in range(0, len(requests), DECODED_TOGETHER):
             batch = requests[start : start + DECODED_TOGETHER]
             decoder = Decoder(self.model.text_decoder, states[start : start + len(batch)])
             found = self._generate(decoder, [index for index, request in enumerate(batch) if not request.options])
             found |= self._rank(decoder, {index: each.options for index, each in enumerate(batch) if each.options})
-            decoded |= {start + index: prediction for index, prediction in found.items()}
-        return [decoded[index] for index in range(len(requests))]
+            predictions += [found[index] for index in range(len(batch))]
+        return predictions
 
     def _read(self, requests: list[VisionRequest]) -> list[Tensor]:
         """Each question's states [T, D]. The latest are kept, since a choice often follows a free answer."""

@@ -134,7 +134,7 @@ class SharedReading(CachedReading):
         if not all(rests.values()):
             return super().next_logits(starts)
         draws = [Draw(rests[question] + ids, question) for question, ids in starts]
-        logits = {}
+        logits: dict[int, Tensor] = {}
         with self._engine() as engine:
             for first in range(0, len(draws), ROWS):
                 logits |= {first + row: each for row, _, each in engine.decode("", draws[first:][:ROWS], bool, 1)}
@@ -146,7 +146,8 @@ def fastest_reading(model: Any, processor: Any, images: list[Image]) -> Reading:
     is_unpenalized = model.generation_config.repetition_penalty in (None, 1)  # the engine applies no penalty
     if is_unpenalized and (model.config.model_type, model.config.get_text_config().model_type) in TESTED:
         return SharedReading(model, processor, images)
-    plain, asked = Reading(model, processor, images), [("What is this?", (9,))]
+    plain = Reading(model, processor, images)
+    asked: list[tuple[str, Tokens]] = [("What is this?", (9,))]
     (expected,) = plain.next_logits(asked)
     tolerance = (1e-4 if model.dtype == torch.float32 else 0.05) * float(expected.abs().max())
     for kind in (SharedReading, CachedReading) if is_unpenalized else (CachedReading,):
