@@ -15,7 +15,7 @@ from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
 from models.kernels import cpu_dtype, pack_linears
-from models.memory import halving_on_oom
+from models.memory import halving_on_oom, trim_heap
 from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, some_of
 from vqa_core.identity import Identified, files_named
@@ -70,6 +70,7 @@ class FrozenModel(Identified):
                 "Is it another kind of model? See the choices of vision= and detector= in --help."
             )
         pack_linears(self.on_device(model))
+        trim_heap()
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))
         _LOADED[key] = model

@@ -83,6 +83,9 @@ def pack_linears(model: nn.Module) -> None:
         layer: Any = model.get_submodule(name)
         if _gains_from_onednn(layer.weight, layer.in_features):
             model.set_submodule(name, PackedLinear(layer))
+    if any(isinstance(layer, PackedLinear) for layer in model.modules()):
+        for weights in model.parameters():  # those that are left would keep the whole of a mapped file in memory
+            weights.data = weights.data.clone()
 
 
 def _gains_from_products(query: Tensor) -> bool:

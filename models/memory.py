@@ -1,6 +1,8 @@
 """Fitting a frozen model's batches into the device's memory."""
 
+import ctypes
 import logging
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -11,6 +13,12 @@ from vqa_core.errors import InputError
 A = TypeVar("A")
 R = TypeVar("R")
 log = logging.getLogger(__name__)
+
+
+def trim_heap() -> None:
+    """glibc keeps what is freed between blocks in use. After a batch of an LLM, that is a gigabyte."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def halving_on_oom(

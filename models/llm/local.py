@@ -14,6 +14,7 @@ from models.llm.engine import Draw, Engine, Tokens
 from models.llm.prompt import Prompt
 from models.llm.shared_prefix import ATTENTION
 from models.llm.stock import StockEngine
+from models.memory import trim_heap
 from models.thinking import CUT_OFF, after_thinking, has_thinking, opens_thinking
 from vqa_core.errors import InputError
 
@@ -101,6 +102,7 @@ class LocalLLM(LLM):
                 batch = alike[start : start + self.max_rows]
                 compute = self._choose if batch[0].options else self._generate
                 replies.update(zip(batch, self.within_memory(compute, batch), strict=True))
+        trim_heap()
         return [replies[request] for request in requests]
 
     def release(self) -> None:
