@@ -40,14 +40,14 @@ def difference(first: Path, second: Path) -> Difference:
     return paired(_pairs(first, second))
 
 
-def _write_page(folders: Sequence[Path], page: Path) -> None:
+def _write_page(folders: Sequence[Path], pairs: Sequence[tuple[Record, Record]], page: Path) -> None:
     if len(folders) != 2:
         raise InputError(f"A page compares two runs, not {len(folders)}.")
     if page.suffix.lower() != ".html":
         raise InputError("out= names the page's file, such as out=compare.html.")
     from compvqa.report.compare_page import compare_page  # reading the data loads Lightning
 
-    write_page(page, lambda: compare_page(folders, _pairs(*folders)))
+    write_page(page, lambda: compare_page(folders, pairs))
 
 
 def compare(arguments: Sequence[str]) -> str:
@@ -58,17 +58,17 @@ def compare(arguments: Sequence[str]) -> str:
         raise InputError("Name two run folders or more.")
     lines = []
     for folder in folders[1:]:
-        result = difference(folders[0], folder)
+        result = paired(pairs := _pairs(folders[0], folder))
         lines += [f"{result.before:5.1f}  {folders[0]}", f"{result.after:5.1f}  {folder}", str(result)]
-        for title, pairs in (("Fixed", result.fixed), ("Broken", result.broken)):
-            if pairs:
-                rest = f" (the first {shown}; add `all` for the rest)" if pairs[:shown] != pairs else ""
+        for title, changed in (("Fixed", result.fixed), ("Broken", result.broken)):
+            if changed:
+                rest = f" (the first {shown}; add `all` for the rest)" if changed[:shown] != changed else ""
                 lines.append(f"\n{title}{rest}")
-            for old, new in pairs[:shown]:
+            for old, new in changed[:shown]:
                 answers = f"  {old.answer!r} -> {new.answer!r}, expected {old.expected!r}" if old.expected else ""
                 lines.append(f"  {old.question_id}  {old.question}{answers}")
         lines.append("")
     if pages:
-        _write_page(folders, pages[-1])
+        _write_page(folders, pairs, pages[-1])
         lines.append(f"Page: {pages[-1]}")
     return "\n".join(printable(line.replace("\n", " ") if line.startswith("  ") else line) for line in lines)
