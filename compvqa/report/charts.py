@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from vqa_core.executor.evidence import POSITIONS
 from vqa_core.metrics.gqa import reasoning_steps
 from vqa_core.metrics.means import standard_error
 from vqa_core.question import Question
@@ -30,10 +31,20 @@ def _length(question: Question) -> tuple[int, str]:
     return band, "17 or more" if band == 4 else f"{4 * band + 1} to {4 * band + 4}"
 
 
+def _position(question: Question) -> str | None:
+    """Which position in the photo the gold program's last step asks for, if any."""
+    if not question.program:
+        return None
+    last = question.program[-1]
+    sides = POSITIONS.get(last.argument if last.family == "query" else last.qualifier)
+    return " or ".join(sides) if sides else None
+
+
 _GROUPS: dict[str, Callable[[Question], Any]] = {
     "category": lambda question: question.category,
     "question type": lambda question: question.structural_type,
     "subject": lambda question: question.semantic_type,
+    "position": _position,
     "length in words": _length,
     "reasoning steps": reasoning_steps,
 }

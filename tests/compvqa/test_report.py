@@ -13,14 +13,14 @@ from PIL import Image
 
 from compvqa.commands.compare import compare
 from compvqa.report import run_page
-from compvqa.report.charts import charts_of
+from compvqa.report.charts import by_kind, charts_of
 from compvqa.report.page import render, row_of
 from models.pyramidcoder.api import VisionAPI
 from models.vision.base import Detection
 from models.vision.images import QuestionImage
 from vqa_core.metrics.grounding import grounding
 from vqa_core.metrics.means import standard_error
-from vqa_core.program import Step
+from vqa_core.program import Step, parse_program
 from vqa_core.question import Question
 from vqa_core.record import Candidate, DecidedBy, Mark, Record, Status, TraceStep, Usage
 from vqa_core.scene import Scene, SceneObject
@@ -258,6 +258,13 @@ def test_accuracy_and_what_was_lost_add_up_with_partial_credit():
     charts = charts_of({str(n): Question(str(n), "i", "Why?") for n in range(5)}, records)
     lost = {bar.name: bar.share for bar in charts["Accuracy lost, in points"]}
     assert lost == pytest.approx({"ran, but wrong": 35, "undecidable": 17.5})
+
+
+def test_questions_about_a_position_are_a_kind_of_their_own():
+    endings = ["query: hposition", "verify hposition: left", "choose vposition: bottom|top", "query: color"]
+    programs = [*(parse_program(f"select: cup -> filter hposition: left -> {last}") for last in endings), None]
+    kinds = by_kind(Question(str(n), "i", "Where?", program=program) for n, program in enumerate(programs))
+    assert kinds["position"] == {"left or right": ["0", "1"], "top or bottom": ["2"]}
 
 
 def test_scores_claim_no_certainty_and_no_headline_that_they_lack():
