@@ -205,6 +205,16 @@ def test_the_chosen_program_or_the_fallback_comes_first(browser, show):
     assert "asked outright" in browser.each(".reason")[0]
 
 
+def test_the_whole_photo_is_shown_where_the_calls_saw_only_crops(browser, tmp_path):
+    Image.new("RGB", (200, 100)).save(photo := tmp_path / "photo.png")
+    trace = (TraceStep("query('Is it red?')", "yes", (Mark("yes", (0.5, 0, 1, 1)),)),)
+    row = row_of(Record("1", "yes", Status.OK, None, trace, image_id="i", credit=0))
+    (page := tmp_path / "page.html").write_text(render("Two photos", [row], {"i": [photo]}, {}), encoding="utf-8")
+    browser.open(page)
+    assert browser.each(".picture > svg", "node.viewBox.baseVal.width") == [200, 100]
+    assert browser.each(".answer", "getComputedStyle(node, '::before').content") == ['"✗ "']  # not by colour alone
+
+
 def test_the_reason_fits_the_aggregator():
     answers = [("dog", 1), ("dog", 1), ("yes", 0.5)]
     assert row_of(voted(*answers, chosen=0), "llm")["reason"] == "'dog' has the most votes."

@@ -15,17 +15,19 @@ function weakest(trace) {
 
 function steps(trace, photo, showPhoto, isProgram) {
   const blamed = isProgram ? weakest(trace) : -1;
+  let showsWhole = false;
   const cards = trace.map(([action, result, marks], i) => {
     const isCall = /^\w+\(/.test(action), isQuery = action.startsWith("query(");
     const options = { ...(isCall && { named: [] }), crop: isQuery && marks.length > 0 };
     const figure = (marks.length || (isQuery && showPhoto && photo[2])) && picture(photo, marks, options);
+    if (figure && !options.crop) showsWhole = true;
     const isUntold = ([, , , , , weight]) => weight < 1 && !result.includes(weight.toFixed(2));
     const weights = marks.some(isUntold) && make("small", "weights", `weight ${marks.map(mark => mark[5].toFixed(2)).join(", ")}`);
     const isWeak = isProgram && marks.length > 0 && strength(marks) < WEAK;
     return make("li", i === blamed ? "weakest" : "", figure || "", make("code", "", action), make("b", "", `→ ${result}`), weights,
       isWeak && make("span", "chip weak", i === blamed ? "weakest step" : "weak match"));
   });
-  if (showPhoto && photo[2] && !cards.some(card => card.querySelector("svg"))) cards.unshift(make("li", "", picture(photo, [])));
+  if (showPhoto && photo[2] && !showsWhole) cards.unshift(make("li", "", picture(photo, [])));
   return make("ol", "steps", ...cards);
 }
 
@@ -82,7 +84,7 @@ function reasoning(row, photo) {
 }
 
 const remarks = row => [row.status !== "ok" && row.status, row.decided_by, row.credit && `credit ${row.credit}`].filter(Boolean);
-const answerChip = row => make("span", `chip ${row.verdict ?? ""}`, row.answer);
+const answerChip = row => make("span", `chip answer ${row.verdict ?? ""}`, row.answer);
 
 // A row of a comparison has `sides`: the rows of its two runs.
 function explain(row) {
