@@ -13,14 +13,14 @@ from PIL import Image
 
 from compvqa.commands.compare import compare
 from compvqa.report import run_page
-from compvqa.report.charts import charts_of
+from compvqa.report.charts import by_kind, charts_of
 from compvqa.report.page import render, row_of
 from models.pyramidcoder.api import VisionAPI
 from models.vision.base import Detection
 from models.vision.images import QuestionImage
 from vqa_core.metrics.grounding import grounding
 from vqa_core.metrics.means import standard_error
-from vqa_core.program import Step
+from vqa_core.program import Step, parse_program
 from vqa_core.question import Question
 from vqa_core.record import Candidate, DecidedBy, Mark, Record, Status, TraceStep, Usage
 from vqa_core.scene import Scene, SceneObject
@@ -205,6 +205,16 @@ def test_the_chosen_program_or_the_fallback_comes_first(browser, show):
     assert "asked outright" in browser.each(".reason")[0]
 
 
+def test_the_whole_photo_is_shown_where_the_calls_saw_only_crops(browser, tmp_path):
+    Image.new("RGB", (200, 100)).save(photo := tmp_path / "photo.png")
+    trace = (TraceStep("query('Is it red?')", "yes", (Mark("yes", (0.5, 0, 1, 1)),)),)
+    row = row_of(Record("1", "yes", Status.OK, None, trace, image_id="i", credit=0))
+    (page := tmp_path / "page.html").write_text(render("Two photos", [row], {"i": [photo]}, {}), encoding="utf-8")
+    browser.open(page)
+    assert browser.each(".picture > svg", "node.viewBox.baseVal.width") == [200, 100]
+    assert browser.each(".answer", "getComputedStyle(node, '::before').content") == ['"✗ "']  # not by colour alone
+
+
 def test_the_reason_fits_the_aggregator():
     answers = [("dog", 1), ("dog", 1), ("yes", 0.5)]
     assert row_of(voted(*answers, chosen=0), "llm")["reason"] == "'dog' has the most votes."
@@ -258,6 +268,13 @@ def test_accuracy_and_what_was_lost_add_up_with_partial_credit():
     charts = charts_of({str(n): Question(str(n), "i", "Why?") for n in range(5)}, records)
     lost = {bar.name: bar.share for bar in charts["Accuracy lost, in points"]}
     assert lost == pytest.approx({"ran, but wrong": 35, "undecidable": 17.5})
+
+
+def test_questions_about_a_position_are_a_kind_of_their_own():
+    endings = ["query: hposition", "verify hposition: left", "choose vposition: bottom|top", "query: color"]
+    programs = [*(parse_program(f"select: cup -> filter hposition: left -> {last}") for last in endings), None]
+    kinds = by_kind(Question(str(n), "i", "Where?", program=program) for n, program in enumerate(programs))
+    assert kinds["position"] == {"left or right": ["0", "1"], "top or bottom": ["2"]}
 
 
 def test_scores_claim_no_certainty_and_no_headline_that_they_lack():
