@@ -25,11 +25,11 @@ class _Statement(Struct, gc=False):
 def _read(path: Path) -> Iterator[Question]:
     for _, raw in decode_json_lines(path, read_text(path), _Statement):
         pair, _, sentence_number = raw.identifier.strip().rpartition("-")
-        sentence = " ".join(raw.sentence.split()).rstrip(".")
+        first, space, rest = " ".join(raw.sentence.split()).rstrip(".").partition(" ")
         yield Question(
             id=raw.identifier.strip(),
             image_id=pair,
-            text=f"Is it true that {sentence[:1].lower()}{sentence[1:]}?",
+            text=f"Is it true that {first.lower()}{space}{rest}?",
             answer=_ANSWERS.get(str(raw.label).strip().lower()),
             group=f"{pair.rpartition('-')[0]}-{sentence_number}",
         )

@@ -9,8 +9,10 @@ _FUNCTION_WORDS = frozenset(_FILLER_TEXT.split())
 
 
 def _content(question: str) -> list[str]:
-    words = (phrase.text for phrase in phrases(question.replace("n't", " not")))
-    return [LEXICON.lemma(LEXICON.spelling(word)) for word in words if word not in _FUNCTION_WORDS]
+    """A preposition at the end is what is asked about, as in "What is the vase on?"."""
+    words = [phrase.text for phrase in phrases(question.replace("n't", " not"))]
+    stranded = [word for word in words[-1:] if word in ("in", "on", "to")]
+    return [LEXICON.lemma(LEXICON.spelling(word)) for word in words if word not in _FUNCTION_WORDS] + stranded
 
 
 def is_faithful(rephrasing: str, question: str) -> bool:

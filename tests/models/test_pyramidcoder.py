@@ -133,6 +133,12 @@ def test_a_rephrasing_must_ask_the_same(rephrasing, is_kept):
     assert is_faithful(rephrasing, "What is the vehicle that the bin that is not red is in front of called?") == is_kept
 
 
+@pytest.mark.parametrize("preposition", ["on", "in"])
+def test_a_rephrasing_keeps_a_final_preposition(preposition):
+    question = f"What is the vase {preposition}?"
+    assert is_faithful(f"What is that vase {preposition}?", question) and not is_faithful("What is the vase?", question)
+
+
 def test_an_unfaithful_rephrasing_gives_way_and_a_wrong_kind_of_answer_does_not_vote(answer):
     programs = ["answer = 'left'"] * 8 + ["answer = False"]
     record = answer(ScriptedLLM(programs), text="Is the cup on the left?", check_rephrasings=True)
