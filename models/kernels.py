@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.functional import dropout, linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 MIN_WIDTH, MIN_ROWS = 512, 8
@@ -101,20 +101,33 @@ def _blocks(query: Tensor, key: Tensor) -> Iterator[tuple[slice, slice]]:
         yield from ((slice(row, row + some), slice(head, head + step)) for head in range(0, heads, step))
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, **options: Any) -> Tensor:
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    scale: float | None = None,
+) -> Tensor:
     """`scaled_dot_product_attention` of queries [B, heads, Q, D], as [B, Q, heads, D]. `mask` is true where they see.
 
     In bf16 the scores may be rounded, as in transformers' eager attention. That suits encoders, and not all LLMs.
     """
-    if not _gains_from_products(query) or query.requires_grad or options.get("dropout_p"):
-        return scaled_dot_product_attention(query, key, value, mask, **options).transpose(1, 2)
-    query = query * (options.get("scale") or query.shape[-1] ** -0.5)
-    attended = query.new_empty(query.transpose(1, 2).shape)
+    if not _gains_from_products(query):
+        return scaled_dot_product_attention(query, key, value, mask, dropout_p, scale=scale).transpose(1, 2)
+    query = query * (scale or query.shape[-1] ** -0.5)
     bias = None if mask is None else torch.where(mask, 0.0, -torch.inf).to(query)
-    for block in _blocks(query, key):
-        scores = query[block] @ key[block].mT
-        shares = (scores if bias is None else scores.add_(bias[block[0]])).softmax(-1)
-        attended.transpose(1, 2)[block] = shares @ value[block]
+
+    def attend(rows: slice = slice(None), heads: slice = slice(None)) -> Tensor:
+        scores = query[rows, heads] @ key[rows, heads].mT
+        shares = (scores if bias is None else scores.add_(bias[rows])).softmax(-1)
+        return dropout(shares, dropout_p) @ value[rows, heads]
+
+    if query.requires_grad or len(blocks := list(_blocks(query, key))) == 1:
+        return attend().transpose(1, 2)
+    attended = query.new_empty(query.transpose(1, 2).shape)
+    for block in blocks:
+        attended.transpose(1, 2)[block] = attend(*block)
     return attended
 
 
