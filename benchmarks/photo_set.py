@@ -6,6 +6,7 @@ import random
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from benchmarks.photo_questions import draw_questions
@@ -45,20 +46,18 @@ def described(samples: list[Sample]) -> str:
     return f"{len(samples):,} question{'s' * (len(samples) > 1)} on {photos} photo{'s' * (photos > 1)}"
 
 
+def _short(answer: str | None) -> str:
+    return to_answer((answer or "").strip(" .") or "none")
+
+
 def agreement(
     samples: list[Sample], ours: Mapping[str, Any], theirs: Mapping[str, Any], is_random: bool
 ) -> dict[str, float]:
-    """From each side's answers by id."""
-    sides = [
-        [to_answer((answers[sample.id] or "").strip(" .") or "?") for sample in samples] for answers in (ours, theirs)
-    ]
-    same = sum(a == b for a, b in zip(*sides, strict=True)) / len(samples)
-    assert same >= LEAST_AGREEMENT or is_random or len(samples) == 1, (
-        f"the answers differ: only {same:.0%} are the same"
-    )
-    right = [sum(answer == sample.answer for answer, sample in zip(side, samples, strict=True)) for side in sides]
-    scores = {
-        name: round(100 * count / len(samples), 1)
-        for name, count in zip(("accuracy", "baseline_accuracy"), right, strict=True)
-    }
-    return {"same_answers": round(same, 3)} | (scores if samples[0].answer else {})
+    """From each side's answers by id. Where the questions have answers, it also gives each side's accuracy."""
+    same = fmean(_short(ours[sample.id]) == _short(theirs[sample.id]) for sample in samples)
+    is_excused = is_random or len(samples) == 1
+    assert same >= LEAST_AGREEMENT or is_excused, f"the answers differ: only {same:.0%} are the same"
+    figures = {"same_answers": round(same, 3)}
+    for name, answers in {"accuracy": ours, "baseline_accuracy": theirs}.items() if samples[0].answer else ():
+        figures[name] = round(100 * fmean(_short(answers[sample.id]) == sample.answer for sample in samples), 1)
+    return figures
