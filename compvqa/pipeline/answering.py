@@ -112,7 +112,7 @@ def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
             if hasattr(logger, "log_traces"):
                 logger.log_traces(records, task.split.find_photos)
     for score in shown_scores(scores):
-        if score.is_headline or "token" in score.name or score.name == "predcls recall@100":
+        if score.is_headline or ("token" in score.name and score.value != "0") or score.name == "predcls recall@100":
             print(f"{score.name:>26}  {score.value}{f' ± {score.error}' if score.error else ''}")
     print(f"{'status':>26}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
     if models := answered_by(description):
