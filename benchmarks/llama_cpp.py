@@ -1,4 +1,4 @@
-"""`generation`'s job on llama.cpp's server, with its weights in 8 bits and the same threads. For Llama models only."""
+"""`generation`'s job on llama.cpp's server, with the same threads. For Llama models only."""
 
 import json
 import shutil
@@ -20,13 +20,15 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.generation import NEW_TOKENS, race_writers
-from benchmarks.timing import ON_GPU, Result
+from benchmarks.timing import HAS_BF16, ON_GPU, Result
 from benchmarks.weights import SMALL_LLM, pretrained_or_random
 from models.hub import load_pretrained
 from models.llm.engine import Draw, Tokens
 
 SLOTS, SLOT_TOKENS = 48 if ON_GPU else 4, 1536
-"""On two cores, that is the fastest of 1, 4 and 12 slots."""
+"""On a CPU, one slot is slower, and 12 are no faster."""
+WEIGHTS = gguf.GGMLQuantizationType.BF16 if HAS_BF16 else gguf.GGMLQuantizationType.Q8_0
+"""On a CPU that has bf16, it reads prompts twice as fast in that as in Q8_0."""
 _open = build_opener(ProxyHandler({})).open
 
 
@@ -60,7 +62,7 @@ def _write_gguf(name: str, path: Path) -> None:
     for key, weights in model.state_dict().items():
         if key.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours, transformers halves
             weights = weights.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-        kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim > 1 else None
+        kind = WEIGHTS if weights.ndim > 1 else None
         values = gguf.quants.quantize(weights.numpy(), kind) if kind else weights.numpy()
         writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)) or key, values, raw_dtype=kind)
     writer.write_header_to_file()
@@ -74,7 +76,8 @@ def _serving(program: str, model: Path, slots: int) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = f"--port {port} -t {torch.get_num_threads()} -np {slots} -c {slots * SLOT_TOKENS} -ngl {99 * ON_GPU}"
-    options += " --host 127.0.0.1 --log-disable " + __import__("os").environ.get("LX", "")
+    options += " --host 127.0.0.1 --log-disable"
+    options += " -fa off -ctk bf16 -ctv bf16" if HAS_BF16 and not ON_GPU else ""  # the fastest on such a CPU
     with subprocess.Popen([program, "-m", model, *options.split()]) as server:
         try:
             while server.poll() is None:
@@ -103,4 +106,7 @@ def llama_cpp(size: str = "full", seed: int = 0, llm: str | None = None, slots: 
         with _serving(program, path, slots) as url:
             result = race_writers(name, lambda draws: list(pool.map(complete, draws)), size, seed)
     assert median(reused[2:]), "its prompt cache was not hit"
-    return result | {"baseline": f"llama.cpp's server in Q8_0, {slots} slots", "cached_tokens": median(reused[2:])}
+    return result | {
+        "baseline": f"llama.cpp's server in {WEIGHTS.name}, {slots} slots",
+        "cached_tokens": median(reused[2:]),
+    }

@@ -19,8 +19,8 @@ from models.llm.engine import Draw, Engine, Tokens, shared_length
 
 
 class CopyingEngine(Engine):
-    rows = 144 if ON_GPU else 9
-    """On two cores, that is the fastest of 4, 9, 18 and 36."""
+    rows = 144 if ON_GPU else 18
+    """On a CPU, 4 rows are slower, and 36 no faster."""
 
     def __init__(self, model: Any, device: torch.device) -> None:
         super().__init__(model, device)
