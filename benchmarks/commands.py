@@ -25,7 +25,8 @@ from PIL import Image
 from transformers import AutoProcessor, BlipForQuestionAnswering
 name, photo, question = sys.argv[1:]
 device = "cuda" if torch.cuda.is_available() else "cpu"
-processor, model = AutoProcessor.from_pretrained(name), BlipForQuestionAnswering.from_pretrained(name).to(device)
+processor = AutoProcessor.from_pretrained(name, local_files_only=True)
+model = BlipForQuestionAnswering.from_pretrained(name, local_files_only=True).to(device)
 tokens = model.generate(**processor(Image.open(photo), question, return_tensors="pt").to(device), max_new_tokens=10)
 print("Answer:", processor.decode(tokens[0], skip_special_tokens=True))
 """

@@ -60,7 +60,7 @@ def _served(root: Path, workers: int) -> ResumableLoader:
     )
     (task := Answering(data, Needs.REGIONS | Needs.PROGRAM | Needs.SCENE)).check(training=True)
     loader = ResumableLoader(task.training_samples, collate, BATCH_SIZE)
-    loader.num_workers = workers  # also where there are fewer cores
+    loader.num_workers, loader.prefetch_factor = workers, 2 if workers else None  # also where there are fewer cores
     return loader
 
 

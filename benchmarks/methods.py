@@ -1,13 +1,15 @@
 """The methods that reason with frozen models, at their defaults, against the same model calls on stock layers.
 
-Both sides run the same algorithm in the same batches, so neither asks anything twice. Each run loads its models anew.
+Both sides run the same algorithm in the same batches, so neither asks anything twice. Each run loads its models anew,
+with an empty cache.
 """
 
 import gc
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import torch
@@ -17,20 +19,18 @@ from benchmarks.photo_set import agreement, described, make_samples
 from benchmarks.timing import Result, median_race
 from compvqa.pipeline.inputs import Inputs
 from compvqa.pipeline.job import make_executor
-from compvqa.pipeline.options import applicable, compose_settings
+from compvqa.pipeline.options import compose_settings
 from compvqa.pipeline.trainers import placement_of
 from lightning_modules.program_parser import BUILTIN
-from vqa_core.cache import caching
 from vqa_core.question import Needs, Sample
 
-STOCK = [
-    "llm._target_=benchmarks.stock_models.StockLLM",
-    "vision._target_=benchmarks.stock_models.StockBlip",
-    "detector._target_=benchmarks.stock_models.StockOwl",
-]
+STOCK = {"llm": "StockLLM", "vision": "StockBlip", "detector": "StockOwl"}
+SEEING = {"vision": weights.BLIP, "detector": weights.OWL}
+WRITING = SEEING | {"llm": weights.LLM, "method.coder.examples.encoder": weights.ENCODER}
 
 
-def _answer(options: list[str], samples: list[Sample]) -> dict[str, Any]:
+def _answer(options: list[str], samples: list[Sample], folder: str) -> dict[str, Any]:
+    os.environ["COMPVQA_CACHE"] = mkdtemp(dir=folder)
     settings = compose_settings("eval", options)
     executor, placement, size = make_executor(settings), placement_of(settings), settings.data["batch_size"]
     (stage := settings.module.build(executor=executor)).place(placement)
@@ -38,7 +38,7 @@ def _answer(options: list[str], samples: list[Sample]) -> dict[str, Any]:
     if Needs.PROGRAM in stage.needs:
         parser = Inputs({}, {"programs": BUILTIN}).parsers(executor, placement)["programs"]
         samples = [replace(each, program=program) for each, program in zip(samples, parser.parse(samples), strict=True)]
-    with caching(False), torch.inference_mode(), placement.autocast():
+    with torch.inference_mode(), placement.autocast():
         records = [r for start in range(0, len(samples), size) for r in stage.predict_step(samples[start:][:size])]
     del stage
     gc.collect()
@@ -46,22 +46,20 @@ def _answer(options: list[str], samples: list[Sample]) -> dict[str, Any]:
 
 
 def _race(
-    method: list[str],
+    method: str,
+    models: dict[str, str],
     shapes: dict[str, tuple[int, int]],
     size: str = "full",
     seed: int = 0,
     root: str | None = None,
-    llm: str | None = None,
 ) -> Result:
     """`shapes` has each size's photos, and the questions about each."""
-    names = {"llm": weights.LLM, "vision": weights.BLIP, "detector": weights.OWL}
-    names |= {"method.coder.examples.encoder": weights.ENCODER}
-    given = {key: llm if llm and key == "llm" else weights.pretrained_or_random(name) for key, name in names.items()}
-    options = [*method, "data=custom", "data.root=.", "size=small", *(f"{k}.name={name}" for k, name in given.items())]
-    ours, stock = applicable("eval", options), applicable("eval", [*options, *STOCK])
+    given = {key: weights.pretrained_or_random(name) for key, name in models.items()}
+    ours = [*method.split(), "data=custom", "data.root=.", "size=small", *(f"{k}.name={v}" for k, v in given.items())]
+    stock = ours + [f"{key}._target_=benchmarks.stock_models.{STOCK[key]}" for key in STOCK.keys() & models.keys()]
     with TemporaryDirectory() as folder:
         samples = make_samples(Path(folder), *shapes[size], seed, root)
-        result, answers = median_race(partial(_answer, ours, samples), partial(_answer, stock, samples))
+        result, answers = median_race(partial(_answer, ours, samples, folder), partial(_answer, stock, samples, folder))
     return result | {
         "input": described(samples),
         "baseline": "the same calls, batched on stock layers",
@@ -69,8 +67,9 @@ def _race(
     }
 
 
-_SEEING, _WRITING = {"small": (1, 12), "full": (20, 24)}, {"small": (1, 1), "full": (2, 16)}
-hybrid = partial(_race, ["method=hybrid"], _SEEING)
-symbolic = partial(_race, ["method=symbolic", "scenes=pretrained", "programs=builtin"], _SEEING)
-codevqa = partial(_race, ["method=codevqa"], _WRITING)
-pyramidcoder = partial(_race, ["method=pyramidcoder"], _WRITING | {"full": (2, 12)})
+hybrid = partial(_race, "method=hybrid", SEEING, {"small": (1, 12), "full": (20, 24)})
+symbolic = partial(
+    _race, "method=symbolic scenes=pretrained programs=builtin", SEEING, {"small": (1, 12), "full": (20, 24)}
+)
+codevqa = partial(_race, "method=codevqa", WRITING, {"small": (1, 1), "full": (2, 16)})
+pyramidcoder = partial(_race, "method=pyramidcoder", WRITING, {"small": (1, 1), "full": (2, 12)})

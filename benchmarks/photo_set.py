@@ -15,7 +15,7 @@ from datamodules.toy.world import draw, make_things
 from vqa_core.question import Sample
 from vqa_core.short_answers import to_answer
 
-LEAST_AGREEMENT = 0.7 if HAS_BF16 else 0.95
+LEAST_AGREEMENT = 0.85 if HAS_BF16 else 0.95
 """Many made-up questions have no answer in their picture, so rounding decides them."""
 
 

@@ -62,8 +62,8 @@ def _batches(count: int) -> list[range]:
     return [range(number * BATCH_SIZE, (number + 1) * BATCH_SIZE) for number in range(count + 1)]
 
 
-def _detect(parser: SceneParser, batch: PhotoBatch) -> list[tuple[Detections, Detections]]:
-    with torch.no_grad(), product_precision():
+def _detect(parser: SceneParser, batch: PhotoBatch, size: str) -> list[tuple[Detections, Detections]]:
+    with torch.no_grad(), product_precision(size == "full"):
         return list(parser.read_photos(move_data_to_device(batch, DEVICE)))
 
 
@@ -75,7 +75,7 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
     optimizer = torch.optim.AdamW(parser.graph.parameters(), 1e-4, fused=True)
 
     def detect(indices: range) -> list[tuple[Detections, Detections]]:
-        return _detect(parser, parser.photo_collator()([photos[index] for index in indices]))
+        return _detect(parser, parser.photo_collator()([photos[index] for index in indices]), size)
 
     def fill_cache() -> None:
         with StoreWriter(folder / "found.h5") as found, StoreWriter(folder / "true.h5") as true:
@@ -91,7 +91,7 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
         ]
 
     def loss(samples: list[ImageSample]) -> torch.Tensor:
-        with product_precision():
+        with product_precision(size == "full"):
             return parser.loss(move_data_to_device(parser.collate(samples), DEVICE))
 
     def step(samples: list[ImageSample]) -> None:
@@ -125,13 +125,13 @@ def scene_parser_eval(size: str = "full", seed: int = 0, batches: int = 3) -> Re
 
     def parse(found: list[tuple[Detections, Detections]]) -> list[Scene]:
         samples = [ImageSample("", found=Regions(each.boxes, each.features)) for each, _ in found]
-        with torch.no_grad(), product_precision():
+        with torch.no_grad(), product_precision(size == "full"):
             return parser.parse(move_data_to_device(parser.collate(samples), DEVICE))
 
     with TemporaryDirectory() as name:
         photos = _draw_photos(Path(name), items[-1].stop, rng)
         pixels = [parser.photo_collator()([ImageSample("", photos[i].photos) for i in indices]) for indices in items]
-    detecting, found = zip(*(clock(_detect, parser, batch) for batch in pixels), strict=True)
+    detecting, found = zip(*(clock(_detect, parser, batch, size) for batch in pixels), strict=True)
     parsing, scenes = zip(*(clock(parse, batch) for batch in found), strict=True)
     objects = [len(scene.objects) for batch in scenes for scene in batch]
     assert objects == [len(regions.boxes) for batch in found for regions, _ in batch], "objects were lost"

@@ -1,4 +1,4 @@
-"""`python -m compvqa results|compare|diagnose|table|cache`."""
+"""`python -m compvqa results|compare|diagnose|table|refit|cache`."""
 
 import sys
 from importlib import import_module

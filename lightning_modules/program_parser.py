@@ -77,10 +77,8 @@ class ProgramParser(TrainedStage):
         require_choice("model.arguments", arguments, ("words", "whole"))
         gold_programs(data.training)  # checks that they are all there
         questions, stored = data.training.questions, checkpoints.settings_of(init, cls) if init else {}
-        known, arguments = (
-            stored.get("lexicon", (executor or Executor()).lexicon.entries),
-            stored.get("arguments", arguments),
-        )
+        known = stored.get("lexicon", (executor or Executor()).lexicon.entries)
+        arguments = stored.get("arguments", arguments)
         found = statistics_of(questions, known, grows=not init, arguments=arguments, min_count=min_count)
         if len(broken := found.ill_typed) == len(questions):
             raise InputError(f"No training program in {data.reader.root} follows GQA's grammar. See docs/executor.md.")

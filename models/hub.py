@@ -10,13 +10,13 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
-from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub import is_offline_mode, snapshot_download, try_to_load_from_cache
 from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
 from models.kernels import cpu_dtype, pack_linears
 from models.memory import halving_on_oom, trim_heap
-from vqa_core.cache import fingerprint
+from vqa_core.cache import build_once, cache_folder, digest, fingerprint
 from vqa_core.errors import InputError, some_of
 from vqa_core.identity import Identified, files_named
 
@@ -115,16 +115,32 @@ def _download_size(name: str) -> str:
     return ""
 
 
+def _from_hub(loader: Any, name: str, **options: Any) -> Any:
+    """Asking the hub for every optional file takes a second, so what has once loaded whole is read from disk alone."""
+
+    def receipt() -> Path:
+        snapshot = try_to_load_from_cache(name, "config.json")
+        return cache_folder() / f"downloaded-{digest(snapshot, loader.__name__, version('transformers'))}"
+
+    if receipt().exists() and try_to_load_from_cache(name, "config.json"):
+        with suppress(OSError):  # its files have been deleted since
+            return loader.from_pretrained(name, local_files_only=True, **options)
+    if not try_to_load_from_cache(name, "config.json"):
+        log.info("Downloading %s%s, once.", name, _download_size(name))
+        transformers_logging.enable_progress_bar()
+    loaded = loader.from_pretrained(name, **options)
+    if not is_offline_mode():
+        build_once(receipt().name, Path.touch)
+    return loaded
+
+
 def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     """`loader.from_pretrained(name)`, for a name on the Hugging Face hub or a folder."""
     transformers_logging.set_verbosity_error()  # missing weights are errors of our own, and the rest is noise
     transformers_logging.disable_progress_bar()
     name = str(Path(name).expanduser()) if name.startswith("~") else name
     try:
-        if not Path(name).is_dir() and not try_to_load_from_cache(name, "config.json"):
-            log.info("Downloading %s%s, once.", name, _download_size(name))
-            transformers_logging.enable_progress_bar()
-        return loader.from_pretrained(name, **options)
+        return loader.from_pretrained(name, **options) if Path(name).is_dir() else _from_hub(loader, name, **options)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(

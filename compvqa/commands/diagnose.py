@@ -37,6 +37,8 @@ def diagnose(arguments: Sequence[str]) -> str:
         raise InputError(f"{folder} is a training. Diagnose method={description['stage']} checkpoint={folder} instead.")
     import_from((evaluated := description["config"]).get("config_dir"))
     stages, notes = _swappable(Settings.of("eval", evaluated))
+    if precision := description.get("precision"):  # without the frozen models, `auto` may come to another
+        evaluated["trainer"]["precision"] = precision["trainer"]
     best = 100 * sum(credits) / len(credits)
     lines = ["", f"{'as evaluated':<26}{best:5.1f}"]
     for swapped in (chosen for size in (1, 2) for chosen in combinations(stages, size)):

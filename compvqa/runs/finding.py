@@ -9,7 +9,11 @@ from compvqa.runs.folder import CHECKPOINT, runs_in
 from vqa_core.errors import InputError, did_you_mean
 
 UNNAMED = (None, "newest")
-_KEYWORDS = {"programs": ("gold", "newest"), "scenes": ("gold", "regions", "newest"), "regions": ("file", "newest")}
+_KEYWORDS = {
+    "programs": ("gold", "builtin", "newest"),
+    "scenes": ("gold", "regions", "pretrained", "newest"),
+    "regions": ("file", "newest"),
+}
 log = logging.getLogger(__name__)
 
 

@@ -3,6 +3,7 @@ import torch
 import transformers
 from PIL import Image
 
+from models import hub
 from models.batching import run, together
 from models.llm.local import LocalLLM
 from models.vision.base import VisionRequest
@@ -142,3 +143,22 @@ def test_gold_graphs_show_only_what_is_in_a_crop(kitchen):
 )
 def test_the_wording_limits_the_answers(question, allowed, barred):
     assert allowed in allowed_answers(question) and barred not in allowed_answers(question)
+
+
+def test_a_hub_model_that_has_loaded_once_is_read_from_disk_alone(tmp_path, monkeypatch):
+    class Loader:
+        @staticmethod
+        def from_pretrained(name, local_files_only=False):
+            if local_files_only and not is_on_disk:
+                raise OSError
+            return "disk" if local_files_only else "hub"
+
+    is_on_disk, snapshot = True, "first"
+    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_: snapshot)
+    monkeypatch.setattr(hub, "is_offline_mode", lambda: False)
+    assert [hub.load_pretrained(Loader, "a/b") for _ in range(2)] == ["hub", "disk"]
+    snapshot = "updated"
+    assert [hub.load_pretrained(Loader, "a/b") for _ in range(2)] == ["hub", "disk"]
+    is_on_disk = False
+    assert hub.load_pretrained(Loader, "a/b") == "hub"
