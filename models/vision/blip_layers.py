@@ -54,8 +54,9 @@ def encode_questions(model: Stock, questions: list[list[int]], patches: Tensor) 
     rows = _embed(model, [token for ids in questions for token in ids], [i for count in lengths for i in range(count)])
     for layer in model.encoder.layer:
         rows, cross = _attend_to_self(layer.attention, rows, layout, layout.mask), layer.crossattention.self
-        parts = (_split(cross, part[None]) for part in (cross.query(rows), cross.key(patches), cross.value(patches)))
-        rows = layer.feed_forward_chunk(layer.crossattention.output(attention(*parts)[0].flatten(1), rows))
+        keys, values = (_split(cross, project(patches)[None]) for project in (cross.key, cross.value))
+        attended = attention(_split(cross, cross.query(rows)[None]), keys, values)[0].flatten(1)
+        rows = layer.feed_forward_chunk(layer.crossattention.output(attended, rows))
     return rows.split(lengths)
 
 
