@@ -40,11 +40,15 @@ class Shards:
             self._build_whole(path)
             finish(path)
 
-        return build_once(self.name, build, open_entry, results_folder(), prepare=self._build_own)
+        own: list[Path] = []
+        entry = build_once(self.name, build, open_entry, results_folder(), lambda: own.extend(self._build_own()))
+        for shard in own if entry is not None else ():  # a late process builds one that has been merged already
+            shutil.rmtree(shard.parent, ignore_errors=True)
+        return entry
 
-    def _build_own(self) -> None:
-        if len(rows := self.rows) > 1 and distributed.get_rank() < len(rows):
-            self._shard(rows[distributed.get_rank()])
+    def _build_own(self) -> list[Path]:
+        rows = self.rows
+        return [self._shard(each) for each in rows[distributed.get_rank() :][:1]] if len(rows) > 1 else []
 
     def _build_whole(self, path: Path) -> None:
         if len(self.rows) <= 1:

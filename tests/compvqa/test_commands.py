@@ -50,7 +50,7 @@ def test_a_run_folder_is_complete(commands, lxmert_run):
     assert commands.read(lxmert_run, "metrics.json")["accuracy"] == pytest.approx(right / 2)
     assert (description["gold_programs"], description["gold_scenes"], description["partial"]) == (True, False, False)
     assert "val/accuracy" in next(lxmert_run.glob("logs/*/metrics.csv")).read_text()
-    assert torch.load(lxmert_run / "model.ckpt", weights_only=True)["compvqa"]["format"] == 1
+    assert torch.load(lxmert_run / "model.ckpt", weights_only=True)["compvqa"]["format"] == 2
 
 
 def test_a_moved_checkpoint_gives_the_same_answers_without_the_training_data(commands, lxmert_run, root, tmp_path):

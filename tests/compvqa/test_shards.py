@@ -9,6 +9,7 @@ import pytest
 
 from datamodules.storage.table import Table, merge_tables, write_table
 from lightning_modules import shards
+from lightning_modules.shards import Shards
 
 
 @pytest.mark.parametrize(("ranks", "builders"), [((0, 1, 2), [0, 0, 0, 0, 1, 1, 1]), ((1,), [1] * 7)])
@@ -34,3 +35,15 @@ def test_each_builds_whole_batches_and_one_that_is_alone_builds_all(monkeypatch,
         for table in pool.map(work, ranks):
             assert list(table.items()) == [(str(row), rank) for row, rank in enumerate(builders)]
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["entry"]
+
+
+def test_a_process_that_comes_late_leaves_no_shard(tmp_path, monkeypatch):
+    def build(path, rows):
+        path.write_text("own")
+        (tmp_path / "entry").write_text("merged by another")
+
+    monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path))
+    for name, value in {"is_initialized": True, "get_world_size": 2, "get_rank": 1}.items():
+        monkeypatch.setattr(f"torch.distributed.{name}", lambda value=value: value)
+    assert Shards("entry", 4, 2, build, None).entry(lambda path: path.read_text()) == "merged by another"
+    assert not any(path.is_dir() for path in tmp_path.glob("shard-*"))
