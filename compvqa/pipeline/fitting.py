@@ -31,8 +31,8 @@ class Resumption(Checkpoint):
     """Saves to `path` after each epoch, now and then inside one, and before a signal stops it. The random state
     travels along, so that a resumed training draws what an unbroken one would. One that diverges is stopped."""
 
-    def __init__(self, path: Path, micro_batches: int = 1) -> None:
-        self.path, self.micro_batches, self.due = path, micro_batches, monotonic() + LEAST_SECONDS
+    def __init__(self, path: Path) -> None:
+        self.path, self.micro_batches, self.due = path, 1, monotonic() + LEAST_SECONDS
         self.is_finite: Any = True
         self.position: tuple[int, int] | None = None
         """Inside an epoch: the seed of its order, and the batches done."""

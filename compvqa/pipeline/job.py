@@ -13,7 +13,6 @@ from compvqa.pipeline import processes
 from compvqa.pipeline.exposure import exposures, pretrained_models
 from compvqa.pipeline.inputs import Inputs
 from compvqa.pipeline.settings import Settings, leaves
-from compvqa.pipeline.trainers import placement_of
 from compvqa.runs.folder import Run
 from compvqa.runs.provenance import INHERITED
 from datamodules.datamodule import DataModule
@@ -95,7 +94,7 @@ class Job:
         """What `auto` came to: for the trainer, and for the weights of each frozen model on this machine."""
         local = [model for model in self.module.frozen_models() if not model.is_served]
         weights = {model.name: str(model.dtype).removeprefix("torch.") for model in local}
-        return {"trainer": placement_of(self.settings).precision} | weights
+        return {"trainer": self.module.placement.precision} | weights
 
     def _fingerprints(self) -> dict[str, str]:
         """Of all that must stay as it is if the run is to resume."""

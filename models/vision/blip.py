@@ -77,7 +77,8 @@ class Blip(VisionModel):
 
     def _rank(self, decoder: Decoder, options: dict[int, tuple[str, ...]]) -> dict[int, Prediction]:
         """As in BLIP's own ranking, only the options with the likeliest first tokens are read to their end."""
-        start, distinct = self.model.config.text_config.bos_token_id, list({*sum(options.values(), ())})
+        start = self.model.config.text_config.bos_token_id
+        distinct = list({option for offered in options.values() for option in offered})
         spelled = {option: (start, *ids[1:]) for option, ids in zip(distinct, self._ids(distinct), strict=True)}
         read = dict(options)
         if many := [q for q, offered in options.items() if len(offered) > RANKED]:
