@@ -92,6 +92,7 @@ class GraphMatches(Struct, frozen=True):
 class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
 
+    `confidence` is the probability that the answer is right, where the method has one.
     The scene parser has a Record for each image, under the image's id, with its `scene` and `matches`.
     The fields from `question` on are added after the method has answered. `credit` runs from 0 to 1, and is None for
     a question that is not scored.
@@ -116,6 +117,7 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     columns: dict[str, str] | None = None
     decided_by: DecidedBy | None = None
     weighing: Weighing | None = None
+    confidence: float | None = None
 
 
 def unreadable(question_id: str, cause: object) -> Record:
