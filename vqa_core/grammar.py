@@ -12,7 +12,26 @@ from typing import NamedTuple
 
 from vqa_core.program import Program, Step
 
-MAX_BRANCHES = 3
+MAX_BRANCHES = 6
+DECODED_BRANCHES = 3
+"""How many branches a trained parser may have open. GQA's programs need no more."""
+DETERMINERS = ("the", "all", "both")
+SUPERLATIVES = (
+    "largest",
+    "smallest",
+    "tallest",
+    "shortest",
+    "widest",
+    "narrowest",
+    "longest",
+    "leftmost",
+    "rightmost",
+    "highest",
+    "lowest",
+    "closest",
+    "farthest",
+)
+"""What `pick` may pick by."""
 COMPARISONS = {
     "exactly": operator.eq,
     "as many as": operator.eq,
@@ -38,11 +57,15 @@ class Form(StrEnum):
     WORDS = r"w"
     NUMBER = r"\d{1,9}"
     VALUE = r"w|not\(w\)"
-    CHOICE = r"w\|w"
+    CHOICE = r"w(\|w)+"
+    SUPERLATIVE = r"[a-z]+"
+    LINK = r"(w|not\(w\)),[so]"
     RELATION = r"w,w,[so_]"
     RELATION_CHOICE = r"w,w\|w,[so_]"
 
     def fits(self, argument: str) -> bool:
+        if self is Form.SUPERLATIVE:
+            return argument in SUPERLATIVES
         return re.fullmatch(self.value.replace("w", "[^,|()]+"), argument) is not None
 
 
@@ -70,6 +93,12 @@ def signature(operation: str, has_argument: bool) -> Signature:
     match family:
         case "select":
             return Signature((), Type.OBJECTS, Form.WORDS)
+        case "the" | "all" | "both":
+            return Signature(_ONE, Type.OBJECTS, Form.NONE)
+        case "pick":
+            return Signature(_ONE, Type.OBJECTS, Form.SUPERLATIVE)
+        case "filter" if qualifier == "rel":
+            return Signature(_TWO, Type.OBJECTS, Form.LINK)
         case "filter":
             return Signature(_ONE, Type.OBJECTS, Form.VALUE)
         case "relate":
@@ -82,7 +111,7 @@ def signature(operation: str, has_argument: bool) -> Signature:
             return Signature(_ONE, Type.TEXT, Form.RELATION_CHOICE if qualifier == "rel" else Form.CHOICE)
         case "choose" | "common":
             return Signature(_TWO, Type.TEXT, Form.NONE)
-        case "exist":
+        case "exist" | "holds":
             return Signature(_ONE, Type.TRUTH, Form.NONE)
         case "and" | "or":
             return Signature((Type.TRUTH, Type.TRUTH), Type.TRUTH, Form.NONE)
@@ -112,14 +141,14 @@ def _is_well_formed(step: Step) -> bool:
 
 
 @cache
-def advance(stack: Stack, step: Signature) -> Stack | None:
+def advance(stack: Stack, step: Signature, branches: int = DECODED_BRANCHES) -> Stack | None:
     """The stack after a step, or None when the step cannot come next."""
     kept = len(stack) - len(step.inputs)
     if step.inputs == _ONE and step.output is Type.TRUTH and stack[-1:] == (Type.TRUTH,):
         kept += 1  # `verify, verify, and`: a second test of the same objects opens a branch
     elif kept < 0 or stack[kept:] != step.inputs:
         return None
-    return (*stack[:kept], step.output) if kept < MAX_BRANCHES else None
+    return (*stack[:kept], step.output) if kept < branches else None
 
 
 def is_complete(stack: Stack) -> bool:
@@ -134,7 +163,7 @@ def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
     reads = []
     for index, step in enumerate(program):
         types = signature_of(step)
-        after = advance(stack, types)
+        after = advance(stack, types, MAX_BRANCHES)
         if after is None:
             raise IllTypedError(f"'{step}' cannot follow the steps before it")
         if not _is_well_formed(step):
