@@ -1,0 +1,1 @@
+"""English: what the wording of a question says."""
