@@ -60,6 +60,10 @@ class Reader(Identified):
     def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> AnswerMetrics:
         return AnswerMetrics(questions)
 
+    def parent_split(self, split: str) -> str:
+        """Returns the split that this one is a part of, and whose scene graphs it shares. Most are their own."""
+        return split
+
     def choices_file(self, split: str) -> Path | None:
         return None
 

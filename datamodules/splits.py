@@ -76,12 +76,16 @@ class Split:
         return photos
 
     @property
+    def _graph_file_name(self) -> str:
+        return f"{self.reader.parent_split(self.name)}_sceneGraphs.json"
+
+    @property
     def has_graphs(self) -> bool:
-        return bool(self.reader.folder.find(f"{self.name}_sceneGraphs.json"))
+        return bool(self.reader.folder.find(self._graph_file_name))
 
     @cached_property
     def graph_file(self) -> Path:
-        return self.reader.folder.file(f"{self.name}_sceneGraphs.json", self.reader.graph_source(self.name))
+        return self.reader.folder.file(self._graph_file_name, self.reader.graph_source(self.name))
 
     @cached_property
     def graphs(self) -> Mapping[str, Scene]:
@@ -128,7 +132,10 @@ class ImageSplit(Split):
 
     @cached_property
     def all_ids(self) -> list[str]:
-        return list(self.gold_scenes) or sorted(self.all_questions.summary.image_ids)
+        is_whole = self.reader.parent_split(self.name) == self.name
+        if is_whole and self.gold_scenes:
+            return list(self.gold_scenes)
+        return sorted(self.all_questions.summary.image_ids)
 
     @cached_property
     def image_ids(self) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from datamodules.pretraining import photo_exposures
 from datamodules.reader import Exposure, Photos, Reader
 from vqa_core.errors import InputError, some_of, unique_by_id
 from vqa_core.files import read_json
@@ -74,9 +75,14 @@ class VQAv2(Reader):
     photo_source = "COCO's archive of that split"
 
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
+        """The photos of train and val are in COCO's public sets. Those of the test splits are in none."""
+        if split.startswith("test"):
+            return []
         advice = "Use vision=vlm, or submit data.split=test-dev."
-        trained = (name for name in models if split == "val" and "blip-vqa" in name)
-        return [Exposure(f"{name} was trained on VQAv2 val", True, advice, "vision", "vlm") for name in trained]
+        with_answers = [name for name in models if _coco_name(split) == "val2014" and "blip-vqa" in name]
+        others = [name for name in models if name not in with_answers]
+        found = [Exposure(f"{name} was trained on VQAv2 val", True, advice, "vision", "vlm") for name in with_answers]
+        return found + photo_exposures(others, f"VQAv2 {split}")
 
     def question_files(self, split: str) -> list[Path]:
         name, archive = _coco_name(split), split.partition("-")[0].title()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from datamodules.bla.captions import TASKS, read_captions
 from datamodules.folder import DataFolder
-from datamodules.pretraining import VISUAL_GENOME, photo_exposures
+from datamodules.pretraining import photo_exposures
 from datamodules.reader import TRAIN, Exposure, Photos, Reader, photos_in
 from vqa_core.cache import digest
 from vqa_core.errors import InputError, require_choice
@@ -76,7 +76,7 @@ class BLA(Reader):
         return BLAMetrics(questions)
 
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
-        return photo_exposures(models, VISUAL_GENOME, "BLA")
+        return photo_exposures(models, "BLA")
 
 
 def _is_held_out(image_id: str) -> bool:

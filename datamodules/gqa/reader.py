@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 
+from datamodules.gqa.ood import PARENT_SPLITS, ood_files, read_ood_questions
 from datamodules.gqa.parquet import read_parquet_questions, unpacked_photos
 from datamodules.gqa.questions import read_questions
 from datamodules.reader import REGION_FILE, TRAIN, Exposure, Photos, Reader, photos_in
 from datamodules.region_files import find_region_files
 from vqa_core.errors import require_choice
-from vqa_core.metrics.gqa import GQAMetrics
+from vqa_core.metrics.gqa import GQAMetrics, OODMetrics
 from vqa_core.question import Choices, Question
 
 _STANFORD, _LXMERT = "https://nlp.stanford.edu/data/gqa", "https://nlp.cs.unc.edu/data/lxmert_data/vg_gqa_imgfeat"
@@ -29,14 +30,19 @@ class GQA(Reader):
         super().__init__(root, download, mirror)
         self.subset = subset
 
+    def parent_split(self, split: str) -> str:
+        return PARENT_SPLITS.get(split, split)
+
     def _named(self, split: str) -> str:
-        return f"{split}_{'all' if split == 'submission' else self.subset}"
+        return f"{self.parent_split(split)}_{'all' if split == 'submission' else self.subset}"
 
     def _parquet(self, name: str) -> list[Path]:
         return [path for path in self.folder.find("*.parquet") if name in (path.parent.name.lower(), path.stem.lower())]
 
     def question_files(self, split: str) -> list[Path]:
         """One JSON file, a folder of them, or Parquet."""
+        if split.startswith("ood"):
+            return ood_files(self.folder, split)
         name, folder = f"{self._named(split)}_questions", self.folder
         if not folder.find(f"{name}*.json"):
             if tables := self._parquet(f"{self._named(split)}_instructions"):
@@ -48,6 +54,8 @@ class GQA(Reader):
     def read_questions(self, files: list[Path]) -> Iterable[Question]:
         if files[0].suffix.lower() == ".parquet":
             return read_parquet_questions(files)
+        if files[0].stem.lower() in PARENT_SPLITS:
+            return read_ood_questions(*files)
         return chain.from_iterable(map(read_questions, files))
 
     def photos(self, split: str, image_ids: Collection[str]) -> Photos:
@@ -56,9 +64,11 @@ class GQA(Reader):
         return super().photos(split, image_ids)
 
     def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> GQAMetrics:
-        return GQAMetrics(questions, choices)
+        has_head_or_tail = any(question.category for question in questions.values())
+        return OODMetrics(questions, choices) if has_head_or_tail else GQAMetrics(questions, choices)
 
     def choices_file(self, split: str) -> Path | None:
+        split = self.parent_split(split)
         name = f"{split}_choices.json"
         if not self.folder.find(name) and split in _WITH_GRAPHS:
             self.folder.obtain(CHOICES)
@@ -73,7 +83,7 @@ class GQA(Reader):
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
         """GQA's train and val are Visual Genome's photos. Those of testdev are in no data set."""
         found = []
-        for name in models if split == "val" else ():
+        for name in models if self.parent_split(split) == "val" else ():
             if re.search(r"lxmert-(base|gqa|vqa)", name):
                 advice = "Add testdev's questions and gqa_testdev_obj36.tsv to the data, or data.download=true."
                 found.append(Exposure(f"{name} was pretrained on GQA val's questions and answers", True, advice))
@@ -93,19 +103,23 @@ class GQA(Reader):
         return "testdev" if self._has_questions("testdev") and (has_regions or not with_regions) else None
 
     def more_training(self, evaluated: str) -> list[str]:
-        return ["val"] if evaluated not in (TRAIN, "val") and self._has_questions("val") else []
+        needs_val = self.parent_split(evaluated) in (TRAIN, "val")
+        return ["val"] if not needs_val and self._has_questions("val") else []
 
     def graph_source(self, split: str) -> str:
-        return GRAPHS if split in _WITH_GRAPHS else "sceneGraphs.zip, which covers train and val only"
+        has_graphs = self.parent_split(split) in _WITH_GRAPHS
+        return GRAPHS if has_graphs else "sceneGraphs.zip, which covers train and val only"
 
     def region_source(self, split: str) -> str:
-        return f"{_LXMERT}/{'gqa_testdev' if split == 'testdev' else 'vg_gqa'}_obj36.zip"
+        return f"{_LXMERT}/{'gqa_testdev' if self.parent_split(split) == 'testdev' else 'vg_gqa'}_obj36.zip"
 
     def own_region_files(self, split: str, files: list[Path]) -> list[Path]:
+        split = self.parent_split(split)
         own = [path for path in files if ("testdev" in path.name) == (split == "testdev")]
         return own if own and split in (*_WITH_GRAPHS, "testdev") else files
 
     def fetch_regions(self, split: str) -> None:
+        split = self.parent_split(split)
         for_other_splits = "vg_gqa_obj36.tsv" if split == "testdev" else "gqa_testdev_obj36.tsv"
         if all(path.name == for_other_splits for path in find_region_files(self.folder)):
             self.folder.obtain(self.region_source(split))

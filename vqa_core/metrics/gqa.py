@@ -11,6 +11,8 @@ from vqa_core.program import Step
 from vqa_core.question import Choices, Question
 from vqa_core.record import Record
 
+HEAD = "head"
+TAIL = "tail"
 _COMMON = Choices(valid=("color", "material", "shape"), plausible=("color", "material", "shape"))
 _UNCOUNTED_STEPS = ("exist", "query: name", "choose name")
 
@@ -56,6 +58,27 @@ class GQAMetrics(AnswerMetrics):
             "distribution": _distribution(scored),
             **{name: self.break_down(scored, by) for name, by in _BREAK_DOWNS.items()},
             **mean_and_error("grounding", [r.grounding or 0 for r in grounded], [r.image_id for r in grounded]),
+        }
+
+
+class OODMetrics(GQAMetrics):
+    """GQA-OOD's scores, of questions whose category is `head` or `tail`.
+
+    `head_accuracy` is on the questions with a common answer, and `tail_accuracy` on those with a rare one.
+    `head_tail_gap` is (head - tail) / tail, in per cent. It is None without both parts, or when the tail scores 0.
+    """
+
+    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+        scored = [pair for pair in self.answered(records) if pair[0].answer is not None and pair[0].is_balanced]
+        parts = grouped(scored, lambda question: question.category)
+        scores = super().score(records)
+        for part in (HEAD, TAIL):
+            scores |= self.accuracy_as(f"{part}_accuracy", parts.get(part, []))
+        head = scores["head_accuracy"]
+        tail = scores["tail_accuracy"]
+        return scores | {
+            "head_tail_gap": 100 * (head - tail) / tail if head is not None and tail else None,
+            "by_category": self.break_down(scored, lambda question: question.category),
         }
 
 
