@@ -1,17 +1,20 @@
-"""What the wording of a question tells, by the lexicon alone."""
+"""What the wording of a question tells: its form, and which answers make sense."""
 
 import re
 from functools import cache
 from itertools import groupby
-from typing import NamedTuple
 
 from vqa_core.executor.evidence import COMPARED_TYPES
 from vqa_core.geometry import SIDEWAYS
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.english import LEXICON
+from vqa_core.language.options import options_in
+from vqa_core.language.phrases import Phrase as Phrase
+from vqa_core.language.phrases import phrases as phrases
+from vqa_core.language.statements import as_question as as_question
+from vqa_core.language.statements import is_declarative
+from vqa_core.language.statements import is_statement as is_statement
 
-LEXICON = Lexicon(built_in_entries())
 YES_NO, SIDES = ("yes", "no"), ("left", "right")
-_LONGEST_PHRASE = 4
 _FILLERS = frozenset({"a", "an", "the", "to", "on", "in", "at", "of", "made", "is", "it", "any", "maybe"})
 _FRAME = re.compile(
     r"what|which|whom?|where|why|how|many|is|are|do|does|there|you|see|any|either|or|both|and|not|same|different"
@@ -20,7 +23,10 @@ _FRAME = re.compile(
 )
 _BLANKS = {"attribute": "Y", "relation": "near"}
 _EXISTENCE = re.compile(r"^(is|are) there\b|^(do|can) you see\b|\beither\b|\bany\b")
-_CLOSED = re.compile(r"^(is|are|was|were|do|does|did|has|have|can)(n't)?\b")
+_CLOSED = re.compile(
+    r"^(is|are|was|were|do|does|did|has|have|can|should|(will|would|could)(?! you))(n'?t)?\b|^true or false\b"
+)
+_ABOUT_THE_PHOTO = re.compile(r"^(in|from|looking at|based on) (the|this) (image|picture|photo|photograph|scene)\b,? *")
 _REQUEST = re.compile(
     r"^(?:please |(?:can|could|would|do) you (?:please )?)?(?:tell(?: me)?|say|know|see|guess) (?:(if|whether) )?"
 )
@@ -37,34 +43,6 @@ _ASKED_TYPES = {
 _NAMED_TYPES = ("size", "height", "length", "width", "pattern", "tone", "gender", "age")
 
 
-class Phrase(NamedTuple):
-    """`kind` is `name`, `attribute`, `relation`, or empty for any other word."""
-
-    text: str
-    kind: str
-
-
-@cache
-def _kinds() -> dict[str, str]:
-    relations, attributes = LEXICON.entries["relations"], LEXICON.entries["attributes"]
-    kinds = {word: "relation" for head, words in relations.items() for word in (head, *words)}
-    kinds |= {word: "attribute" for words in attributes.values() for word in words if word not in ("on", "made")}
-    return kinds | {form: "name" for name in LEXICON.names for form in (name, LEXICON.plural(name))}
-
-
-def phrases(question: str) -> list[Phrase]:
-    """The question, cut into the longest phrases that the lexicon knows."""
-    words, found = re.findall(r"\w[\w-]*", question.lower().replace("'s", " is")), []
-    while words:
-        for length in range(min(_LONGEST_PHRASE, len(words)), 0, -1):
-            text = " ".join(words[:length])
-            if kind := _kinds().get(text) or _kinds().get(LEXICON.spelling(text), ""):
-                break
-        found.append(Phrase(text, kind))
-        words = words[length:]
-    return found
-
-
 def outline(question: str) -> str:
     """The question without what it is about. Questions that need the same program then read alike."""
     words = [
@@ -76,7 +54,7 @@ def outline(question: str) -> str:
 
 def _plain(question: str) -> str:
     """In lower case, and without a polite start: "Can you tell me what color it is?" asks for a colour."""
-    text = question.lower().strip()
+    text = _ABOUT_THE_PHOTO.sub("", question.lower().strip())
     request = _REQUEST.match(text)
     if request and request[1]:
         return f"is {text[request.end() :]}"
@@ -84,22 +62,19 @@ def _plain(question: str) -> str:
 
 
 def is_closed(question: str) -> bool:
-    return bool(_CLOSED.match(_plain(question))) and not named_options(question)
+    """Whether the answer is yes or no. A statement's is."""
+    takes_yes_or_no = _CLOSED.match(_plain(question)) or is_declarative(question)
+    return bool(takes_yes_or_no) and not named_options(question)
 
 
 def named_options(question: str) -> tuple[str, ...]:
     """`wood` and `metal` in "Is it made of wood or metal?". Asking whether there is one or the other offers none."""
     text = _NO_CHOICE.sub("", _plain(question))
-    if " or " not in text or _EXISTENCE.search(text) or text.startswith("is it true that"):
+    if " or " not in text or _EXISTENCE.search(text):
         return ()
-    for pair in (SIDES, ("top", "bottom"), ("behind", "front"), ("off", "on")):
-        if all(re.search(rf"\b{word}\b", text) for word in pair):
-            return pair
-    before, after = (
-        [phrase.text for phrase in phrases(part) if phrase.text not in {*_FILLERS, "he", "she", "are", "they"}]
-        for part in text.split(" or ", 1)
-    )
-    return (before[-1], after[0]) if before and after else ()
+    if text.startswith(("is it true that", "true or false")) or is_statement(question):
+        return ()
+    return options_in(text)
 
 
 def asked_type(question: str) -> str | None:

@@ -1,0 +1,230 @@
+"""The grammar's rules for noun phrases: "the man who wears a red helmet"."""
+
+from dataclasses import replace
+
+from vqa_core.language.chart import Doubtful
+from vqa_core.language.english import LEXICON, LISTS
+from vqa_core.language.meaning import (
+    Amount,
+    And,
+    Attribute,
+    Meaning,
+    Not,
+    Operation,
+    Or,
+    Ranked,
+    Relation,
+    Thing,
+    both,
+    either,
+    members,
+)
+from vqa_core.language.word_classes import GRAMMAR, UNLIKELY, is_listed_adjective, is_plural
+
+rule, alias = GRAMMAR.rule, GRAMMAR.alias
+MODIFIER = 0.4
+"""The cost of each adjective and of each phrase after a noun."""
+
+# A noun with what stands before it.
+
+alias("nominal", "<name>", "piece|pieces|item|items|article|articles of <mass>")
+
+
+@rule("mass", "<name>")
+def _mass(thing: Thing) -> Thing | None:
+    return thing if thing.name in ("furniture", "clothing") else None
+
+
+@rule("nominal", "<portions> of <name>", cost=0.1)
+def _portion(portion: str, thing: Thing) -> Thing:
+    return Thing(f"{portion} of {thing.name}", is_plural(portion))
+
+
+alias("qualities", "<quality>")
+rule("qualities", "<quality> and|,|& <qualities>")(both)
+rule("qualities", "<quality> or <qualities>")(either)
+
+
+@rule("nominal", "<qualities> ,? <nominal>", cost=MODIFIER)
+def _with_qualities(qualities: Meaning, thing: Thing) -> Thing | Doubtful:
+    described = replace(thing, claims=(qualities, *thing.claims))
+    is_action = isinstance(qualities, Attribute) and qualities.value.endswith("ing")
+    if (
+        isinstance(qualities, Attribute)
+        and is_action
+        and not thing.is_alive
+        and not is_listed_adjective(qualities.value)
+    ):
+        return Doubtful(described, UNLIKELY)  # "Wrapping paper" does not wrap.
+    return described
+
+
+@rule("nominal", "<side> <nominal>", cost=MODIFIER)
+def _on_one_side(side: str, thing: Thing) -> Thing | None:
+    """A man's left hand need not be on the left of the photo."""
+    return None if thing.is_a("body part", "footwear") else thing.that(Attribute(side, "hposition"))
+
+
+@rule("nominal", "<superlative> <nominal>")
+def _ranked(superlative: str, thing: Thing) -> Thing | None:
+    return None if thing.superlative or thing.is_plural else replace(thing, superlative=superlative)
+
+
+@rule("nominal", "<operation> <nominal>", cost=-UNLIKELY)
+def _with_operation(name: str, thing: Thing) -> Thing:
+    """The user's own word comes before any other reading of it."""
+    return thing.that(Operation(name))
+
+
+# A noun with what follows it.
+
+alias("described", "<nominal>")
+
+
+@rule("described", "<nominal> <modifier>", cost=MODIFIER)
+def modified(thing: Thing, modifier: Meaning) -> Thing | Doubtful | None:
+    if isinstance(modifier, Ranked):
+        return _ranked(modifier.superlative, thing)
+    if modifier == And():
+        return thing
+    # In "the man in a shirt holding a bat", and in "the man in a shirt on the left", the shirt is not meant.
+    is_misplaced = thing.is_worn or (_needs_an_agent(modifier) and not thing.is_alive)
+    return Doubtful(thing.that(modifier), 2 * MODIFIER * is_misplaced)
+
+
+@rule("described", "<nominal> <modifier> and? <modifier>", cost=2.5 * MODIFIER)
+def _modified_twice(thing: Thing, first: Meaning, second: Meaning) -> Thing | Doubtful | None:
+    if isinstance(first, Ranked):
+        return None
+    return modified(thing if first == And() else thing.that(first), second)
+
+
+def _needs_an_agent(claim: Meaning) -> bool:
+    actions = ("wearing", "holding", "carrying", "riding", "eating", "looking", "watching", "playing", "walking")
+    relations = (member for member in members(claim) if isinstance(member, Relation))
+    return any(relation.role == "s" and relation.text.startswith(actions) for relation in relations)
+
+
+alias("modifier", "<place>", "[filler] <place>", "<participle>", "<in_photo>", "<rank>")
+alias("modifier", "<relative_clause>", ", <relative_clause> ,?")
+
+
+@rule("modifier", "with <things>", "with <things> on")
+def _having(things: Meaning) -> Doubtful:
+    """A man with a hat has it. A man with a woman does not."""
+    is_company = any(isinstance(thing, Thing) and thing.is_a("person") for thing in members(things))
+    return Doubtful(Relation("with" if is_company else "has", things), -0.1)
+
+
+@rule("modifier", "without <things>", "without <things> on")
+def lacking(things: Meaning) -> Meaning:
+    return Not(Relation("has", things))
+
+
+@rule("modifier", "not <participle>", "not <place>")
+def _negated(claim: Meaning) -> Meaning:
+    return Not(claim)
+
+
+@rule("modifier", "of <thing>", cost=MODIFIER)
+def _of(owner: Thing) -> Relation:
+    return Relation("of", owner)
+
+
+# A noun with its determiner.
+
+
+def determined(determiner: str | Amount, thing: Thing) -> Thing | None:
+    """A name is in the singular wherever its things are taken one by one."""
+    if thing.superlative and determiner != "the":
+        return None
+    if determiner == "the":
+        return replace(thing, determiner=determiner)
+    singular = LEXICON.singular(thing.name)
+    is_counted = determiner in ("all", "both") or isinstance(determiner, Amount)
+    name = singular if singular in LEXICON.names or (is_counted and thing.is_plural) else thing.name
+    return replace(thing, name=name, determiner=determiner)
+
+
+rule("thing", "<determiner> <described>", "<amount> <described>", "<amount> of the|these|those <described>")(determined)
+
+
+@rule("thing", "<described>", cost=0.2)
+def _bare(thing: Thing) -> Thing | None:
+    return determined("the" if thing.superlative else "a", thing)
+
+
+@rule("thing", "<pronoun>")
+def _pronoun(pronoun: str) -> Thing:
+    return Thing(pronoun, is_plural=pronoun == "they", determiner="the")
+
+
+@rule("thing", "someone|somebody|anyone|anybody <modifier>?")
+def _someone(modifier: Meaning | None) -> Thing:
+    return Thing("person", claims=(modifier,) if modifier else ())
+
+
+@rule("thing", "nobody|no-one <modifier>?", "no one <modifier>?")
+def _nobody(modifier: Meaning | None) -> Thing:
+    return replace(_someone(modifier), determiner="no")
+
+
+@rule("thing", "everyone|everybody <modifier>?")
+def _everybody(modifier: Meaning | None) -> Thing:
+    return replace(_someone(modifier), determiner="all")
+
+
+@rule("owner", "<determiner>? <nominal> 's")
+def _owner(determiner: str | None, thing: Thing) -> Thing | None:
+    return determined(determiner or "the", thing)
+
+
+@rule("thing", "<owner> <described>")
+def _owned(owner: Thing, thing: Thing) -> Thing | None:
+    """Only one owner's thing is one thing: "every man's hat" is not."""
+    if owner.determiner not in ("the", "a"):
+        return None
+    return determined(owner.determiner, thing.that(Relation("has", owner, "o")))
+
+
+@rule("amount", "<comparison>? <numeral>")
+def _amount(comparison: str | None, number: str) -> Amount:
+    return Amount(comparison or "exactly", number)
+
+
+@rule("amount", "<numeral> or more")
+def _or_more(number: str) -> Amount:
+    return Amount("at least", number)
+
+
+@rule("amount", "<numeral> or fewer|less")
+def _or_fewer(number: str) -> Amount:
+    return Amount("at most", number)
+
+
+@rule("amount", "several|multiple")
+def _several() -> Amount:
+    return Amount("at least", "2")
+
+
+# Several noun phrases.
+
+alias("things", "<thing>", "both? <conjunction>", "either? <disjunction>", cost=0.0)
+rule("conjunction", "<thing> ,? and <thing>", "<thing> , <conjunction>", "<thing> and <conjunction>", cost=0.3)(both)
+rule("disjunction", "<thing> ,? or <thing>", "<thing> , <disjunction>", "<thing> or <disjunction>", cost=0.3)(either)
+
+
+@rule("things", "neither <thing> nor <thing>")
+def _neither(first: Thing, second: Thing) -> Meaning:
+    return Not(Or((first, second)))
+
+
+@rule("colors", "<qualities>")
+def _colors(qualities: Meaning) -> Thing | None:
+    """The clothes in "dressed in black"."""
+    are_colors = all(isinstance(each, Attribute) and each.type == "color" for each in members(qualities))
+    return Thing("clothing", claims=(qualities,)) if are_colors else None
+
+
+def is_the_photo(thing: Meaning) -> bool:
+    return isinstance(thing, Thing) and thing.determiner == "the" and thing.name in LISTS["photo"] and not thing.claims

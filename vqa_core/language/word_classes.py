@@ -1,0 +1,153 @@
+"""The grammar's words: which can be a name, an adjective or a verb, and how likely that is.
+
+A word that no list has can be any of the three, at a cost. Its place in the sentence then decides.
+"""
+
+import re
+
+from vqa_core.language.chart import Doubtful, Grammar
+from vqa_core.language.english import LEXICON, LISTS, TABLES, Form, Verb, guessed_verb, listed_verbs
+from vqa_core.language.meaning import Attribute, Thing
+
+GRAMMAR = Grammar()
+for _category, _phrases in LISTS.items():
+    GRAMMAR.add_table(_category, {phrase: phrase for phrase in _phrases})
+for _category, _heads in TABLES.items():
+    GRAMMAR.add_table(_category, _heads)
+
+UNKNOWN, COMPOUND, UNLIKELY = 1.0, 1.0, 2.5
+"""The costs of a word that no list has, of each further word in a name, and of a word outside its usual class."""
+
+_CLOSED_LISTS = ("function", "auxiliary", "question_word", "preposition", "comparative", "filler", "located")
+_CLOSED_TABLES = ("number", "superlative")
+CLOSED_WORDS = frozenset().union(*(LISTS[name] for name in _CLOSED_LISTS), *(TABLES[name] for name in _CLOSED_TABLES))
+_NOUNS_TOO = frozenset({"can", "set"})
+
+
+def is_listed_name(phrase: str) -> bool:
+    lemma = LEXICON.lemma(phrase)
+    return lemma in LEXICON.names or not {phrase, lemma}.isdisjoint(LISTS["noun"] | LISTS["person"])
+
+
+def is_plural(name: str) -> bool:
+    last = name.rpartition(" ")[2]
+    if last in LISTS["unmarked_plural"] or LEXICON.heads("plurals", last):
+        return True
+    return last.endswith("s") and not last.endswith(("ss", "us", "lens", "tennis"))
+
+
+def _types(value: str) -> list[str]:
+    types = LEXICON.heads("attributes", LEXICON.spelling(value))
+    return [each for each in types if each not in LISTS["compounding_type"]]
+
+
+def is_listed_adjective(phrase: str) -> bool:
+    return bool(_types(phrase)) or phrase in LISTS["adjective"]
+
+
+def _is_open(word: str) -> bool:
+    """Whether a word can be part of a name, an attribute or a verb. Adverbs and superlatives cannot."""
+    if word in CLOSED_WORDS or not re.fullmatch(r"[^\W\d_]+(-[^\W\d_]+)*", word):
+        return False
+    if is_listed_name(word) or is_listed_adjective(word) or word in listed_verbs():
+        return True
+    return word not in listed_verbs("unseen_verb") and not re.search(r"...(ly|est|most)$", word)
+
+
+def attribute(value: str) -> Attribute:
+    """In the lexicon's spelling, with its type where that is certain."""
+    types = _types(value)
+    is_certain = len(types) == 1 or "color" in types
+    is_named = is_certain and types[0] in LISTS["named_type"]
+    return Attribute(LEXICON.spelling(value), types[0] if is_named else "")
+
+
+def _cost_in_name(word: str, is_last: bool) -> float | None:
+    """None for a word that cannot stand there."""
+    if word in _NOUNS_TOO and is_last:
+        return UNKNOWN
+    if not _is_open(word):
+        return None
+    if is_last and LEXICON.singular(word) in LISTS["abstract"]:
+        return None
+    if is_listed_name(word):
+        return UNLIKELY if is_plural(word) and not is_last else 0.0
+    if is_listed_adjective(word):
+        return None if is_last else UNLIKELY
+    forms = (listed_verbs().get(word) or guessed_verb(word)).forms
+    if Form.BASE in forms:
+        return UNKNOWN
+    if Form.THIRD_PERSON in forms:
+        return UNKNOWN * (1 + (word in listed_verbs())) if is_last else 2 * UNLIKELY
+    if is_last and (Form.PAST in forms or word in listed_verbs()):
+        return None
+    return None if word in LISTS["transitive"] else UNLIKELY
+
+
+@GRAMMAR.word_class("name", longest=4)
+def _name(phrase: str) -> Thing | Doubtful | None:
+    words = phrase.split()
+    if len(words) > 1 and is_listed_name(phrase):
+        return Thing(LEXICON.spelling(phrase), is_plural(phrase))
+    cost = COMPOUND * (len(words) - 1)
+    for index, word in enumerate(words, start=1):
+        word_cost = _cost_in_name(word, is_last=index == len(words))
+        if word_cost is None:
+            return None
+        cost += word_cost
+    name = LEXICON.spelling(phrase) if is_listed_name(phrase) else phrase
+    return Doubtful(Thing(name, is_plural(phrase)), cost)
+
+
+@GRAMMAR.word_class("portions")
+def _portions(word: str) -> str | None:
+    is_portion = not {word, LEXICON.singular(word), word.removesuffix("es")}.isdisjoint(LISTS["portion"])
+    return word if is_portion else None
+
+
+@GRAMMAR.word_class("quality", longest=3)
+def _quality(phrase: str) -> Attribute | Doubtful | None:
+    """An adjective, or a participle used as one."""
+    first, _, rest = phrase.partition(" ")
+    if phrase in CLOSED_WORDS or " and " in phrase:
+        return None
+    if is_listed_adjective(phrase):
+        return attribute(phrase)
+    if first in LISTS["shade"] and "color" in _types(rest):
+        return Attribute(f"{first} {LEXICON.spelling(rest)}", "color")
+    if rest == "colored" and _is_open(first):
+        return Attribute(LEXICON.spelling(first), "color")
+    if not _is_open(first) or is_listed_name(first) or first in LISTS["transitive"]:
+        return None
+    forms = (listed_verbs().get(first) or guessed_verb(first)).forms
+    if forms == {Form.PAST} and rest in ("", "up", "down", "out"):
+        return Doubtful(Attribute(phrase), UNKNOWN)
+    if Form.PRESENT_PARTICIPLE in forms and not rest:
+        return Doubtful(Attribute(phrase), UNKNOWN)
+    return None
+
+
+@GRAMMAR.word_class("unknown_quality")
+def _unknown_quality(word: str) -> Doubtful | None:
+    """An unlisted word after "is". Before a noun, it would be part of the name."""
+    is_other = is_listed_name(word) or is_plural(word) or word in listed_verbs() or word in LISTS["abstract"]
+    return Doubtful(Attribute(word), UNLIKELY) if _is_open(word) and not is_other else None
+
+
+@GRAMMAR.word_class("verb")
+def _verb(word: str) -> Verb | Doubtful | None:
+    if word in listed_verbs():
+        return listed_verbs()[word]
+    if not _is_open(word) or word in LISTS["abstract"]:
+        return None
+    verb = guessed_verb(word)
+    if is_listed_name(word):
+        return Doubtful(verb, 2 * UNLIKELY)
+    if Form.BASE in verb.forms:
+        return None if is_listed_adjective(word) else Doubtful(verb, UNLIKELY + UNKNOWN)
+    return Doubtful(verb, UNLIKELY if Form.THIRD_PERSON in verb.forms else UNKNOWN)
+
+
+@GRAMMAR.word_class("numeral", longest=2)
+def _numeral(phrase: str) -> str | None:
+    return str(int(phrase)) if re.fullmatch(r"[0-9]{1,9}", phrase) else TABLES["number"].get(phrase)
