@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from vqa_core.errors import InputError, unique_by_id
-from vqa_core.files import decode_json, read_text
+from vqa_core.files import decode_json
+from vqa_core.io.text import read_text
 from vqa_core.limits import OBJECTS, require_within
 from vqa_core.question import Choices
 from vqa_core.scene import Scene, SceneObject

@@ -1,15 +1,17 @@
 """What a data set's reader provides. It finds and decodes files, and neither stores nor serves them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from datamodules import prediction_files
 from datamodules.folder import DataFolder
+from datamodules.storage.prepared import Questions
 from vqa_core.identity import Identified
 from vqa_core.metrics.answers import AnswerMetrics
 from vqa_core.photos import find_photos
 from vqa_core.question import Choices, Question
+from vqa_core.short_answers import opening_verdict
 
 TRAIN = "train"
 REGION_FILE = "the region file"
@@ -37,7 +39,7 @@ class Reader(Identified):
     """Whether a model that is left unnamed may have been trained on other data."""
     scores_groups = False
     """Whether a sample must have all of a group's questions or none."""
-    unkeyed = ("root", "download", "mirror")
+    unkeyed: tuple[str, ...] = ("root", "download", "mirror")
 
     def __init__(self, root: str | Path, download: bool = False, mirror: str | None = None) -> None:
         self.folder = DataFolder(root, download, mirror)
@@ -49,7 +51,7 @@ class Reader(Identified):
     def read_questions(self, files: list[Path]) -> Iterable[Question]:
         raise NotImplementedError
 
-    def select(self, split: str, questions: Sequence[Question]) -> list[int] | None:
+    def select(self, split: str, questions: Questions) -> list[int] | None:
         """Where splits share their files, the places of this one's questions among all that were read."""
         return None
 
@@ -101,8 +103,8 @@ class Reader(Identified):
         return False
 
     def tidy_prediction(self, answer: str) -> str:
-        """What the usual converters make of a model's answer before they submit it."""
-        return answer.strip().removesuffix(".").lower()
+        """What the usual converters make of a model's answer before they submit it, and `yes` of "Yes, it is."."""
+        return opening_verdict(answer) or answer.strip().removesuffix(".").lower()
 
     def other_ids(self, split: str) -> list[str]:
         """The ids that a submission needs, though they are not in the split."""

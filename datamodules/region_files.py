@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from datamodules.folder import DataFolder
 from vqa_core.errors import InputError
-from vqa_core.files import read_json, read_text
+from vqa_core.files import read_json
+from vqa_core.io.text import read_text
 from vqa_core.limits import OBJECTS, check_id, require_within
 
 TSV_COLUMNS = 10

@@ -1,46 +1,96 @@
 """Scoring answers that were made elsewhere."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 
 from datamodules.datamodule import DataModule
-from datamodules.prediction_files import read_predictions
+from datamodules.pairing import pair, wording
+from datamodules.prediction_files import PredictionFile
+from datamodules.reader import Reader
 from lightning_modules.stage import Stage
-from vqa_core.errors import InputError, some_of, unique_by_id
-from vqa_core.question import Sample
+from vqa_core.errors import InputError, printable, some_of
+from vqa_core.metrics.custom import are_letters, choice_by_letter
+from vqa_core.question import Question, Sample
 from vqa_core.record import Record, Status
 
+_CREDIT_OF_GOLD = 0.9
+"""A column that earns this much may be a copy of the gold answers."""
 log = logging.getLogger(__name__)
 
 
 class Predictions(Stage):
+    """`columns` names the file's columns for `id`, `question` and `prediction`, where they have unusual names."""
+
     answers_questions = False
 
-    def __init__(self, data: DataModule, file: str) -> None:
+    def __init__(self, data: DataModule, file: str, columns: Mapping[str, object] | None = None) -> None:
         super().__init__()
-        path, known = Path(file).expanduser(), data.evaluated.all_questions.ids()
-        # A spreadsheet, or JSON with numbers for ids, drops their leading zeros.
-        restored = {key.lstrip("0").lower(): key for key in known} | {key: key for key in known}
-        given = read_predictions(path)
+        path = Path(file).expanduser()
+        split = data.evaluated
+        questions = {question.id: question for question in split.questions}
+        given = PredictionFile(path, columns)
         data.reader.folder.noted("predictions", [path])
-        tidy = str if data.reader.scores_as_written(path) else data.reader.tidy_prediction
-        tidied = {key: tidy(answer) if answer else None for key, answer in given.items()}
-        if count := sum(answer != given[key] for key, answer in tidied.items()):
-            log.info("%s: tidied %d of %d answers, in their case or a final full stop.", file, count, len(given))
-        named = [(restored.get(key) or restored.get(key.lower(), key), answer) for key, answer in tidied.items()]
-        self.answers = unique_by_id(path, named)
-        unknown = self.answers.keys() - known
-        strays = f"{len(unknown)} ids that are not in this split ({some_of(unknown)})"
-        wanted = data.evaluated.questions.ids()
-        if missing := set(wanted) - self.answers.keys():
-            raise InputError(
-                f"{file} has no prediction for {len(missing)} of the {len(wanted)} questions ({some_of(missing)})"
-                f"{f', and has {strays}' if unknown else ''}. Check data.split and data.subset."
-            )
+        taken = ", ".join(f"{field}={name}" for field, name in given.columns.items())
+        log.info("Columns of the predictions: %s.", printable(taken))
+
+        rows = pair(given, split.all_questions, list(questions))
+        unknown = rows.keys() - split.all_questions.ids()
         if unknown:
-            log.warning("%s: skipped %s.", file, strays)
+            log.warning("%s: skipped %d ids that are not in this split (%s).", file, len(unknown), some_of(unknown))
         self.extra_scores = {"unknown_ids": len(unknown)}
+
+        answers = {key: rows[key].answer for key in questions}
+        if not data.reader.scores_as_written(path):
+            answers = _tidied(answers, data.reader, file)
+        self.answers = _with_letters_spelt_out(answers, questions)
+        _require_predictions(given, self.answers, questions, data.reader)
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         answers = [(sample.id, self.answers[sample.id]) for sample in batch]
         return [Record(key, answer, Status.OK if answer else Status.UNDECIDABLE) for key, answer in answers]
+
+
+Answers = dict[str, str | None]
+
+
+def _tidied(answers: Answers, reader: Reader, file: str) -> Answers:
+    tidied = {key: reader.tidy_prediction(answer) if answer else None for key, answer in answers.items()}
+    count = sum(answer != answers[key] for key, answer in tidied.items())
+    if count:
+        how = "in their case, a final full stop, or what follows a yes or a no"
+        log.info("%s: tidied %d of %d answers, %s.", file, count, len(answers), how)
+    return tidied
+
+
+def _with_letters_spelt_out(answers: Answers, questions: Mapping[str, Question]) -> Answers:
+    """In a file that answers by letter, `A` is the first choice even where another choice reads "A"."""
+    picks = {
+        key: (answer, questions[key].choices) for key, answer in answers.items() if answer and questions[key].choices
+    }
+    if not are_letters(list(picks.values())):
+        return answers
+    return answers | {key: choice_by_letter(answer, choices) for key, (answer, choices) in picks.items()}
+
+
+def _require_predictions(
+    given: PredictionFile, answers: Answers, questions: Mapping[str, Question], reader: Reader
+) -> None:
+    """Refuses a column that holds the questions, or one that holds the gold answers while another may be meant."""
+    path = given.table.path
+    column = given.columns["prediction"]
+    if all(answer and wording(answer) == wording(questions[key].text) for key, answer in answers.items()):
+        raise InputError(
+            f"{path}: `{column}` holds the questions. Name the predictions with method.columns.prediction=NAME."
+        )
+    rivals = given.rival_columns()
+    if not rivals:
+        return
+    credit = reader.metrics(questions, {}).credit
+    credits = [credit(each, answers[key] or "") for key, each in questions.items() if each.answer is not None]
+    if credits and fmean(credits) >= _CREDIT_OF_GOLD:
+        raise InputError(
+            f"{path}: both `{column}` and `{rivals[0]}` may be the prediction, and `{column}` looks like the gold "
+            "answers. Name the right one with method.columns.prediction=NAME."
+        )

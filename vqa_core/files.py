@@ -1,4 +1,4 @@
-"""Reading users' files, with errors that name the file, and writing files whole."""
+"""Reading JSON of a known layout, with errors that name the file, and writing files whole."""
 
 import re
 from collections.abc import Iterator
@@ -8,11 +8,10 @@ from typing import Any, BinaryIO
 from uuid import uuid4
 
 import msgspec
-from bs4.dammit import UnicodeDammit
 
 from vqa_core.errors import InputError
-
-TOO_DEEP = "brackets are nested far deeper than in any data."
+from vqa_core.io.text import read_text
+from vqa_core.limits import TOO_DEEP
 
 
 @contextmanager
@@ -25,14 +24,6 @@ def write_whole(path: Path) -> Iterator[BinaryIO]:
         staging.replace(path)
     finally:
         staging.unlink(missing_ok=True)
-
-
-def read_text(path: Path) -> str:
-    """UTF-8, or what Excel writes: UTF-16 with its mark, or cp1252."""
-    try:
-        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def read_json(path: Path, schema: Any) -> Any:
@@ -59,7 +50,7 @@ def _record_of_deep_nesting(text: str) -> str:
 def decode_json_lines(path: Path, text: str, schema: Any) -> Iterator[tuple[int, Any]]:
     """Each record with its line's number."""
     decoder = msgspec.json.Decoder(schema, strict=False)
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         try:
             yield from [(number, decoder.decode(line))] if line.strip() else []
         except msgspec.DecodeError as error:

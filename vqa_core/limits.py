@@ -4,12 +4,15 @@ from vqa_core.errors import InputError
 from vqa_core.question import Question
 
 QUESTION_CHARACTERS = 500
+PROMPT_CHARACTERS = 5000
+"""In a question together with its instructions and its options."""
 PROGRAM_STEPS = 64
 ID_CHARACTERS, PATH_CHARACTERS, FILE_NAME_BYTES = 200, 2000, 255
 CHOICES = 26
 OBJECTS = 500
 """In a scene graph, or among an image's regions."""
 PHOTO_PIXELS = 120_000_000
+TOO_DEEP = "brackets are nested far deeper than in any data."
 
 
 def require_within(count: int, limit: int, what: str, where: str) -> None:

@@ -10,11 +10,14 @@ from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+from pillow_heif import register_heif_opener
 
 from vqa_core.errors import InputError
 from vqa_core.limits import PHOTO_PIXELS, require_within
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".jfif", ".avif")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".jfif", ".avif", ".heic", ".heif")
+
+register_heif_opener()
 
 
 def is_photo(name: str) -> bool:
@@ -38,7 +41,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield photo
     except FileNotFoundError:
         raise InputError(f"There is no photo {path}. Check the path.") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, EOFError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the photo {path}: {error}. Replace the file.") from None
 
 
@@ -60,6 +63,8 @@ def open_photo(path: Path, longest: int | None = None) -> Image.Image:
 def photo_size(path: Path) -> tuple[int, int]:
     """The upright photo's width and height, from the file's header."""
     with _opened(path) as photo:
+        if photo.format == "TIFF":  # Pillow turns these itself
+            return photo.size
         is_on_its_side = photo.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (photo.height, photo.width) if is_on_its_side else photo.size
 

@@ -9,11 +9,15 @@ from msgspec import Struct
 from vqa_core.program import Program
 from vqa_core.scene import Regions, Scene
 
+BETWEEN_PHOTOS = " | "
+"""In a user's data, an image id is the path of a question's photo, or those of its two with this between them."""
+
 
 class Question(Struct, frozen=True, gc=False, array_like=True):
     """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators, or all that a
     user accepts. `object_ids` has an entry for each mention of an object in the question and in its full answer.
-    `choices` are a multiple-choice question's, and `columns` the rest of its row in a user's file."""
+    `choices` are a multiple-choice question's, `columns` the rest of its row in a user's file, and `split` the one
+    that this file puts it in. Prepared tables store the fields by position, so a new one goes at the end."""
 
     id: str
     image_id: str
@@ -31,6 +35,7 @@ class Question(Struct, frozen=True, gc=False, array_like=True):
     choices: tuple[str, ...] = ()
     category: str | None = None
     columns: dict[str, str] | None = None
+    split: str | None = None
 
 
 class Choices(Struct, frozen=True, gc=False):

@@ -6,6 +6,26 @@ from typing import Any
 from vqa_core.errors import ProgramError
 
 MAX_ANSWER_LENGTH = 60
+YES_NO = ("yes", "no")
+_PREAMBLE = re.compile(
+    r"(?i)^(?:the )?(?:(?:correct|final|best) )?(?:answer|option|choice)(?: is\b:?|:| (?=\(?[a-z]\b))"
+)
+_VERDICT = re.compile(
+    r"(yes|no)(?!\W+(?:or|and)\W+(?:yes|no)\b)"
+    r"(?:[,.!;:]?\n|[,.!;:] | [-\u2013\u2014(]|\u2014| (?:there|it|its|they|the|this|that|he|she|i)\b)"
+)
+
+
+def without_preamble(reply: str) -> str:
+    """Returns a reply without Markdown's emphasis, and without a start such as "The answer is"."""
+    plain = re.sub(r"\*\*(.+?)\*\*", r"\1", reply).strip()
+    return _PREAMBLE.sub("", plain).strip()
+
+
+def opening_verdict(reply: str) -> str | None:
+    """Returns `yes` for "Yes, there is one" and `no` for "No it is not". "No parking" is no verdict."""
+    verdict = _VERDICT.match(without_preamble(reply).lower())
+    return verdict[1] if verdict else None
 
 
 def to_answer(value: Any) -> str:
@@ -27,7 +47,8 @@ def to_answer(value: Any) -> str:
 
 def _gist(sentence: str) -> str:
     """`yes` from "Yes, there is one", and `red` from "The cup is red"."""
-    if verdict := re.match(r"(yes|no)[,.!;] ", sentence):
-        return verdict[1]
+    verdict = opening_verdict(sentence)
+    if verdict:
+        return verdict
     statement = re.fullmatch(r"(?:the|it|this|that|they|there|he|she)\b.*\b(?:is|are) (?:an? |the )?(.+)", sentence)
     return statement[1] if statement else sentence

@@ -15,18 +15,26 @@ def _folded(name: str) -> str:
 
 
 class PhotoFinder:
-    """Where no file has the very name, letter case, the form of accents, and then a photo's extension may differ."""
+    """Looks in `root` and in its `images`. A `photo_folder` comes first, with the folders directly inside it.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    Where no file has the very name, letter case, the form of accents, and then a photo's extension may differ.
+    """
+
+    def __init__(self, root: Path, photo_folder: Path | None = None) -> None:
+        self._tiers = [[root], [root / "images"]]
+        if photo_folder:
+            with os.scandir(photo_folder) as entries:
+                inner = sorted(Path(entry.path) for entry in entries if entry.is_dir())
+            self._tiers = [[photo_folder], inner, *self._tiers]
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def __call__(self, name: str) -> Path | None:
         typed = Path(os.path.expanduser(name))
-        for path in (self.root / typed, self.root / "images" / typed):
-            if os.path.isfile(path):
-                return path
-            if len(found := self._photos_like(path)) > 1:
+        for folders in self._tiers:
+            paths = list(dict.fromkeys(folder / typed for folder in folders))
+            found = [path for path in paths if os.path.isfile(path)]
+            found = found or [similar for path in paths for similar in self._photos_like(path)]
+            if len(found) > 1:
                 raise InputError(f"The photo '{name}' may be {found[0]} or {found[1]}. Write its name as it is.")
             if found:
                 return found[0]

@@ -1,86 +1,229 @@
-"""A user's file of questions."""
+"""Turns the rows of a user's tables into Questions."""
 
+import posixpath
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from string import ascii_lowercase
 
-import msgspec
+from msgspec.structs import replace
 
-from datamodules.gqa_formats import tidy
+from datamodules.custom.answers import Labelled, gold_answers, listed, listed_choices, meaning
+from datamodules.custom.conversations import exchanges
+from datamodules.custom.splits import split_name
+from datamodules.storage.prepared import Reading
 from vqa_core.errors import InputError
-from vqa_core.limits import CHOICES, FILE_NAME_BYTES, check_question, require_within
-from vqa_core.metrics.custom import among_choices
+from vqa_core.io.cells import Row, cell_structure, cell_text
+from vqa_core.io.columns import NO_COLUMN, Fields, plain_name
+from vqa_core.io.embedded import is_embedded
+from vqa_core.io.tables import UserTable, read_table
+from vqa_core.language.instructions import Asked, parse_prompt
+from vqa_core.limits import CHOICES, FILE_NAME_BYTES, PROMPT_CHARACTERS, check_question, require_within
+from vqa_core.metrics.custom import POPE, among_choices
 from vqa_core.program import parse_program
-from vqa_core.question import Question
-from vqa_core.tables import Fields, HeaderError, cell_text, plain_name, read_records
+from vqa_core.question import BETWEEN_PHOTOS, Question
+from vqa_core.short_answers import YES_NO
 
-BETWEEN_PHOTOS = " | "
-"""An image id is the path of a question's photo, or those of its two."""
-_COLUMNS = {name: name for name in ("question", "image", "image2", "answer", "id", "program", "choices", "category")}
-_COLUMNS |= {"answers": "answer", "options": "choices", "questionid": "id", "image1": "image"}
-_YES_NO = {"true": "yes", "false": "no"}
+_POPES_FORM = re.compile(r"Is there an? .+\?")
+_TALLYQA_KINDS = {"true": "simple", "1": "simple", "false": "complex", "0": "complex"}
 
 
-def _is_header(cells: list[str]) -> bool:
-    return {"question", "image"} <= {_COLUMNS.get(plain_name(cell)) for cell in cells}
+def question_fields(named: Mapping[str, object] | None = None) -> Fields:
+    return Fields("questions", [("question", "image")], "data.columns", named)
 
 
-def _listed(value: Any) -> tuple[str, ...]:
-    """From a list, a list printed into a cell, or `a|b`."""
-    if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value):
-        with suppress(msgspec.DecodeError):
-            value = msgspec.json.decode(
-                value if '"' in value else value.replace("'", '"'), type=list[str | float | int]
+class _QuestionTable:
+    """One file, with the column that was taken for each field. Its photos' paths are made to start from `root`."""
+
+    def __init__(self, table: UserTable, root: Path) -> None:
+        self.table = table
+        self.root = root
+        self.lettered = _lettered_columns(table)
+        self.columns = self._choose_columns()
+        self.without_photo = 0
+        self.shortened = 0
+        self._photos_by_id = self._embedded_photos_by_id()
+
+    def _choose_columns(self) -> dict[str, str]:
+        table = self.table
+        chosen = {field: table.column(field) for field in table.fields.ranks if field not in ("answer", "id")}
+        chosen["id"] = table.id_column()
+        self.is_chat = any(exchanges(row.cells.get(chosen["question"] or "")) for row in table.rows[:1])
+        if not self.is_chat or "answer" in table.fields.named:
+            chosen["answer"] = table.column("answer", meaning)
+        if self.is_chat and chosen["id"] and len(set(table.texts(chosen["id"]))) < len(table.rows):
+            chosen["id"] = None  # LLaVA's ids are often those of the photos
+        return {field: column for field in table.fields.ranks if (column := chosen.get(field))}
+
+    def _embedded_photos_by_id(self) -> dict[str, str]:
+        """VLMEvalKit stores a photo once, and in its other rows the index of the row that has it."""
+        pairs = ((self._text(row, "id"), self._text(row, "image")) for row in self.table.rows)
+        return {key: name for key, name in pairs if is_embedded(name)}
+
+    def _cell(self, row: Row, field: str) -> object:
+        return row.cells.get(self.columns[field]) if field in self.columns else None
+
+    def _text(self, row: Row, field: str) -> str:
+        return cell_text(self._cell(row, field))
+
+    def notes(self) -> Iterator[str]:
+        taken = [f"{field}={column}" for field, column in self.columns.items()]
+        if self.lettered:
+            taken.append(f"choices={'/'.join(self.lettered)}")
+        yield f"Columns of the questions: {', '.join(taken)}."
+        if "answer" not in self.columns and not self.is_chat:
+            others = ", ".join(self._other_columns()) or "none"
+            yield f"Nothing is scored without answers. Name them with data.columns.answer (other columns: {others})."
+        if self.shortened:
+            yield "Instructions to the model, and any options, were taken out of the questions' texts."
+        if self.without_photo:
+            yield f"Skipped {self.without_photo:,} conversations in {self.table.path.name} that have no photo."
+
+    def _other_columns(self) -> list[str]:
+        taken = {*self.columns.values(), *self.lettered}
+        return [name for name in self.table.names if name not in taken]
+
+    def questions(self) -> Iterator[tuple[str, Question]]:
+        """Yields each row's place and its question. Answers are still as written, and an id may be empty."""
+        others = self._other_columns()
+        for row in self.table.rows:
+            where = self.table.where(row)
+            photos = self._photos(row)
+            if self.is_chat and not photos:
+                self.without_photo += 1
+                continue
+            turns = self._turns(row)
+            if len(photos) not in (1, 2) or not turns or not all(prompt for prompt, _ in turns):
+                raise InputError(
+                    f"{where}: it needs a question under `{self.columns['question']}`, "
+                    f"and one photo or two under `{self.columns['image']}`."
+                )
+            key = self._text(row, "id")
+            rest = {name: cell_text(row.cells.get(name)) for name in others}
+            for turn, (prompt, answers) in enumerate(turns, 1):
+                asked = self._asked(row, prompt, answers)
+                question = Question(
+                    id=f"{key}-{turn}" if key and len(turns) > 1 else key,
+                    image_id=BETWEEN_PHOTOS.join(photos),
+                    text=asked.question,
+                    answers=answers,
+                    program=parse_program(self._text(row, "program")) or None,
+                    choices=asked.choices,
+                    category=self._category(row),
+                    columns={name: text for name, text in rest.items() if text} or None,
+                    split=split_name(self._text(row, "split")),
+                )
+                yield where, question
+
+    def _turns(self, row: Row) -> list[tuple[str, tuple[str, ...]]]:
+        """Returns the row's prompts, each with its answers. Only a conversation has more than one."""
+        answers = listed(self._cell(row, "answer"))
+        if not self.is_chat:
+            return [(self._text(row, "question"), answers)]
+        pairs = exchanges(self._cell(row, "question")) or []
+        return [(prompt, answers or ((reply,) if reply else ())) for prompt, reply in pairs]
+
+    def _asked(self, row: Row, prompt: str, answers: tuple[str, ...]) -> Asked:
+        where = self.table.where(row)
+        require_within(len(prompt), PROMPT_CHARACTERS, "characters in its question with its instructions", where)
+        as_written = " ".join(prompt.split())
+        parsed = parse_prompt(prompt)
+        choices = listed_choices(self._cell(row, "choices")) or self._lettered_choices(row)
+        if not choices and parsed.choices:
+            if not all(among_choices(answer, parsed.choices) or answer.isdigit() for answer in answers):
+                return Asked(as_written)  # what looked like options are none
+            choices = parsed.choices
+        require_within(len(choices), CHOICES, "choices", where)
+        self.shortened += parsed.question != as_written
+        return Asked(parsed.question or as_written, choices)
+
+    def _lettered_choices(self, row: Row) -> tuple[str, ...]:
+        """A gap keeps the later letters in place. It is what pandas makes of the option "None"."""
+        choices = [" ".join(cell_text(row.cells.get(name)).split()) for name in self.lettered]
+        while choices and not choices[-1]:
+            choices.pop()
+        return tuple(choice or "None" for choice in choices)
+
+    def _category(self, row: Row) -> str | None:
+        category = self._text(row, "category")
+        if plain_name(self.columns.get("category", "")) == "issimple":
+            return _TALLYQA_KINDS.get(category.lower())
+        return category or None
+
+    def _photos(self, row: Row) -> list[str]:
+        first = cell_structure(self._cell(row, "image"))
+        cells = [*(first if isinstance(first, list) else [first]), self._cell(row, "image2")]
+        return [self._photo_path(name, row) for name in map(cell_text, cells) if name]
+
+    def _photo_path(self, name: str, row: Row) -> str:
+        name = self._photos_by_id.get(name, name)
+        if is_embedded(name):
+            return name
+        path = posixpath.normpath(name.replace("\\", "/"))
+        longest = max(len(part.encode()) for part in path.split("/"))
+        require_within(longest, FILE_NAME_BYTES, "bytes in a file's name", self.table.where(row))
+        folder = self.table.path.parent
+        if folder != self.root and (folder / path).is_file():  # as in Hugging Face's `train/metadata.csv`
+            return posixpath.join(folder.relative_to(self.root).as_posix(), path)
+        return path
+
+
+def _lettered_columns(table: UserTable) -> list[str]:
+    """Returns the columns `A`, `B` and so on, or `option_a` or `choice1`, where they hold the choices."""
+    if "choices" in table.fields.named or table.fields.columns("choices", table.names):
+        return []
+    names = {plain_name(name): name for name in table.names if name not in table.fields.named.values()}
+    series = [("", ascii_lowercase)]
+    series += [(word, marks) for word in ("option", "choice") for marks in (ascii_lowercase, "0123456789", "123456789")]
+    for word, marks in series:
+        found = []
+        for mark in marks:
+            if word + mark not in names:
+                break
+            found.append(names[word + mark])
+        if len(found) > 1:
+            return found
+    return []
+
+
+def read_questions(files: Mapping[Path, str | None], root: Path, fields: Fields) -> Reading:
+    """Reads the files as one data set. Each comes with the split that its name gives it, if any."""
+    placed: list[tuple[str, Question]] = []
+    notes: list[str] = []
+    for path, split in files.items():
+        rows = read_table(path, fields)
+        if rows.rows:
+            table = _QuestionTable(rows, root)
+            placed += [(where, replace(each, split=each.split or split)) for where, each in table.questions()]
+            notes += table.notes()
+    golds, label_notes = gold_answers([Labelled(where, q.text, q.choices, q.answers) for where, q in placed])
+    is_pope = all(_POPES_FORM.fullmatch(question.text) for _, question in placed)
+    is_pope &= all(answer in YES_NO for answers in golds for answer in answers)
+    ids = _ids(placed, by_file=len(set(files.values())) > 1)
+    questions = []
+    for (where, question), key, answers in zip(placed, ids, golds, strict=True):
+        labelled = replace(question, id=key, answer=answers[0] if answers else None, answers=answers)
+        questions.append(check_question(replace(labelled, detailed_type=POPE) if is_pope else labelled, where))
+    return Reading(questions, list(dict.fromkeys(notes + label_notes)))
+
+
+def _ids(placed: Sequence[tuple[str, Question]], by_file: bool) -> list[str]:
+    """Returns an id for each question: its own, or else its number.
+
+    Where each split has files of its own, they are numbered apart. If ids then recur in another split, each starts
+    with its split's name.
+    """
+    counts: dict[str | None, int] = {}
+    places: dict[tuple[str | None, str], str] = {}
+    for where, question in placed:
+        scope = question.split if by_file else None
+        counts[scope] = counts.get(scope, 0) + 1
+        key = question.id or str(counts[scope])
+        if (scope, key) in places:
+            raise InputError(
+                f"{where} repeats the id {key[:80]} of {places[scope, key]}. Keep one of each, or have the questions "
+                f"numbered with data.columns.id={NO_COLUMN}."
             )
-    texts = map(cell_text, value if isinstance(value, list) else cell_text(value).split("|"))
-    return tuple(" ".join(text.split()) for text in texts if text)
-
-
-def _question(where: str, number: int, fields: Fields) -> Question:
-    known: dict[str, Any] = {}
-    names: dict[str, str] = {}
-    others: dict[str, str] = {}
-    for name, value in fields:
-        if (column := _COLUMNS.get(plain_name(name))) is None:
-            others |= {name: text} if name and (text := cell_text(value)) else {}
-        elif column in names:
-            raise InputError(f"{where}: both `{names[column]}` and `{name}` are the column `{column}`. Keep one.")
-        else:
-            names[column], known[column] = name, value
-    typed = known["image"] if isinstance(known.get("image"), list) else [known.get("image")]
-    photos = [text.replace("\\", "/") for text in map(cell_text, [*typed, known.get("image2")]) if text]
-    if not (text := " ".join(cell_text(known.get("question")).split())) or len(photos) not in (1, 2):
-        raise InputError(f"{where}: it needs a `question`, and one photo or two under `image`. See docs/data.md.")
-    require_within(
-        max(len(part.encode()) for photo in photos for part in photo.split("/")),
-        FILE_NAME_BYTES,
-        "bytes in a file's name",
-        where,
-    )
-    require_within(len(choices := _listed(known.get("choices"))), CHOICES, "choices", where)
-    answers = [among_choices(answer, choices) if choices else answer for answer in _listed(known.get("answer"))]
-    if None in answers:
-        raise InputError(f"{where}: the answer is not one of the choices, by its text or by its letter.")
-    tidied = tuple(_YES_NO.get(tidy(answer or ""), tidy(answer or "")) for answer in answers)
-    question = Question(
-        id=cell_text(known.get("id")) or str(number),
-        image_id=BETWEEN_PHOTOS.join(photos),
-        text=text,
-        answer=tidied[0] if tidied else None,
-        answers=tidied,
-        program=parse_program(cell_text(known.get("program"))) or None,
-        choices=choices,
-        category=cell_text(known.get("category")) or None,
-        columns=others or None,
-    )
-    return check_question(question, where)
-
-
-def read_questions(path: Path) -> Iterator[Question]:
-    try:
-        for number, (place, fields) in enumerate(read_records(path, _is_header), 1):
-            yield _question(f"{path}, {place}", number, fields)
-    except HeaderError as error:
-        raise InputError(f"{error}, and it needs both `question` and `image`.") from None
+        places[scope, key] = where
+    ids = [key for _, key in places]
+    return ids if len(set(ids)) == len(ids) else [f"{scope}-{key}" for scope, key in places]

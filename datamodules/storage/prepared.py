@@ -4,6 +4,7 @@ import logging
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +42,17 @@ def prepared(kind: str, source: Path, read: Callable[[Path], Iterable[tuple[str,
     return _prepare(kind, code_digest(read), [source], build, partial(Table, schema=schema))
 
 
+@dataclass(frozen=True)
+class Reading:
+    """Questions, with `notes` on how their files were read. The notes are kept, so that every run can print them."""
+
+    questions: Sequence[Question]
+    notes: Sequence[str]
+
+    def __iter__(self) -> Iterator[Question]:
+        return iter(self.questions)
+
+
 class Summary(Struct):
     """What would otherwise take a pass over all questions at every start."""
 
@@ -48,6 +60,7 @@ class Summary(Struct):
     answers: set[str] = set()
     without_answer: int = 0
     without_program: int = 0
+    notes: Sequence[str] = ()
 
     def add(self, question: Question) -> Question:
         self.image_ids.add(question.image_id)
@@ -70,8 +83,9 @@ class Questions(Sequence[Question]):
         cls, kind: str, code: str, sources: Sequence[Path], read: Callable[[], Iterable[Question]]
     ) -> "Questions":
         def build(folder: Path) -> None:
-            summary = Summary()
-            write_table(folder, ((q.id, summary.add(check_question(q, sources[0]))) for q in read()))
+            questions = read()
+            summary = Summary(notes=questions.notes if isinstance(questions, Reading) else ())
+            write_table(folder, ((q.id, summary.add(check_question(q, sources[0]))) for q in questions))
             if not summary.image_ids:
                 raise InputError(f"{sources[0]} holds no questions.")
             if repeated := Table(folder, Question).repeated():

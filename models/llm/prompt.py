@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from vqa_core.errors import InputError
-from vqa_core.files import read_text
+from vqa_core.io.text import read_text
 
 Example = dict[str, str]
 

@@ -31,7 +31,7 @@ options = {"generation": {"llm": sys.argv[2]}}
 print(json.dumps([run("small", **options.get(run.__name__, {"batches": 1})) for run in runs]))
 """
 APPLICATION = "hydra omegaconf wandb pydantic_monty"
-OTHERS = "pytorch_lightning lightning_fabric torchmetrics msgspec bs4 platformdirs h5py pyarrow openai"
+OTHERS = "pytorch_lightning lightning_fabric torchmetrics msgspec chardet platformdirs h5py pyarrow openai"
 
 
 @pytest.mark.parametrize(

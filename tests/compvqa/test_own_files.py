@@ -8,7 +8,7 @@ from PIL import Image
 
 from datamodules.custom import Custom
 from datamodules.nlvr2 import NLVR2
-from datamodules.prediction_files import read_predictions
+from datamodules.prediction_files import PredictionFile
 from datamodules.splits import Split
 from tests.data import split_of
 from vqa_core.errors import InputError
@@ -45,6 +45,10 @@ def folder(tmp_path):
     Image.new("RGB", (3000, 1)).save(tmp_path / "shots" / "b.png")
     (tmp_path / "shots" / "b.txt").write_text("a caption")
     return tmp_path
+
+
+def read_predictions(path):
+    return {row.id: row.answer for row in PredictionFile(path).rows}
 
 
 def own(path, content):

@@ -155,8 +155,8 @@ def test_a_users_own_questions(tmp_path, name):
     ("text", "message"),
     [
         ("question,image\nIs it red, or not?,a.jpg", "row 2: more cells"),
-        ("question,photo\nWhy?,a.jpg", "row 1: its columns are question, photo.*`image`"),
-        ("id,question,image\n1,Why?,a.jpg\n1,How?,a.jpg", "repeats 1 ids"),
+        ("question,shot\nWhy?,a.jpg", "row 1, has no column for the image.*question, shot.*data.columns.image"),
+        ("id,question,image\n1,Why?,a.jpg\n1,How?,a.jpg", "row 3 repeats the id 1 of .*row 2"),
         ("question,image\nWhy?,gone.jpg", "no photo.*gone.jpg"),
         ("", "holds no questions"),
     ],

@@ -44,7 +44,7 @@ def test_gqa_metrics_by_hand():
 
 
 def test_what_the_data_cannot_give_is_none_and_no_answer_is_wrong():
-    scores = score([Question("a", "i", "Why?", "yes")], [("a", None)])
+    scores = score([Question("a", "i", "Why?", "fun")], [("a", None)])
     assert {name for name, value in scores.items() if value is not None} == {"accuracy", "questions", "by_words"}
     assert scores["accuracy"] == 0
     unlabelled = score([Question("a", "i", "Why?")], [("a", "yes")])

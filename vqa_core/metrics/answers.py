@@ -7,8 +7,10 @@ from typing import Any
 
 from vqa_core.metrics.means import mean_and_error, per_cent
 from vqa_core.metrics.records import RecordMetrics
+from vqa_core.metrics.yes_no import yes_no_scores
 from vqa_core.question import Question
 from vqa_core.record import Record
+from vqa_core.short_answers import YES_NO
 
 Answered = list[tuple[Question, str]]
 
@@ -41,6 +43,11 @@ class AnswerMetrics(RecordMetrics):
         return answer == question.answer
 
     @staticmethod
+    def verdict(question: Question, answer: str) -> str | None:
+        """Reads an answer to a yes/no question as `yes`, as `no`, or as neither."""
+        return answer if answer in YES_NO else None
+
+    @staticmethod
     def expected(question: Question) -> str | None:
         return question.answer
 
@@ -52,7 +59,10 @@ class AnswerMetrics(RecordMetrics):
 
     def overall(self, scored: Answered, asked: int) -> dict[str, Any]:
         """`questions` counts those that are scored; in a split without answers, all that were `asked`."""
-        return self.accuracy_as("accuracy", scored) | {"questions": len(scored) or asked}
+        scores = self.accuracy_as("accuracy", scored) | {"questions": len(scored) or asked}
+        if scored and all(question.answer in YES_NO for question, _ in scored):
+            scores |= yes_no_scores([(question, self.verdict(question, answer)) for question, answer in scored])
+        return scores
 
     def accuracy_as(self, name: str, answered: Answered) -> dict[str, Any]:
         return mean_and_error(name, self.credits(answered), [question.image_id for question, _ in answered])

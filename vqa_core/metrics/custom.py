@@ -8,75 +8,140 @@ from functools import lru_cache
 from string import ascii_lowercase
 from typing import Any
 
+from text_to_num import alpha2digit
+
 from vqa_core.metrics.gqa import GQAMetrics
+from vqa_core.metrics.means import mean_and_error
+from vqa_core.metrics.vqav2 import VQAv2Metrics
 from vqa_core.question import Question
 from vqa_core.record import Record
+from vqa_core.short_answers import YES_NO, without_preamble
 
-_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-seventeen eighteen nineteen"""
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NUMBERS = {word: value for value, word in enumerate(_UNITS.split())}
-_NUMBERS |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
+POPE = "pope"
+"""The `detailed_type` of the questions in a file that has POPE's form. Their answers are read by POPE's rule."""
+BINARY_LABELS = {"1": "yes", "0": "no"}
+_ANNOTATORS = 10
 _SAME = {"true": "yes", "false": "no"}
-_TOKEN = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:[.,]\d+)?(?!\w)|\w+|\S")
+_ARTICLES = ("a", "an", "the")
+_PLAIN_MARKS = str.maketrans(
+    {"'": None, "\N{RIGHT SINGLE QUOTATION MARK}": None}
+    | {"\N{EN DASH}": "-", "\N{MINUS SIGN}": "-", "\N{FRACTION SLASH}": "/"}
+)
+_TOKEN = re.compile(
+    r"""
+      (?P<number> (?<![\w.]) -? (?: (?P<grouped>[1-9]\d{0,2}(?:,\d{3})+(?!\d)) | \d+ | (?=\.\d) ) (?:[.,]\d+)? (?!\w) )
+    | (?P<kept> \w{1,2}[+-]+(?![\w+-])   # a grade or a blood group
+              | (?<=\d)[-/:](?=\d)       # a range, a fraction or a time
+              | \w+ | [\#%&] )
+    | \S
+    """,
+    re.VERBOSE,
+)
 
 
-def _number(token: str) -> str:
-    digits = re.sub(r",(?=\d{3}(?!\d))", "", token).replace(",", ".")
-    return f"{Decimal(digits).normalize():f}" if len(digits) < 25 else token
-
-
-def _with_digits(words: list[str]) -> list[str]:
-    """`twenty one` is 21, and `two hundred` 200."""
-    result: list[str] = []
-    for before, word in zip(["", *words], words, strict=False):
-        last = int(result[-1]) if before in (*_NUMBERS, "hundred") else None
-        if word == "hundred":
-            result[len(result) - (last is not None) :] = [str(100 * (last or 1))]
-        elif (
-            word in _NUMBERS
-            and last
-            and last >= 20
-            and 0 < _NUMBERS[word] < (100 if before == "hundred" else 10)
-            and last % 10 == 0
-        ):
-            result[-1] = str(last + _NUMBERS[word])
-        else:
-            result.append(str(_NUMBERS.get(word, word)))
-    return result
+def _number(token: re.Match[str]) -> str:
+    """Returns one spelling for `1,000` and `1000.0`, and one for `2,5` and `2.50`."""
+    digits = token[0].replace(",", "" if token["grouped"] else ".")
+    return f"{Decimal(digits).normalize():f}" if len(digits) < 25 else token[0]
 
 
 @lru_cache(maxsize=1 << 16)
 def normalised(answer: str) -> str:
-    """Without case, punctuation or articles, with numbers in digits, and with yes for true. It is never left empty."""
-    text = re.sub(r"['\u2019]", "", unicodedata.normalize("NFKC", answer).casefold())
-    tokens = [_number(token) if re.fullmatch(r"-?[\d.,]*\d", token) else token for token in _TOKEN.findall(text)]
-    words = [token for token in tokens if len(token) > 1 or token in "#%&" or unicodedata.category(token)[0] != "P"]
-    words = [word for word in words[:-1] if word not in ("a", "an", "the")] + words[-1:]  # as in "vitamin a"
-    return " ".join(_SAME.get(word, word) for word in _with_digits(words)) or answer.strip()
+    """Returns an answer without case, articles or idle punctuation, with numbers in digits, and with yes for true.
+
+    A mark that changes the meaning stays, as in `B-` and `1/2`. The result is never left empty.
+    """
+    text = unicodedata.normalize("NFKC", answer).casefold().translate(_PLAIN_MARKS)
+    text = re.sub(r"(?<=\d) ([-/]) (?=\d)", r"\1", alpha2digit(text, "en", 0))
+    words = []
+    for token in _TOKEN.finditer(text):
+        if token["number"]:
+            words.append(_number(token))
+        elif token["kept"] or not unicodedata.category(token[0]).startswith("P"):
+            words.append(_SAME.get(token[0], token[0]))
+    words = [word for word in words[:-1] if word not in _ARTICLES] + words[-1:]  # as in "vitamin a"
+    return " ".join(words) or answer.strip()
+
+
+def choice_by_text(answer: str, choices: Sequence[str]) -> str | None:
+    """Returns the choice that is spelt most like the answer, if any is the same once normalised."""
+    for spelling in (str, str.casefold, normalised):
+        for choice in choices:
+            if spelling(choice) == spelling(answer):
+                return choice
+    return None
+
+
+def choice_by_letter(answer: str, choices: Sequence[str]) -> str | None:
+    """Returns the choice that `B`, `(b)` or `B. bacon` names, unless the text after the letter is another choice."""
+    lettered = re.fullmatch(r"[(\[]?([a-z])(?:[.):\]]+(?:\s+(.*)|(\w{2}.*))?)?", answer.strip().lower(), re.DOTALL)
+    if not lettered or ascii_lowercase.index(lettered[1]) >= len(choices):
+        return None
+    choice = choices[ascii_lowercase.index(lettered[1])]
+    spelt_out = choice_by_text(lettered[2] or lettered[3] or choice, choices)
+    return choice if spelt_out is None or spelt_out.casefold() == choice.casefold() else None
 
 
 def among_choices(answer: str, choices: Sequence[str]) -> str | None:
-    """The choice that an answer names: by its text, or else by its letter, as `B`, `(b)` or `B. bacon`."""
-    texts = [normalised(choice) for choice in choices]
-    if answer in choices or normalised(answer) in texts:
-        return answer if answer in choices else choices[texts.index(normalised(answer))]
-    lettered = re.fullmatch(r"\(?([a-z])(?:[.):]\s*(.*))?", answer.strip().lower())
-    if lettered and (place := ascii_lowercase.index(lettered[1])) < len(choices):
-        return choices[place] if not lettered[2] or normalised(lettered[2]) == texts[place] else None
+    """Returns the choice that an answer names: by its text, by its letter, or by starting with yes or no."""
+    reply = without_preamble(answer)
+    named = choice_by_text(answer, choices) or choice_by_text(reply, choices) or choice_by_letter(reply, choices)
+    verdict = _first_word_verdict(reply)
+    if not named and verdict:
+        return choice_by_text(verdict, choices)
+    return named
+
+
+def are_letters(answers: Sequence[tuple[str, Sequence[str]]]) -> bool:
+    """Tells whether a file answers its choices by letter. Then `A` is the first choice, even if another reads "A"."""
+    all_are_letters = all(choice_by_letter(answer, choices) for answer, choices in answers)
+    return all_are_letters and not all(choice_by_text(answer, choices) for answer, choices in answers)
+
+
+def _first_word_verdict(reply: str) -> str | None:
+    words = normalised(reply).split()
+    is_undecided = words[1:2] in (["yes"], ["no"]) or words[1:3] in (["or", "no"], ["and", "no"], ["or", "yes"])
+    if words and words[0] in YES_NO and (not is_undecided or words[1] == words[0]):
+        return words[0]
     return None
+
+
+def _popes_verdict(reply: str) -> str:
+    words = reply.partition(".")[0].replace(",", "").split(" ")
+    return "no" if {"No", "no", "not"} & set(words) else "yes"
 
 
 class CustomMetrics(GQAMetrics):
     @staticmethod
+    def verdict(question: Question, answer: str) -> str | None:
+        if question.choices:
+            answer = among_choices(answer, question.choices) or answer
+        reply = without_preamble(answer)
+        verdict = _first_word_verdict(reply) or BINARY_LABELS.get(reply)
+        if verdict is None and question.detailed_type == POPE and len(reply.split()) > 1:
+            return _popes_verdict(reply)
+        return verdict
+
+    @staticmethod
     def credit(question: Question, answer: str) -> float:
-        named = among_choices(answer, question.choices) if question.choices else answer
-        return bool(named) and normalised(named or "") in map(normalised, question.answers)
+        if question.choices:
+            named = among_choices(answer, question.choices)
+            return any(named == choice_by_text(each, question.choices) for each in question.answers)
+        if question.answer in YES_NO and CustomMetrics.verdict(question, answer) in question.answers:
+            return True
+        accepted = {normalised(each) for each in question.answers}
+        return bool(answer) and not accepted.isdisjoint(map(normalised, (answer, without_preamble(answer))))
 
     @staticmethod
     def expected(question: Question) -> str | None:
-        return " | ".join(question.answers) or None
+        return " | ".join(dict.fromkeys(question.answers)) or None
 
     def score(self, records: Sequence[Record]) -> dict[str, Any]:
         scored = [pair for pair in self.answered(records) if pair[0].answer is not None]
-        return super().score(records) | {"by_category": self.break_down(scored, lambda question: question.category)}
+        scores = super().score(records) | {"by_category": self.break_down(scored, lambda question: question.category)}
+        if len({question.split for question, _ in scored}) > 1:
+            scores["by_split"] = self.break_down(scored, lambda question: question.split)
+        if scored and all(len(question.answers) == _ANNOTATORS for question, _ in scored):
+            credits = [VQAv2Metrics.credit(question, answer.lower()) for question, answer in scored]
+            scores |= mean_and_error("vqa_accuracy", credits, [question.image_id for question, _ in scored])
+        return scores

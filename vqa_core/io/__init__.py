@@ -1,0 +1,1 @@
+"""Reading the files that users bring: text, tables, and the photos inside them."""
