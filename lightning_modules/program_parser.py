@@ -15,8 +15,10 @@ from datamodules.tasks.answering import ProgramParsing
 from lightning_modules import checkpoints
 from lightning_modules.program_statistics import statistics_of
 from lightning_modules.trained import TrainedStage
+from models.program_parser.builtin import truest_program
 from models.program_parser.copying import CopyingParser
 from models.program_parser.whole import WholeArgumentParser
+from vqa_core.cache import digest
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import AnswerPrior, Executor
 from vqa_core.executor.prior import Counts
@@ -40,6 +42,8 @@ class ProgramParser(TrainedStage):
     """It also carries what the executor learns from the training split: lexicon entries and the answer prior."""
 
     answers_questions = False
+    has_grammar = False
+    """Whether the built-in grammar reads each text too. Only the built-in parser has it."""
 
     def __init__(
         self,
@@ -99,6 +103,16 @@ class ProgramParser(TrainedStage):
             **options,
         )
 
+    @classmethod
+    def load(cls, checkpoint: str | Path, **parts: Any) -> Self:
+        parser = super().load(checkpoint, **parts)
+        parser.has_grammar = Path(checkpoint).resolve() == BUILTIN.resolve()
+        return parser
+
+    def identity(self) -> str:
+        """The code that it covers includes the grammar and its word lists."""
+        return digest(super().identity(), self.has_grammar)
+
     @cached_property
     def prior(self) -> AnswerPrior:
         return AnswerPrior(_decoded(self.hparams["answer_counts"]))
@@ -114,7 +128,10 @@ class ProgramParser(TrainedStage):
         return loss
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
-        programs = self.parser.parse([sample.text for sample in batch])
+        texts = [sample.text for sample in batch]
+        programs = self.parser.parse(texts)
+        if self.has_grammar:
+            programs = [truest_program(text, program) for text, program in zip(texts, programs, strict=True)]
         return [Record(sample.id, None, Status.OK, program) for sample, program in zip(batch, programs, strict=True)]
 
     def predict_with_loss(self, batch: list[Sample]) -> tuple[list[Record], Tensor | None]:

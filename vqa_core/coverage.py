@@ -1,31 +1,24 @@
 """Whether a program is true to its question. A parser gives a well-typed program for any text, so it cannot tell."""
 
 import re
+import tomllib
+from collections.abc import Mapping
 from functools import cache, cached_property
+from pathlib import Path
 
 from vqa_core.grammar import Type, is_well_typed, signature_of
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.english import LEXICON, TABLES, listed_verbs
+from vqa_core.language.parsing import NO_OPERATIONS, plausible_programs, without_operations
+from vqa_core.language.roles import asked_name, relation_in, wrong_role
 from vqa_core.program import Program, Step
+from vqa_core.wording import is_closed, is_statement
 
-LEXICON = Lexicon(built_in_entries())
 MIN_KINDS = 3
 """With fewer members in the lexicon, "What kind of dog is it?" could only get the answer "dog"."""
 
-_BEYOND_PROGRAMS = {
-    r"\b(why|how come|what for|reason|purpose)\b|^what .* for$": "the question asks why",
-    r"\b(says?|said|written|writing on|spell\w*|text|title|caption|language|price|cost)\b|\b(does|do) .* read$"
-    r"|\b(what|which)( is| are)?( the)? (word|letter|number)s?\b(?! of)|\bthe (word|letter|number)s? (?!of\b)"
-    r"|'s (name|number)\b|\b(his|her|their) name\b": "the question needs reading",
-    r"\b(time|when|year|month|season|date|o'clock)\b|\b(what|which) day\b": "the question asks about time",
-    r"\b(brand|manufacturer|airline)s?\b|\b(what|which) (make|model)\b|\bwho (made|makes)\b": (
-        "the question asks for a brand"
-    ),
-    r"\bhow (?!many|large|small|tall|long|clean|dirty|wide|old|thick|hard|heavy|deep|fat)(?!.*( or |called|weather))": (
-        "the question asks how"
-    ),
-}
-_CASUAL = {"r": "are", "u": "you", "colour": "color", "colours": "colors", "ppl": "people", "pic": "photo"}
-_CASUAL |= {"pls": "please", "plz": "please"}
+_WORDS = tomllib.loads(Path(__file__).with_name("coverage.toml").read_text(encoding="utf-8"))
+_CASUAL = TABLES["casual"] | {"pic": "photo"}
+_NUMBERS = TABLES["number"] | {"single": "1", "multiple": "2", "several": "2", "dozen": "12"}
 _PHOTO = "(image|picture|photo|photograph|scene|shot)"
 _REQUEST = re.compile(
     r"^((hey|hi|hello|ok|okay|so|and|well|quick question|just curious|excuse me|sorry) )+"
@@ -44,92 +37,29 @@ _YES_NO = re.compile(r"(is|are|was|were|do|does|did|has|have|can|could|any|there
 _OPEN = re.compile(r"(?<!\w )(who|which)\b|\b(what|where|how|whom|who$)\b|\b(on|in|of|has|have|is|are) which\b")
 _COUNTING = re.compile(r"\bhow many\b|^(count|(what is )?(the )?(total )?(number|count) of)\b")
 _NEGATIONS = re.compile(r"\b(not|n't|no|none|nobody|nothing|never|neither|without|missing|absent|free of)\b")
-_BOUNDS = {
-    "at least": r"at least|or more|no (fewer|less) than|multiple|several",
-    "at most": r"at most|or (fewer|less)|no more than",
-    "as many as": r"as many|same number|equal|same as",
-    "more than": r"more|over|greater|larger|higher",
-    "fewer than": r"fewer|less|smaller|lower",
-    "exactly": r"",
-}
-_COUNTED = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_NUMBERS = {word: str(number) for number, word in enumerate(f"{_COUNTED} seventeen eighteen nineteen twenty".split())}
-_NUMBERS |= {"single": "1", "multiple": "2", "several": "2", "dozen": "12"}
-
-_FUNCTION_WORDS = """a an the this that these those it its there here is are was were be do does has have 's what which
-    who whom where how if whether you my our your of to in on at as than from and or but nor either both any some other
-    not n't no none neither"""
-_FRAME_WORDS = """look appear seem see spot find show shown contain include pictured visible present seen located
-    presented anywhere down like kind type sort piece item article name called thing object anything something nothing
-    never without"""
-_NOT_THINGS = """part parts side kind kinds type types sort color colors number many more all each every same different
-    being going about with for background foreground"""
-_LICENSED = {
-    "color": "colored",
-    "material": "made make up used out",
-    "size": "large small",
-    "height": "tall",
-    "length": "long",
-    "width": "wide",
-    "thickness": "thick",
-    "depth": "deep",
-    "weight": "heavy",
-    "fatness": "fat",
-    "age": "old",
-    "hardness": "hard",
-    "cleanliness": "clean dirty",
-    "activity": "doing",
-    "pose": "doing",
-    "sportactivity": "doing",
-    "hposition": "side part half hand leftmost rightmost",
-    "vposition": "part center",
-    "race": "ethnicity",
-    "weather": "today day outside",
-    "location": "scene inside outside indoor outdoor taken",
-    "place": "where venue taken we could",
-    "rainy": "raining",
-    "type": "species",
-    "person": "who whom someone somebody anyone anybody nobody one",
-    "he": "him his",
-    "she": "her",
-    "they": "them their",
-    "object": "thing item",
-    "this": "it that these those they",
-    "same": "all",
-    "exist": "can one",
-    "not": "missing absent free all",
-    "choose": "maybe one",
-    "count": "many number total altogether all can",
-    "compare": "exactly only just at least most more fewer less over equal same greater larger higher smaller lower",
-}
-"""A word of a program, then the words of a question that it stands for."""
-_UNSAID = {
-    "on": r"\bwhere\b",
-    "in": r"\bwhere\b",
-    "at": r"\bwhere\b",
-    "with": r"\b(has|have|without)\b",
-    "wearing": r"\b(his|her|their)\b|'s|\b(has|have) .* on$",
-    "middle": r"\bcenter\b",
-    "left": r"\bleftmost\b",
-    "right": r"\brightmost\b",
-    "indoors": r"\b(indoor|inside)\b",
-    "outdoors": r"\b(outdoor|outside)\b",
-}
-"""A word of a program, then a wording that implies it."""
+_EVERY = re.compile(r"\b(all|every|each|everyone|everybody|both(?!.* and ))\b")
 _OF_SCENES = (*LEXICON.listed("attributes", "weather"), *LEXICON.listed("attributes", "location"))
 _PORTION = re.compile(r"\b(cup|glass|slice|bowl|bottle|plate|pair|bunch|group|pile|stack)e?s? of\b")
 
 
 @cache
 def _stem(word: str) -> str:
-    word = _NUMBERS.get(word) or LEXICON.singular(word)
-    word = re.sub(r"(?<=..)(ing|ie|e)$", "", {"lying": "lie"}.get(word, word)).removesuffix("y")
+    verb = listed_verbs().get(word)
+    word = _NUMBERS.get(word) or (verb.base if verb else LEXICON.singular(word))
+    word = re.sub(r"(?<=..)(ing|ie|e)$", "", word).removesuffix("y")
     return re.sub(r"(.)\1$", r"\1", word) if word.isalpha() else word
 
 
 @cache
 def _stems(text: str) -> frozenset[str]:
     return frozenset(map(_stem, text.split()))
+
+
+@cache
+def _stood_for(word: str) -> str:
+    """The words of a question that a word of a program may stand for."""
+    superlatives = [phrase for phrase, head in TABLES["superlative"].items() if head == word and " " not in phrase]
+    return " ".join([_WORDS["stands_for"].get(word, ""), *superlatives])
 
 
 @cache
@@ -174,7 +104,10 @@ class _Reading:
     """A question beside its program. Each check returns what is wrong, or None."""
 
     def __init__(self, question: str, program: Program) -> None:
-        self.text, self.program, self.last = _plain(question), program, program[-1]
+        self.question = question
+        self.text = _plain(question)
+        self.program = program
+        self.last = program[-1]
         self.families = {step.family for step in program}
         self.names, self.relations, self.values = _arguments(program)
         for phrase in (*self.names, *self.relations, *self.values):
@@ -182,39 +115,50 @@ class _Reading:
         self.said = _stems(self.text)
 
     def _says(self, word: str) -> bool:
-        is_implied = word in _UNSAID and re.search(_UNSAID[word], self.text)
-        return bool(is_implied) or not self.said.isdisjoint(_stems(f"{word} {_LICENSED.get(word, '')}"))
+        is_implied = word in _WORDS["implied_by"] and re.search(_WORDS["implied_by"][word], self.text)
+        return bool(is_implied) or not self.said.isdisjoint(_stems(f"{word} {_stood_for(word)}"))
 
     @cached_property
     def _covered(self) -> frozenset[str]:
         text = " ".join(f"{step.operation} {step.argument}" for step in self.program).lower()
         words = re.findall(r"[\w-]+", text)
-        return _stems(" ".join([_FUNCTION_WORDS, _FRAME_WORDS])) | {
-            _stem(each) for word in words for each in (word, *_LICENSED.get(word, "").split())
+        return _stems(" ".join([_WORDS["function"], _WORDS["frame"]])) | {
+            _stem(each) for word in words for each in (word, *_stood_for(word).split())
         }
+
+    def beyond_programs(self) -> str | None:
+        for reason, cues in _WORDS["beyond_programs"].items():
+            if any(re.search(cue, self.text) for cue in cues):
+                return reason
+        return None
 
     def wrong_kind(self) -> str | None:
         output = signature_of(self.last).output
+        if is_closed(self.question):
+            return None if output is Type.TRUTH else "the question asks for yes or no, and the program gives neither"
         if re.search(r"\bhow many (different|kinds|types|sorts|colors)\b", self.text):
             return "the program cannot count kinds"
         if _COUNTING.search(self.text):
             return None if output is Type.NUMBER else "the question asks for a number, and the program gives none"
         if output is Type.NUMBER:
             return "the program counts, and the question does not ask how many"
-        is_closed = _YES_NO.match(self.text)
-        if output is Type.TRUTH and not is_closed and _OPEN.search(self.text):
+        starts_closed = _YES_NO.match(self.text)
+        if output is Type.TRUTH and not starts_closed and _OPEN.search(self.text):
             return "the program answers yes or no, and the question is open"
-        if output is Type.TEXT and is_closed and self.last.family != "choose":
+        if output is Type.TEXT and starts_closed and self.last.family != "choose":
             return "the question asks for yes or no, and the program gives neither"
-        if self.last.family == "query":
+        if self.last.family == "query" and self.last.argument != "name":
             return self._wrong_query(self.last.argument.lower())
         return None
 
+    def unnameable(self) -> str | None:
+        if self.last != Step("query", "name"):
+            return None
+        name = asked_name(self.program)
+        is_nameable = name in ("_", "this", "object", "thing") or _has_kinds(name)
+        return None if is_nameable else f"the lexicon knows no kinds of '{name}'"
+
     def _wrong_query(self, kind: str) -> str | None:
-        if kind == "name":
-            name = self.names[-1]
-            is_nameable = name in ("_", "this", "object", "thing") or _has_kinds(name)
-            return None if is_nameable else f"the lexicon knows no kinds of '{name}'"
         if kind in ("hposition", "vposition"):
             is_asked = bool(re.search(r"\b(what|which) side\b|^in (what|which) part\b|\bpart .* in$", self.text))
         else:
@@ -222,7 +166,9 @@ class _Reading:
         return None if is_asked else f"the program asks for '{kind}', and the question does not"
 
     def invented(self) -> str | None:
-        for phrase in (*self.names, *self.values, *self.relations):
+        picks = [step.argument for step in self.program if step.family == "pick"]
+        quantifiers = sorted(self.families & {"all", "both"})
+        for phrase in (*self.names, *self.values, *self.relations, *picks, *quantifiers):
             words = [word for word in phrase.split() if word not in ("_", "scene", "to", "the", "of")]
             if not all(map(self._says, words)) and not self._is_category_of_options(phrase):
                 return f"the program has '{phrase}', which the question does not"
@@ -234,7 +180,7 @@ class _Reading:
 
     def misread(self) -> str | None:
         """A parser copies what it does not understand into a name or a value."""
-        frame = {*_FUNCTION_WORDS.split(), *_NOT_THINGS.split(), *_NUMBERS}
+        frame = {*_WORDS["function"].split(), *_WORDS["not_things"].split(), *_NUMBERS}
         for phrase in (*self.names, *self.values):
             is_listed = LEXICON.lemma(phrase) in LEXICON.names or phrase in _listed("attributes")
             if is_listed or phrase in ("this", "top", "scene") or phrase.isdecimal():
@@ -259,9 +205,9 @@ class _Reading:
     def wrong_negation(self) -> str | None:
         text = re.sub(r"^(\w+) n't\b|\bno (more|fewer|less) than\b", "", self.text)  # "Isn't it red?" asks "Is it red?"
         said = len(_NEGATIONS.findall(text))
-        negated = [step for step in self.program if step.is_negated or step.family == "not"]
-        if re.search(r"\b(all|both)\b", text) and self.last.family == "not":
-            said += 2  # all are red when none is not red
+        negated = [step for step in self.program if _is_negated(step) or step.family == "not"]
+        if _EVERY.search(text) and self.last.family == "not" and len(negated) > 1:
+            said += 2  # All are red when none is not red.
         if said > len(negated):
             return "the program drops a negation"
         if len(set(negated)) > said:
@@ -271,13 +217,16 @@ class _Reading:
         return None
 
     def _is_misplaced(self, negation: Step, text: str) -> bool:
+        if negation.operation == "filter rel":
+            relation = relation_in(negation).split()[0]
+            return not re.search(rf"\b(without|no)\b|\b(not|n't)( [\w-]+){{0,2}} {re.escape(_stem(relation))}", text)
         if negation.is_negated:
             is_relation = negation.value in _listed("relations") - _listed("attributes")
             adjacent = rf"\b(not|n't|non)( [\w-]+){{0,2}} {re.escape(negation.value)}\b|\b(all|both)\b"
             return is_relation or not re.search(adjacent, text)
         # "Is there a man without a hat?" does not ask whether there is no man with one.
         inner = re.search(r"\b(there|see|show) (?!is|are).+ (not|n't|without|with no) ", text)
-        return bool(inner) and not any(step.is_negated for step in self.program)
+        return bool(inner) and not any(map(_is_negated, self.program))
 
     def wrong_logic(self) -> str | None:
         text = re.sub(r"\bor (more|fewer|less)\b", "", self.text)
@@ -289,9 +238,12 @@ class _Reading:
             return "the program offers the same answer twice"
         if "or" in self.families and not re.search(r"\bn?or\b", text):
             return "the program has 'or', which the question does not"
+        every = _EVERY.search(text)
+        if every and self.families.isdisjoint(("all", "both", "not", "same", "different", "count", "common", "and")):
+            return f"the program leaves out '{every[0]}'"
         if "between" in self.relations and " and " in text:
             return "the program cannot place a thing between two others"
-        bound = next(name for name, cue in _BOUNDS.items() if re.search(rf"\b({cue})\b", self.text))
+        bound = next(name for name, cue in _WORDS["bounds"].items() if re.search(rf"\b({cue})\b", self.text))
         if self.last.family == "compare" and self.last.qualifier != bound:
             return f"the program has '{self.last.qualifier}', which the question does not"
         return None
@@ -302,11 +254,17 @@ class _Reading:
         return f"the program leaves out '{words[0]}'" if words else None
 
 
+def _is_negated(step: Step) -> bool:
+    return step.argument.startswith("not(")
+
+
 def _arguments(program: Program) -> tuple[list[str], list[str], list[str]]:
     """The names, the relations and the values that a program mentions."""
     names, relations, values = [], [], []
     for step in program:
-        if step.family in ("select", "relate") or step.qualifier == "rel":
+        if step.operation == "filter rel":
+            relations.append(relation_in(step))
+        elif step.family in ("select", "relate") or step.qualifier == "rel":
             name, *relation = step.argument.split(",")
             names.append(name)
             relations += relation[0].split("|") if relation else []
@@ -315,21 +273,61 @@ def _arguments(program: Program) -> tuple[list[str], list[str], list[str]]:
     return names, relations, values
 
 
-def why_not(question: str, program: Program) -> str | None:
-    """None when the program is true to the question, or else a sentence for the trace."""
-    if not is_well_typed(program):
+def _without_own_words(question: str, program: Program, operations: Mapping[str, str]) -> str:
+    """The question without the words that call the user's operations in a program."""
+    used = {step.operation for step in program}
+    for phrase in sorted(operations, key=len, reverse=True):
+        if operations[phrase] in used:
+            question = re.sub(rf"\b{re.escape(phrase)}\b ?", "", question, flags=re.IGNORECASE)
+    return question
+
+
+def _wrong_operations(question: str, program: Program, operations: Mapping[str, str]) -> str | None:
+    called = {
+        name: phrase
+        for phrase, name in operations.items()
+        if re.search(rf"\b{re.escape(phrase)}\b", question, flags=re.IGNORECASE)
+    }
+    used = {step.operation for step in program}.intersection(operations.values())
+    if used - called.keys():
+        return f"the program has '{min(used - called.keys())}', which the question does not"
+    if called.keys() - used:
+        name = min(called.keys() - used)
+        return f"the program does not use the operation '{name}' for '{called[name]}'"
+    return None
+
+
+def _wrong_roles(program: Program, readings: list[Program]) -> str | None:
+    """Where the grammar reads a text in several ways, a program needs to agree with one."""
+    faults = [wrong_role(program, reading) for reading in readings]
+    return faults[0] if faults and all(faults) else None
+
+
+def why_not(question: str, program: Program, operations: Mapping[str, str] = NO_OPERATIONS) -> str | None:
+    """None when the program is true to the question or statement, or else a sentence for the trace.
+
+    `operations` maps an adjective-like word or phrase to the name of a user's operation from objects to objects.
+    """
+    if not program:
+        return "the parser found no program"
+    built_in = without_operations(program, operations)
+    if program[0] not in built_in or not is_well_typed(built_in):
         return "the program is not well typed"
-    reading = _Reading(question, program)
-    for cue, reason in _BEYOND_PROGRAMS.items():
-        if re.search(cue, reading.text):
-            return reason
-    checks = (
-        reading.wrong_kind,
-        reading.invented,
-        reading.wrong_negation,
-        reading.wrong_logic,
-        reading.left_out,
-        reading.misread,
-        reading.untestable,
+    reading = _Reading(_without_own_words(question, program, operations), built_in)
+    plausible = plausible_programs(question, operations)
+    if program in plausible:
+        # The grammar has accounted for every word. What is left is whether any program can answer.
+        return None if is_statement(question) else reading.beyond_programs() or reading.unnameable()
+    return (
+        reading.beyond_programs()
+        or _wrong_operations(question, program, operations)
+        or reading.wrong_kind()
+        or reading.unnameable()
+        or reading.invented()
+        or reading.wrong_negation()
+        or reading.wrong_logic()
+        or reading.left_out()
+        or reading.misread()
+        or reading.untestable()
+        or _wrong_roles(built_in, [without_operations(each, operations) for each in plausible])
     )
-    return next(filter(None, (check() for check in checks)), None)

@@ -62,7 +62,8 @@ def test_a_true_program_is_accepted(question, program):
         ("What time is it?", "select: scene -> query: place", "asks about time"),
         ("What brand is the laptop?", "select: laptop -> query: company", "asks for a brand"),
         ("How does the door open?", "select: door -> verify: open", "asks how"),
-        ("Is there a dog?", "", "not well typed"),
+        ("Is there a dog?", "select: dog", "not well typed"),
+        ("Is there a dog?", "", "found no program"),
     ],
 )
 def test_a_wrong_program_is_refused_with_the_reason(question, program, reason):

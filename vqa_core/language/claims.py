@@ -54,7 +54,8 @@ def _in_photo() -> Meaning:
     return And()
 
 
-@rule("place", "on|at|to|in|toward|towards the? <side> [of_photo]?", "on|to your|our|my <side>", cost=-0.1)
+@rule("place", "on|at|in|toward|towards the? <side> [of_photo]?", "on|to your|our|my <side>", cost=-0.1)
+@rule("place", "to the <side>", "to the <side> of|in the|this image|photo|photograph|scene|frame", cost=-0.1)
 def _horizontally(side: str) -> Attribute:
     return Attribute(side, "hposition")
 

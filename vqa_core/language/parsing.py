@@ -63,6 +63,12 @@ def program_of(match: Match, operations: Mapping[str, str] = NO_OPERATIONS) -> P
     return program if is_well_typed(without_operations(program, operations)) else None
 
 
+def plausible_programs(text: str, operations: Mapping[str, str] = NO_OPERATIONS) -> list[Program]:
+    """The program of each plausible reading. There are none if the likeliest reading has none."""
+    programs = [program_of(match, operations) for match in read(text, operations).matches]
+    return list(filter(None, programs)) if programs and programs[0] else []
+
+
 def parse(text: str, operations: Mapping[str, str] = NO_OPERATIONS) -> Program | None:
     """The program of a statement or a question, or None unless the grammar accounts for every word.
 

@@ -238,7 +238,7 @@ def _attribute_of_object(asked: str, thing: Thing, relation: Relation) -> Query:
     return Query(thing.that(relation), asked)
 
 
-@rule("open", "what [be] <thing> made out? of|from")
+@rule("open", "what [be] <thing> made out? of|from", "what makes up <thing>", cost=-MODIFIER)
 def _which_material(thing: Thing) -> Query:
     return Query(thing, "material")
 
@@ -253,7 +253,19 @@ def _which_side(thing: Thing) -> Query:
     return Query(thing, "hposition")
 
 
-rule("asked_relation", "[be] <thing> <open_complement>")(done_by)
+@rule("asked_relation", "[be] <thing> <open_complement>")
+def _asked_of_relation(subject: Thing, relation: str) -> Doubtful:
+    """In "What is the thing that he is sitting on?", the last word belongs to the relative clause."""
+    return Doubtful(done_by(subject, relation), UNLIKELY * _has_a_gap(subject))
+
+
+def _has_a_gap(meaning: Meaning) -> bool:
+    match meaning:
+        case Relation(text, other, role):
+            return (role == "o" and text != "has") or _has_a_gap(other)
+        case Thing(claims=claims):
+            return any(map(_has_a_gap, claims))
+    return False
 
 
 @rule("asked_relation", "[do] <thing> <verb> <link>?")
@@ -284,10 +296,10 @@ def _which_thing(thing: Thing, claim: Meaning) -> Query | None:
     return Query(one.that(claim), "name") if one else None
 
 
-@rule("open", "what [be] the <described>", cost=UNLIKELY)
+@rule("open", "what [be] the <described>", cost=MODIFIER)
 def _what_it_is(thing: Thing) -> Query | None:
     """As in "What is the largest animal?"."""
-    return Query(thing, "name") if thing.superlative else None
+    return Query(thing, "name") if thing.superlative or thing.claims else None
 
 
 alias("counted", "how many <described>", "how many of the|these <described>")

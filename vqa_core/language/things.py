@@ -136,7 +136,7 @@ def _of(owner: Thing) -> Relation:
 
 def determined(determiner: str | Amount, thing: Thing) -> Thing | None:
     """A name is in the singular wherever its things are taken one by one."""
-    if thing.superlative and determiner != "the":
+    if (thing.superlative and determiner != "the") or (determiner == "both" and not thing.is_plural):
         return None
     if determiner == "the":
         return replace(thing, determiner=determiner)

@@ -1,0 +1,101 @@
+"""Compares who does what to whom in two programs. The right words can still be in the wrong roles."""
+
+from typing import NamedTuple
+
+from vqa_core.grammar import dependencies
+from vqa_core.language.english import LEXICON
+from vqa_core.program import Program, Step
+
+_ANYTHING = ("_", "this", "it", "thing", "object", "place")
+
+
+class Link(NamedTuple):
+    subject: str
+    relation: str
+    object: str
+
+
+class Roles(NamedTuple):
+    """What a program says of each name. `asked` is the name whose attribute or count is the answer, if any."""
+
+    links: frozenset[Link]
+    attributes: frozenset[tuple[str, str]]
+    asked: str
+
+    @property
+    def names(self) -> set[str]:
+        linked = {name for link in self.links for name in (link.subject, link.object)}
+        return linked | {name for name, _ in self.attributes} | {self.asked}
+
+
+def relation_in(step: Step) -> str:
+    """The relation of a `filter rel`, without its negation."""
+    return Step("", step.argument.rpartition(",")[0]).value
+
+
+def _head(name: str) -> str:
+    """The last word of a name, since "tennis ball" may also be read as a ball with an attribute."""
+    return "_" if name in _ANYTHING else LEXICON.singular(LEXICON.lemma(name).rpartition(" ")[2])
+
+
+def _link(first: str, relation: str, second: str, role_of_first: str) -> Link:
+    return Link(first, relation, second) if role_of_first == "s" else Link(second, relation, first)
+
+
+def _selected_names(program: Program) -> list[str]:
+    """For each step, the name of the objects that it yields or tests."""
+    names: list[str] = []
+    for step, reads in zip(program, dependencies(program), strict=True):
+        is_new = step.family in ("select", "relate")
+        names.append(step.argument.partition(",")[0] if is_new else names[reads[0]])
+    return names
+
+
+def asked_name(program: Program) -> str:
+    """The name of the objects that a program's last step reads."""
+    return _selected_names(program)[-1]
+
+
+def roles_in(program: Program) -> Roles:
+    """The program must be well typed."""
+    links = set()
+    attributes = set()
+    heads = [_head(name) for name in _selected_names(program)]
+    for step, reads in zip(program, dependencies(program), strict=True):
+        inputs = [heads[index] for index in reads]
+        if step.operation == "filter rel":
+            links.add(_link(inputs[0], relation_in(step), inputs[1], step.argument[-1]))
+        elif step.operation in ("relate", "verify rel"):
+            name, relation, role = step.argument.split(",")
+            links.add(_link(_head(name), relation, inputs[0], role))
+        elif step.family in ("filter", "verify", "pick"):
+            attributes.add((inputs[0], LEXICON.spelling(step.value)))
+    asks_of_one = program[-1].family in ("query", "count")
+    return Roles(frozenset(links), frozenset(attributes), heads[-1] if asks_of_one else "")
+
+
+def _is_same_relation(first: str, second: str) -> bool:
+    """A verb may be left out: "on" is in "sitting on"."""
+    return f" {first}".endswith(f" {second}") or f" {second}".endswith(f" {first}")
+
+
+def wrong_role(program: Program, reading: Program) -> str | None:
+    """What a program gives to another thing than a trusted reading of the same text does, as a sentence."""
+    ours, theirs = roles_in(program), roles_in(reading)
+    for link in sorted(ours.links):
+        meant = [each for each in theirs.links if _is_same_relation(each.relation, link.relation)]
+        ends = {(each.subject, each.object) for each in meant}
+        if not meant or (link.subject, link.object) in ends:
+            continue
+        if (link.object, link.subject) in ends:
+            if link.relation not in ("near", *LEXICON.listed("converses", "near")):
+                return f"the program reads '{link.relation}' backwards"
+        elif {link.subject, link.object} <= theirs.names:
+            return f"the program puts '{link.relation}' between the wrong things"
+    for name, value in sorted(ours.attributes):
+        owners = {owner for owner, each in theirs.attributes if each == value}
+        if owners and name not in owners and name in theirs.names:
+            return f"the program says '{value}' of the wrong thing"
+    if ours.asked and theirs.asked and ours.asked != theirs.asked and ours.asked in theirs.names:
+        return "the program asks about the wrong thing"
+    return None
