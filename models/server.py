@@ -3,19 +3,24 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import openai
 
+from models.dialect import Dialect
 from models.thinking import CUT_OFF, after_thinking, has_thinking
 from vqa_core.errors import InputError
 
 T = TypeVar("T")
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
-_LOGPROBS = {"logprobs", "top_logprobs"}
-_REJECTED = (openai.BadRequestError, openai.UnprocessableEntityError)
+_REJECTED = (openai.BadRequestError, openai.UnprocessableEntityError, openai.PermissionDeniedError)
+
+
+class _IdentityChanged(Exception):
+    """The server has refused a field on which its replies depend, so they belong under another key of the cache."""
 
 
 class Completion(NamedTuple):
@@ -36,8 +41,9 @@ class Server:
     """The key is read from the environment variable `key_variable`, so it is in no config, log or run folder.
 
     The client retries rate limits, server errors and lost connections with back-off, `retries` times. An optional
-    field that the server refuses is left out from then on. A model that thinks though it is asked not to gets
-    `thinking_tokens` more. `extra` fields go into every request. `option` is the config group, for messages.
+    field that the server refuses is left out from then on, and that is logged. A model that thinks though it is asked
+    not to gets `thinking_tokens` more. `extra` fields go into every request. `option` is the config group, for
+    messages.
     """
 
     def __init__(
@@ -61,17 +67,33 @@ class Server:
         self.key_variable, self._key = key_variable, os.environ.get(key_variable, "").strip()
         self.thinking_tokens, self.extra = thinking_tokens, extra or {}
         self.client = openai.OpenAI(base_url=url, api_key=self._key or "none", max_retries=retries, timeout=timeout)
-        self._refused: frozenset[str] = frozenset()
+        self.dialect = Dialect(self.name)
+        self._identity_in_use = self.identity()
         self._thinks = self._works = False
 
     def identity(self) -> str:
-        return f"{self.url} {self.name}" + (f" {sorted(self.extra.items())}" if self.extra else "")
+        """Returns the server's part of the cache's key. It changes when a field that shapes replies is refused."""
+        extra = f" {sorted(self.extra.items())}" if self.extra else ""
+        return f"{self.url} {self.name}{extra}{self.dialect.key()}"
+
+    def under_one_identity(self, cached_work: Callable[[], T]) -> T:
+        """Runs work that takes `identity()` for its key, and starts it again whenever that changes.
+
+        So a sampled reply is never stored as a greedy one. A refused request costs nothing, and the new start finds
+        what earlier runs stored under the new key.
+        """
+        while True:
+            self._identity_in_use = self.identity()
+            with suppress(_IdentityChanged):
+                return cached_work()
 
     def map(self, ask: Callable[[Any], T], requests: Sequence[Any]) -> Iterator[T]:
-        """Its threads are daemons, so a hung server does not hold up an exit."""
+        """Yields the results in order. Its threads are daemons, so a hung server does not hold up an exit."""
+        alone = 0 if self._works else 1  # the first request finds out what the server takes
         with ThreadPool(self.concurrency) as pool:
             try:
-                yield from pool.imap(ask, requests)
+                yield from pool.imap(ask, requests[:alone])
+                yield from pool.imap(ask, requests[alone:])
             except openai.OpenAIError as error:
                 raise self._failure(error, self._advice(error)) from None
 
@@ -88,7 +110,7 @@ class Server:
         plain = {key: value for key, value in optional.items() if key in ("temperature", "stop")}
         if not self._with_budget(trivial, max_tokens, plain).has_text:
             raise self._failure(completion.fault, f"Check {self.option}.name and the options beside it.")
-        self._refused |= optional.keys() - plain.keys()  # it refused one of them, and did not say which
+        self.dialect.leave_out(optional.keys() - plain.keys())  # it refused one of them, and did not say which
         return self._with_budget(prompt, max_tokens, plain)
 
     def _with_budget(self, prompt: Any, max_tokens: int, optional: dict[str, Any]) -> Completion:
@@ -99,24 +121,22 @@ class Server:
         return completion
 
     def _send(self, prompt: Any, max_tokens: int, optional: dict[str, Any]) -> Completion:
-        refused = self._refused
-        fields = {key: value for key, value in optional.items() if key not in refused}
-        fields["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = max_tokens
+        fields = self.dialect.translate(optional | {"max_tokens": max_tokens})
+        if self.identity() != self._identity_in_use:
+            raise _IdentityChanged
         path, key = ("/completions", "prompt") if isinstance(prompt, str) else ("/chat/completions", "messages")
         body = {"model": self.name, key: prompt, **fields, **self.extra}
         try:
             reply = self.client.post(path, cast_to=object, body={k: v for k, v in body.items() if v is not None})
         except _REJECTED as error:
             said = error.response.text
-            named = {
-                key for key in optional.keys() & fields.keys() - self.extra.keys() if re.search(rf"\b{key}\b", said)
-            }
-            if "max_tokens" in fields and "max_completion_tokens" in said and "too large" not in said:
-                named.add("max_tokens")
-            if not named:
-                return Completion(fault=f"the server refused the request: {self._without_key(said)}")
-            self._refused |= named | (_LOGPROBS if named & _LOGPROBS else set())
-            return self._send(prompt, max_tokens, optional)
+            own_fields = {name: value for name, value in fields.items() if name not in self.extra}
+            if self.dialect.learn(own_fields, said):
+                return self._send(prompt, max_tokens, optional)
+            if isinstance(error, openai.PermissionDeniedError):
+                raise
+            return Completion(fault=f"the server refused the request: {self._without_key(said)}")
+        self.dialect.accept(fields)
         try:
             return self._read(reply)
         except (AttributeError, LookupError, TypeError):

@@ -1,6 +1,7 @@
 """A language model behind an OpenAI-compatible server."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from zlib import crc32
 
@@ -21,6 +22,9 @@ class ServedLLM(LLM):
     def identity(self) -> str:
         """Its replies cost money, so they outlive changes to this class, though not to a subclass."""
         return f"{self.server.identity()} chat={self.chat}" + ("" if type(self) is ServedLLM else super().identity())
+
+    def work(self, requests: list[Request]) -> list[tuple[Reply, bool]]:
+        return self.server.under_one_identity(partial(super().work, requests))
 
     def reply(self, requests: list[Request]) -> Iterator[Reply]:
         return self.server.map(self._reply, requests)
