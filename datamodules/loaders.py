@@ -1,10 +1,15 @@
 """Data loaders. That for training can resume inside an epoch."""
 
+import os
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
+from threading import Thread
 from typing import Any
 
 import torch
+from lightning_fabric.utilities.seed import pl_worker_init_function
 from pytorch_lightning.utilities import suggested_max_num_workers
 from torch import distributed
 from torch.utils.data import DataLoader, DistributedSampler
@@ -12,9 +17,30 @@ from torch.utils.data import DataLoader, DistributedSampler
 Collate = Callable[[list[Any]], Any]
 
 
+def _start_worker(worker_id: int) -> None:
+    """Seeds a worker as Lightning would, and has it outlive a SIGTERM to the whole job.
+
+    A scheduler sends that to every process. The training needs its workers until it has saved, and then ends them.
+    """
+    pl_worker_init_function(worker_id)
+    if sys.platform == "linux":  # others do not say who sent a signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        Thread(target=_exit_when_the_parent_says, args=[os.getppid()], daemon=True).start()
+
+
+def _exit_when_the_parent_says(parent: int) -> None:
+    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent:
+        pass
+    os._exit(0)
+
+
 def _options(collate: Collate, workers: int) -> dict[str, Any]:
-    workers = min(workers, suggested_max_num_workers(1))
-    return {"collate_fn": collate, "num_workers": workers, "pin_memory": torch.cuda.is_available()}
+    return {
+        "collate_fn": collate,
+        "num_workers": min(workers, suggested_max_num_workers(1)),
+        "worker_init_fn": _start_worker,
+        "pin_memory": torch.cuda.is_available(),
+    }
 
 
 def make_loader(samples: Any, collate: Collate, batch_size: int | None, workers: int = 0) -> DataLoader:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
-from tqdm.auto import tqdm
+from torch import distributed
+
+from vqa_core.progress import with_progress
 
 
 class Placement(NamedTuple):
@@ -34,10 +36,15 @@ class Placement(NamedTuple):
 def inference(
     module: LightningModule, batches: Iterable[Any], placement: Placement, title: str = ""
 ) -> Iterator[Iterator[Any]]:
-    """The batches on the device, with the module there too. It is left as it was found."""
+    """The batches on the device, with the module there too. It is left as it was found.
+
+    With a `title`, the progress is shown.
+    """
     home, was_training = module.device, module.training
     module.to(placement.device).eval()
     with torch.no_grad(), placement.autocast():
         moved = (module.transfer_batch_to_device(batch, placement.device, 0) for batch in batches)
-        yield iter(tqdm(moved, title, total=length_hint(batches), disable=None if title else True))
+        is_first_process = not distributed.is_initialized() or distributed.get_rank() == 0
+        is_shown = bool(title) and is_first_process
+        yield with_progress(moved, title, length_hint(batches) or None, "batches") if is_shown else moved
     module.to(home).train(was_training)

@@ -16,17 +16,20 @@ class _Watch:
         self.is_deferring, self._process = False, os.getpid()
 
     def start(self, deferring: bool = False) -> None:
-        """While `deferring`, the first signal is only noted. Lightning puts its own handlers in place at each run."""
+        """While `deferring`, a signal is only noted, unless it is a second Ctrl-C. SIGTERM often comes twice: to the
+        process, and to its group. Lightning puts its own handlers in place at each run."""
         self.is_deferring, self.received, self._process = deferring, None, os.getpid()
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, self._handle)
 
     def _handle(self, number: int, _: Any) -> None:
-        if os.getpid() == self._process:  # a data loader's worker ends with its parent
-            is_first, self.received = self.received is None, number
-            if not (self.is_deferring and is_first):
-                raise Stopped
+        if os.getpid() != self._process:  # a data loader's worker ends with its parent
+            return
+        is_insisting = number == signal.SIGINT and self.received is not None
+        self.received = number
+        if is_insisting or not self.is_deferring:
+            raise Stopped
 
 
 watch = _Watch()

@@ -1,7 +1,6 @@
 """Lightning's trainer as the settings describe it."""
 
 import logging
-import sys
 import warnings
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import ProgressBar, TQDMProgressBar
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.plugins import TorchCheckpointIO
-from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
+from compvqa.pipeline.cluster import environment_for, explaining_cuda, prepare_gpu
+from compvqa.pipeline.progress import progress_callback
 from compvqa.pipeline.settings import Settings
 from lightning_modules.inference import Placement
 from models import kernels
 from vqa_core.errors import InputError
 from vqa_core.files import write_whole
 
-LOSS_SHOWN_EVERY = 20
 PATIENCE = timedelta(hours=12)
 """How long a process waits for the others, one of which may be preparing data."""
 _ADVICE_THAT_DOES_NOT_APPLY = (
@@ -49,19 +49,6 @@ class WholeCheckpoints(TorchCheckpointIO):
             torch.save(checkpoint, file)
 
 
-class LossBar(TQDMProgressBar):
-    """It reads the loss only now and then, since the host has to wait for the GPU to do so."""
-
-    def __init__(self) -> None:
-        super().__init__(refresh_rate=1 if sys.stdout.isatty() else 100)
-        self.losses: dict[str, float] = {}
-
-    def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
-        if trainer.global_step % LOSS_SHOWN_EVERY == 0:
-            self.losses = {name: float(value) for name, value in trainer.callback_metrics.items() if "loss" in name}
-        return self.losses | trainer.progress_bar_metrics
-
-
 def _auto_precision(settings: Settings, accelerator: str) -> str:
     """bf16 on a GPU that has it. On an older one, fp16 for methods of frozen models, whose weights it halves.
 
@@ -83,23 +70,33 @@ def make_trainer(settings: Settings, callbacks: Sequence[Callback] = (), **chang
     warnings.filterwarnings("ignore", f".*({'|'.join(_ADVICE_THAT_DOES_NOT_APPLY)})")
     options = {"logger": False, "enable_checkpointing": False} | settings.trainer.build() | changes
     if options["precision"] == "auto":
-        options["precision"] = _auto_precision(settings, options["accelerator"])
+        with explaining_cuda():
+            options["precision"] = _auto_precision(settings, options["accelerator"])
     if options.get("enable_progress_bar", True) and not any(isinstance(each, ProgressBar) for each in callbacks):
-        callbacks = [*callbacks, LossBar()]
-    # A job that SLURM starts again resumes from the run folder, not from a checkpoint of Lightning's own.
-    slurm = [SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else []
-    options |= {"callbacks": list(callbacks), "plugins": [WholeCheckpoints(), *slurm, *options.get("plugins", ())]}
+        callbacks = [*callbacks, progress_callback()]
+    options |= {"callbacks": list(callbacks), "plugins": [WholeCheckpoints(), *options.get("plugins", ())]}
     try:
-        trainer = Trainer(**options)
-        if options.get("strategy", "auto") == "auto" and trainer.num_devices * trainer.num_nodes > 1:
-            # Which of a model's parts take a step depends on the batch, and its buffers never change.
-            ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False, timeout=PATIENCE)
-            trainer = Trainer(**options | {"strategy": ddp})
+        trainer = _trainer_for_its_devices(options)
     except Exception as error:  # Lightning raises several kinds for a bad setting
         raise InputError(f"The trainer options do not work here: {error}") from None
     if getattr(trainer.strategy, "_start_method", "popen") != "popen":
         raise InputError("A run's processes must outlive one fit, which spawned ones do not. Use trainer.strategy=ddp.")
+    if trainer.strategy.root_device.type == "cuda":
+        with explaining_cuda():
+            prepare_gpu(trainer.strategy.root_device)
     return trainer
+
+
+def _trainer_for_its_devices(options: dict[str, Any]) -> Trainer:
+    """A bare trainer first tells how many processes the options come to, which decides how they start."""
+    devices = {name: options[name] for name in ("accelerator", "devices", "num_nodes") if name in options}
+    bare = Trainer(**devices, plugins=[LightningEnvironment()], logger=False, enable_checkpointing=False)
+    processes = bare.num_devices * bare.num_nodes
+    changes: dict[str, Any] = {"plugins": options["plugins"] + environment_for(processes)}
+    if processes > 1 and options.get("strategy", "auto") == "auto":
+        # Which of a model's parts take a step depends on the batch, and its buffers never change.
+        changes["strategy"] = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False, timeout=PATIENCE)
+    return Trainer(**options | changes)
 
 
 def placement_of(settings: Settings) -> Placement:

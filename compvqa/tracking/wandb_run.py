@@ -1,5 +1,6 @@
 """A run on W&B: its config, curves and metrics, and a table of traces."""
 
+import logging
 import os
 import random
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,8 @@ from vqa_core.record import Record
 
 TRACES, TRACES_WITH_PHOTOS, PHOTO_SIDE = 1000, 100, 480
 _COLUMNS = ("id", "question", "answer", "expected", "credit", "status", "code", "steps")
+CONNECTION_SECONDS = 20
+log = logging.getLogger(__name__)
 
 
 def has_wandb_credentials() -> bool:
@@ -30,24 +33,37 @@ def has_wandb_credentials() -> bool:
     return False
 
 
+def _start_run(options: Mapping[str, Any]) -> wandb.Run:
+    """Starts a run online if there are credentials and W&B can be reached, and else offline."""
+    if has_wandb_credentials() or os.environ.get("WANDB_MODE") == "disabled":
+        timeout = float(os.environ.get("WANDB_INIT_TIMEOUT", CONNECTION_SECONDS))
+        settings = wandb.Settings(console="off", init_timeout=timeout)
+        try:
+            return wandb.init(settings=settings, **{**options, "resume": "allow"})
+        except wandb.errors.CommError as error:
+            cause = str(error).strip().partition("\n")[0]
+            log.warning("W&B cannot be reached, so it runs offline: %s", cause)
+            log.warning("To upload the run later: wandb sync %s/wandb/offline-run-*", options["dir"])
+            wandb.teardown()
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    return wandb.init(settings=wandb.Settings(silent=True, console="off"), **{**options, "mode": "offline"})
+
+
 class TraceLogger(WandbLogger):
-    """Offline without credentials, so it never prompts. With them, `WANDB_MODE` decides as usual.
+    """Offline without credentials or a connection, so it never prompts. Otherwise `WANDB_MODE` decides as usual.
 
     Photos and checkpoints leave the machine only when `photos` and `checkpoints` say so. `options` go to `wandb.init`.
     """
 
     def __init__(self, folder: Path, run_id: str, photos: bool, checkpoints: bool, **options: Any) -> None:
-        offline = not has_wandb_credentials() and os.environ.get("WANDB_MODE") != "disabled"
-        if offline:
-            os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         tags = options.get("tags") or []
         options |= {
+            "dir": folder,
+            "id": run_id,
             "name": options.get("name") or folder.name,
             "tags": list(map(str, tags)) if isinstance(tags, list) else [str(tags)],
         }
-        options |= {"mode": "offline"} if offline else {"resume": "allow"}
-        settings = wandb.Settings(silent=offline, console="off")
-        super().__init__(experiment=wandb.init(dir=folder, id=run_id, settings=settings, **options))
+        super().__init__(experiment=_start_run(options))
         self.photos, self.checkpoints = photos, checkpoints
 
     def close(self, status: str) -> None:

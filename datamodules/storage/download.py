@@ -3,20 +3,27 @@
 import logging
 import shutil
 import zlib
+from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
+from time import sleep
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 from zipfile import BadZipFile, ZipFile
 
 from filelock import FileLock
-from tqdm.auto import tqdm
 
 from vqa_core.errors import InputError
+from vqa_core.progress import progress, with_progress
 
 WORKSHOP = ".downloads"
 """The folder, inside the data folder, of what is not yet whole."""
-ATTEMPTS, TIMEOUT, BLOCK = 5, 60, 1 << 20
+ATTEMPTS = 5
+FIRST_PAUSE = 1.0
+"""In seconds. It doubles with each try that brings nothing."""
+TIMEOUT = 60
+BLOCK = 1 << 20
+_WORTH_ANOTHER_TRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 log = logging.getLogger(__name__)
 
 
@@ -43,7 +50,7 @@ def fetch(url: str, root: Path) -> None:
 
 
 def _download(url: str, partial: Path) -> None:
-    """A broken connection is taken up where it broke. It gives up after several tries that bring nothing."""
+    """Takes a broken connection up where it broke, after a pause. It gives up when several tries bring nothing."""
     partial.touch()
     fruitless = 0
     while True:
@@ -54,8 +61,12 @@ def _download(url: str, partial: Path) -> None:
             if isinstance(error, HTTPError) and error.code == 416:  # nothing is left to send
                 return None
             fruitless = 0 if partial.stat().st_size > had else fruitless + 1
-            if fruitless == ATTEMPTS or (isinstance(error, HTTPError) and error.code < 500):
+            is_refused = isinstance(error, HTTPError) and error.code < 500 and error.code not in _WORTH_ANOTHER_TRY
+            if is_refused or fruitless == ATTEMPTS:
                 raise
+            pause = FIRST_PAUSE * 2**fruitless
+            log.info("The download of %s broke off (%s). Trying again in %g seconds.", url, error, pause)
+            sleep(pause)
 
 
 def _download_rest(url: str, partial: Path, had: int) -> None:
@@ -66,10 +77,10 @@ def _download_rest(url: str, partial: Path, had: int) -> None:
         log.info("Downloading %s: %s to go.", url, f"{coming / 1e6:,.1f} MB" if coming else "an unknown amount")
         with (
             partial.open("ab" if had else "wb") as file,
-            tqdm(desc=partial.stem, total=had + coming or None, initial=had, unit="B", unit_scale=True) as progress,
+            progress(partial.stem, had + coming if coming else None, "bytes", had) as shown,
         ):
             while block := response.read1(BLOCK):
-                progress.update(file.write(block))
+                shown.update(file.write(block))
     if partial.stat().st_size < had + coming:
         raise ConnectionError("the connection closed early")
 
@@ -81,7 +92,8 @@ def _unpack(archive: Path, root: Path) -> list[str]:
     with ZipFile(archive) as contents:
         members = [member for member in contents.infolist() if not member.is_dir()]
         log.info("Unpacking %s MB into %s.", f"{sum(member.file_size for member in members) / 1e6:,.1f}", root)
-        files = [Path(contents.extract(member, staging)) for member in tqdm(members, "Unpacking", disable=None)]
+        shown = with_progress(members, "Unpacking", len(members), "files")
+        files = [Path(contents.extract(member, staging)) for member in shown]
     _move_in(staging, root)
     shutil.rmtree(staging)
     return [str(path.relative_to(staging.absolute() if path.is_absolute() else staging)) for path in files]

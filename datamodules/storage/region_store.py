@@ -11,11 +11,11 @@ from typing import Any, Self
 import h5py
 import numpy as np
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
 
 from datamodules.region_files import Detections, read_region_files
 from vqa_core.cache import build_once, fingerprint
 from vqa_core.errors import InputError
+from vqa_core.progress import with_progress
 from vqa_core.scene import Regions
 
 FORMAT = 1
@@ -124,7 +124,7 @@ class RegionStore:
             size = sum(source.stat().st_size for source in sources) / 1e9
             log.info("Converting %.2f GB of region features, once, into %s", size, path.parents[1])
             with StoreWriter(path) as store:
-                for image in tqdm(read_region_files(sources), desc="Regions", unit=" images", disable=None):
+                for image in with_progress(read_region_files(sources), "Regions", None, "images"):
                     store.add(image)
 
         return build_once(f"regions-v{FORMAT}-{fingerprint(sources)}.h5", convert, cls)

@@ -204,11 +204,13 @@ def on_one_process(commands, script, *options, **popen):
 
 def test_sigterm_saves_a_training_and_ends_it_with_an_error(commands, tmp_path):
     options = ["model=lxmert_exec", "min_questions=0", "batch_size=2", "epochs=1", "limit=300", f"out={tmp_path}"]
-    with on_one_process(commands, "train.py", *options) as job:
+    options.append("data.workers=1")
+    with on_one_process(commands, "train.py", *options, start_new_session=True) as job:
         while not list(tmp_path.glob("logs/*/metrics.csv")) and job.poll() is None:
             time.sleep(0.01)
         job.terminate()
-        said = job.communicate()[1]
+        os.killpg(job.pid, signal.SIGTERM)  # as SLURM does, which reaches the data loader's worker too
+        said = job.communicate(timeout=120)[1]
     assert job.returncode == 143 and "Stopped by SIGTERM" in said and "Traceback" not in said
     assert 0 < torch.load(tmp_path / "model.ckpt")["global_step"] < 150
     assert commands.read(commands.train(*options), "run.json")["finished"]

@@ -41,7 +41,14 @@ def zipped(root, pattern, prefix=""):
 
 
 @pytest.fixture
-def mirror(toy):
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr("datamodules.storage.download.sleep", taken.append)
+    return taken
+
+
+@pytest.fixture
+def mirror(toy, pauses):
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.asked, server.most, server.budget, server.takes_ranges = [], 10**9, 10**9, True
         server.files = {path.name: path.read_bytes() for path in toy.glob("*.txt")} | {
@@ -80,6 +87,13 @@ def test_a_broken_download_leaves_nothing_in_place_and_resumes(mirror, toy, tmp_
     load(mirror, tmp_path, Needs.TEXT_ONLY)
     assert mirror.asked == [("questions1.2.zip", 70_000 * takes_ranges)]
     assert (tmp_path / "val_balanced_questions.json").read_bytes() == (toy / "val_balanced_questions.json").read_bytes()
+
+
+def test_tries_that_bring_nothing_are_ever_further_apart(mirror, pauses, tmp_path):
+    mirror.budget = 100
+    with pytest.raises(InputError, match="closed early"):
+        load(mirror, tmp_path, Needs.TEXT_ONLY)
+    assert pauses == [1, 2, 4, 8, 16]
 
 
 def test_a_damaged_or_missing_archive_is_a_clear_error(mirror, tmp_path):
