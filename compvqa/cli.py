@@ -4,6 +4,7 @@ import errno
 import gc
 import logging
 import os
+import select
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from vqa_core.errors import InputError, printable
 
 _PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules", "vqa_core")
 _RESUME = "To resume, run the same command with its run folder as out=."
+_STDOUT = 1
 _HELP = {"-h", "--help"}
 _COMMANDS = {"train": "train", "eval": "evaluate"}
 _TOOLS = ("results", "compare", "diagnose", "table", "refit", "cache")
@@ -150,6 +152,13 @@ def _system_error(error: BaseException | None) -> OSError | None:
     return error if isinstance(error, OSError) else None
 
 
+def _is_output_closed() -> bool:
+    """Whether the reader of standard output has gone, as after `| head`."""
+    poller = select.poll()
+    poller.register(_STDOUT, select.POLLERR | select.POLLHUP)
+    return bool(poller.poll(0))
+
+
 @contextmanager
 def friendly_errors() -> Iterator[None]:
     """Shows the packages' messages. Bad input, a signal or the system's refusal ends in one, without a traceback."""
@@ -160,15 +169,18 @@ def friendly_errors() -> Iterator[None]:
     watch.start()
     try:
         yield
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Stopped, Exception) as error:
+        if isinstance(error, BrokenPipeError) and _is_output_closed():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)
+            return
         if isinstance(error, Stopped) or watch.received:  # the signal may have ended a worker first
             if not _is_later_process():
                 print(f"\nStopped by {Signals(watch.received or SIGTERM).name}. {_RESUME}", file=sys.stderr)
             sys.exit(128 + (watch.received or SIGTERM))
         if isinstance(error, InputError):  # a data loader's worker sends its traceback along, before the message
             sys.exit(printable(f"Error: {str(error).rpartition('InputError: ')[2].strip()}"))
+        if isinstance(error, BrokenPipeError):
+            sys.exit(f"Error: A worker or another process that this one writes to has ended. {_RESUME}")
         cause = _system_error(error)
         if cause and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             place = f" {Path(cause.filename).parent}" if cause.filename else " the run folder or the cache"

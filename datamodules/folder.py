@@ -5,7 +5,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from datamodules.storage.download import fetch
-from vqa_core.cache import fingerprint
 from vqa_core.errors import InputError, did_you_mean
 from vqa_core.photos import is_photo
 
@@ -36,7 +35,7 @@ class DataFolder:
         if not self.root.is_dir():
             raise InputError(f"data.root={root} is not a folder. Give the one that holds the data set's files.")
         self._paths = _listing(self.root, DEPTH)
-        self.fingerprints: dict[str, str] = {}
+        self.files_read: dict[str, list[Path]] = {}
 
     def find(self, pattern: str) -> list[Path]:
         """What has such a name, nearest to the top first."""
@@ -71,5 +70,5 @@ class DataFolder:
 
     def noted(self, name: str, paths: list[Path]) -> list[Path]:
         """The run's description will have these files' fingerprint."""
-        self.fingerprints[name] = fingerprint(paths)
+        self.files_read[name] = paths
         return paths

@@ -79,15 +79,16 @@ class LxmertCollator:
         if self.executor is None:
             return Record(sample.id, None, Status.OK), [], ()
         assert sample.scene is not None and sample.regions is not None
-        if known := self._executions.get((sample.id, sample.image_id)):
-            return known
+        is_training = sample.answer is not None
+        if is_training and (sample.id, sample.image_id) in self._executions:
+            return self._executions[sample.id, sample.image_id]
         run = self.executor.run(sample.program, sample.scene)
         nodes, boxes = sample.scene.objects, sample.regions.boxes
         selections = [match_regions([nodes[index] for index in found], boxes) for found in run.selections]
         if self.shuffle_selections:
             rng = random.Random(sample.id)
             selections = [rng.sample(range(len(boxes)), len(found)) for found in selections]
-        if sample.answer is None:
+        if not is_training:
             return Record(sample.id, run.answer, run.status, sample.program, run.trace), selections, run.options
         result = Record(sample.id, None, run.status), selections, ()
         if len(self._executions) < KEPT_EXECUTIONS:  # for the later epochs

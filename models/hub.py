@@ -7,10 +7,12 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import torch
 from huggingface_hub import is_offline_mode, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
 from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
@@ -22,6 +24,8 @@ from vqa_core.identity import Identified, files_named
 
 _LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
 """A model that a config names twice is held once."""
+_NOT_DOWNLOADED = uuid4().hex
+"""Stands for the revision of a model that is yet to be downloaded. No reply of another process is stored under it."""
 log = logging.getLogger(__name__)
 
 
@@ -35,10 +39,16 @@ class FrozenModel(Identified):
 
     has_answered = False
     is_served = False
-    unkeyed = ("device", "max_rows", "threshold")
+    unkeyed: tuple[str, ...] = ("device", "max_rows", "threshold")
     memory_advice = (
         "Use size=small or a smaller model, or move a model with llm.device, vision.device or detector.device."
     )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """In a user's own model, any option but the device may bear on the replies, whatever its name."""
+        super().__init_subclass__(**options)
+        if not _is_built_in(cls) and "unkeyed" not in vars(cls):
+            cls.unkeyed = ("device",)
 
     def __init__(self, name: str, device: str | None = None) -> None:
         self.name = str(name)
@@ -55,13 +65,21 @@ class FrozenModel(Identified):
             self.dtype = cpu_dtype(dtype) if self.device.type == "cpu" else dtype
 
     def identity(self) -> str:
-        """Tells this model from any other, without loading it. It changes with its code, options and files."""
-        return f"{super().identity()} {self.dtype} {version('transformers')}"
+        """Tells this model from any other, without loading it. It changes with its code, options and weights."""
+        revision = self.revision()
+        if revision is None and _is_built_in(type(self)) and not Path(self.name).expanduser().is_dir():
+            revision = _NOT_DOWNLOADED
+        return f"{super().identity()} {revision} {self.dtype} {version('transformers')}"
+
+    def revision(self) -> str | None:
+        """The commit of the hub's model that is on this machine. A folder or a served model has none."""
+        return None if self.is_served else downloaded_revision(self.name)
 
     def load(self, loader: Any, **options: Any) -> Any:
         options |= {"dtype": self.dtype, "output_loading_info": True}
         key = f"{self.name} {fingerprint(files_named(self.name))} {self.device} {loader} {options}"
-        if (model := _LOADED.get(key)) is not None:
+        model = _LOADED.get(f"{key} {self.revision()}")
+        if model is not None:
             return model
         model, report = load_pretrained(loader, self.name, **options)
         if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:  # none is read
@@ -73,7 +91,7 @@ class FrozenModel(Identified):
         trim_heap()
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))
-        _LOADED[key] = model
+        _LOADED[f"{key} {self.revision()}"] = model
         return model
 
     def on_device(self, model: Any) -> Any:
@@ -90,6 +108,19 @@ class FrozenModel(Identified):
 
     def release(self) -> None:
         """Drops the tensors that it keeps on the device to save work."""
+
+
+def _is_built_in(model: type) -> bool:
+    return model.__module__.startswith("models.")
+
+
+def downloaded_revision(name: str) -> str | None:
+    """Returns the commit that the hub's cache on this machine has for a model, if the name is that of one."""
+    try:
+        config = try_to_load_from_cache(name, "config.json")
+    except HFValidationError:
+        return None
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def _refuse_overflow(name: str, _model: Any, _inputs: Any, output: Any) -> None:

@@ -5,10 +5,10 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,6 +16,8 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+READ_EACH_TIME, LARGEST_READ, ANNOUNCED_READ = 20e6, 200e6, 1e9
+"""In bytes: of a set of files whose checksums are not cached, of one file, and of a set whose reading is logged."""
 _DAMAGE = (OSError, EOFError, LookupError, ValueError)
 _in_place_of_results: list[TemporaryDirectory[str]] = []
 log = logging.getLogger(__name__)
@@ -46,8 +48,47 @@ def digest(*parts: object) -> str:
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
-    """Changes when one of the files is moved, resized or written to."""
-    return digest([(str(path.resolve()), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths])
+    """Returns a digest that changes when one of the files is moved or gets other contents.
+
+    A file of more than `LARGEST_READ` bytes is not read: its time of modification stands for its contents.
+    """
+    stats = [(path, path.stat()) for path in paths]
+    small = [path for path, stat in stats if stat.st_size <= LARGEST_READ]
+    contents = dict(zip(small, content_digests(small), strict=True))
+    return digest([(str(path.resolve()), stat.st_size, contents.get(path, stat.st_mtime_ns)) for path, stat in stats])
+
+
+def fingerprint_by_time(paths: Iterable[Path]) -> str:
+    """Returns the fingerprint that releases up to 0.5 stored, which rests on each file's place, size and time."""
+    stats = [(path, path.stat()) for path in paths]
+    return digest([(str(path.resolve()), stat.st_size, stat.st_mtime_ns) for path, stat in stats])
+
+
+def content_digest(path: Path) -> str:
+    """Returns a digest of a file's bytes, or an empty string if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
+        return ""
+
+
+def content_digests(paths: Sequence[Path]) -> list[str]:
+    """Returns each file's `content_digest`. Where that is much to read, the list is cached until a file is touched."""
+    stats = [path.stat() for path in paths]
+    size = sum(stat.st_size for stat in stats)
+    if size <= READ_EACH_TIME:
+        return [content_digest(path) for path in paths]
+
+    def write(target: Path) -> None:
+        if size > ANNOUNCED_READ:
+            log.info("Reading %d files (%.1f GB) for their checksums, once.", len(paths), size / 1e9)
+        target.write_text(json.dumps([content_digest(path) for path in paths]))
+
+    # No copying tool can preserve a file's ctime, as `cp -p` does its mtime.
+    states = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
+    name = f"checksums-v1-{digest([path.name for path in paths], states)}"
+    return build_once(name, write, lambda stored: json.loads(stored.read_text()))
 
 
 def is_read_only(error: OSError) -> bool:

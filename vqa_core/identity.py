@@ -43,19 +43,24 @@ def _file_of(module: str) -> Path | None:
 
 @cache
 def _read(module: str, path: Path) -> tuple[str, list[str]]:
-    """The digest of a module with the files beside it that it names, and what it may import."""
-    source, imported = path.read_bytes(), []
+    """Returns the digest of a module with the files beside it that it names, and what it may import.
+
+    Comments and layout do not count. Docstrings do, since those of a user's tools go into prompts.
+    """
+    tree = ast.parse(path.read_bytes())
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
-    for node in ast.walk(ast.parse(source)):
+    imported = []
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imported += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             with suppress(ImportError):
                 base = resolve_name("." * node.level + (node.module or ""), package)
                 imported += [base, *(f"{base}:{alias.name}" for alias in node.names)]
-    hashed = sha256(source)
+    code = ast.unparse(tree)
+    hashed = sha256(code.encode())
     for other in sorted(path.parent.glob("*.*")):
-        is_named = other.name.encode() in source or (other.suffix == ".toml" and b'}.toml"' in source)
+        is_named = other.name in code or (other.suffix == ".toml" and "}.toml" in code)
         if is_named and other.is_file():
             hashed.update(other.read_bytes() if other.stat().st_size < 1e6 else fingerprint([other]).encode())
     return hashed.hexdigest(), imported

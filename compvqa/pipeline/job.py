@@ -13,15 +13,15 @@ from compvqa.pipeline import processes
 from compvqa.pipeline.exposure import exposures, pretrained_models
 from compvqa.pipeline.inputs import Inputs
 from compvqa.pipeline.settings import Settings, leaves
+from compvqa.runs.basis import Basis, code_fingerprint, files_of_options
 from compvqa.runs.folder import Run
 from compvqa.runs.provenance import INHERITED
 from datamodules.datamodule import DataModule
 from datamodules.tasks.base import Task
 from lightning_modules.stage import Stage
-from vqa_core.cache import caching, digest, fingerprint
+from vqa_core.cache import caching, digest
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
-from vqa_core.identity import code_digest, files_named
 from vqa_core.lexicon import Lexicon, built_in_entries, read_entries
 from vqa_core.question import Needs
 
@@ -96,16 +96,27 @@ class Job:
         weights = {model.name: str(model.dtype).removeprefix("torch.") for model in local}
         return {"trainer": self.module.placement.precision} | weights
 
+    def _code(self) -> list[Any]:
+        """The classes and functions that make the results."""
+        return [*self.module.code(), *map(type, self.module.frozen_models()), type(self.data.reader)]
+
+    def _basis(self) -> Basis:
+        """Once the task has opened its inputs."""
+        settings = self.settings
+        options = dict(leaves(settings.module.options, f"{settings.module.key}."))
+        options |= {"the lexicon": settings.lexicon, **self.inputs.checkpoints}
+        return Basis.of(self.data.reader.folder.files_read | files_of_options(options), self._code())
+
     def _fingerprints(self) -> dict[str, str]:
         """Of all that must stay as it is if the run is to resume."""
-        settings, module = self.settings, self.module
-        named = {f"{settings.module.key}.{key}": value for key, value in leaves(settings.module.options)}
-        named |= {"the lexicon": settings.lexicon, **self.inputs.checkpoints}
-        files = {key: fingerprint(paths) for key, value in named.items() if (paths := list(files_named(value)))}
-        makers = [*module.code(), *map(type, module.frozen_models()), type(self.data.reader)]
-        code = {"the code or its prompts": digest([code_digest(each) for each in makers])}
-        precision = {"the precision": digest(self._precisions())} if settings.kind == "eval" else {}
-        return self.data.reader.folder.fingerprints | files | code | precision
+        fingerprints = self._basis().fingerprints() | code_fingerprint(self._code())
+        for model in self.module.frozen_models():
+            revision = model.revision()
+            if revision:
+                fingerprints[f"the revision of {model.name}"] = revision
+        if self.settings.kind == "eval":
+            fingerprints["the precision"] = digest(self._precisions())
+        return fingerprints
 
     @contextmanager
     def open_run(self) -> Iterator[tuple[Run, list[Logger]]]:
@@ -118,7 +129,7 @@ class Job:
         with ExitStack() as stack:
             run, loggers = None, []
             if processes.is_first(settings):
-                run = Run.start(settings, stack, **self.facts())
+                run = Run.start(settings, stack, self._basis(), **self.facts())
                 loggers = stack.enter_context(_tracking(settings, run))
             stack.enter_context(processes.launched(settings))
             shared = processes.from_each(run)[0]

@@ -18,11 +18,13 @@ from filelock import FileLock, Timeout
 
 from compvqa import __version__
 from compvqa.pipeline.settings import Settings, leaves
+from compvqa.runs.basis import CODE, Basis, files_of_options
 from compvqa.runs.migration import FORMAT, migrated
 from vqa_core.errors import InputError, some_of
 from vqa_core.files import read_json, write_whole
 
 CHECKPOINT, RECORDS, DESCRIPTION = "model.ckpt", "records.jsonl", "run.json"
+BASIS = "basis.json"
 _RESULTS = ("*.ckpt", "records*.jsonl", "metrics.json", "predictions.*", "report.html", "*_sceneGraphs.json")
 _HARMLESS: tuple[str, ...] = ("out", "runs", "cache", "config_dir", "size.*", "logger.*", "*workers", "data.download")
 _HARMLESS += (
@@ -54,7 +56,7 @@ class Run:
     description: dict[str, Any]
 
     @classmethod
-    def start(cls, settings: Settings, lock: ExitStack, **facts: Any) -> "Run":
+    def start(cls, settings: Settings, lock: ExitStack, basis: Basis, **facts: Any) -> "Run":
         """A new folder, or that of an unfinished run of the same work. No other job gets it while `lock` is open."""
         versions = {"compvqa": __version__} | {name: version(name) for name in _LIBRARIES}
         description = {"format": FORMAT, "id": uuid4().hex[:12], "kind": settings.kind, "stage": settings.name}
@@ -69,9 +71,10 @@ class Run:
             if (results := sorted(path for name in _RESULTS for path in folder.glob(name))) and not earlier:
                 raise InputError(f"{results[0]} is not of a run, and would be overwritten. Choose another out=.")
             if results:
-                _require_same_work(folder, earlier, description)
+                _take_up(folder, earlier, description, basis)
                 description |= {key: earlier[key] for key in ("id", "models") if key in earlier}
             run = cls(folder, description)
+            run.write_json(BASIS, msgspec.to_builtins(basis))
             run.update()
         except Timeout:
             raise InputError(f"Another job is running in {folder}. Wait for it, or choose another out=.") from None
@@ -140,25 +143,67 @@ def options_that_count(kind: str, config: dict[str, Any]) -> dict[str, Any]:
 def _changed_options(earlier: dict[str, Any], config: dict[str, Any]) -> list[str]:
     """An option that only one of two releases has is no change."""
     before, now = (options_that_count(earlier.get("kind", ""), each) for each in (earlier.get("config", {}), config))
-    is_older = earlier.get("versions", {}).get("compvqa", __version__) != __version__
+    is_older = "migrated_from" in earlier or earlier.get("versions", {}).get("compvqa", __version__) != __version__
     keys = before.keys() & now.keys() if is_older else before.keys() | now.keys()
     return sorted(key for key in keys if before.get(key) != now.get(key))
 
 
-def _require_same_work(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
-    if changed := _changed_options(earlier, now["config"]):
+def _changed_files(earlier: dict[str, Any], fingerprints: dict[str, str]) -> list[str]:
+    before = earlier.get("data_fingerprints", {})
+    return [name for name, value in fingerprints.items() if before.get(name, value) != value]
+
+
+def _take_up(folder: Path, earlier: dict[str, Any], now: dict[str, Any], basis: Basis) -> None:
+    """Readies an unfinished run for going on, or raises an InputError if it was doing other work."""
+    options = _changed_options(earlier, now["config"])
+    if options:
         raise InputError(
-            f"{folder} holds results from other options ({some_of(changed)}). Choose another out=, or delete it."
+            f"{folder} holds results from other options ({some_of(options)}). Choose another out=, or delete it."
         )
-    files = earlier.get("data_fingerprints", {})
-    if changed := [name for name, value in now["data_fingerprints"].items() if files.get(name, value) != value]:
-        raise InputError(f"{folder} holds results from before {some_of(changed)} changed. Choose another out=.")
+    is_older = "migrated_from" in earlier
+    if is_older and CODE in earlier.get("data_fingerprints", {}):
+        _set_records_aside(folder)
+        if earlier["kind"] == "eval":
+            return
+    files = _changed_files(earlier, basis.fingerprints_by_time() if is_older else now["data_fingerprints"])
+    if files:
+        raise InputError(f"{folder} holds results from before {some_of(files)} changed. Choose another out=.")
+
+
+def _set_records_aside(folder: Path) -> None:
+    """Answers that are known to come from an earlier release's code must not be scored together with today's."""
+    for path in sorted(folder.glob("records*.jsonl")):
+        kept = path.rename(path.with_name(f"earlier-{path.name}"))
+        log.info("An earlier release began this run, so its questions are answered again. Its answers are in %s.", kept)
+
+
+def _fingerprints_now(folder: Path, earlier: dict[str, Any]) -> dict[str, str]:
+    """Of what a finished run rested on. An earlier release listed no files, so its options and data root are asked."""
+    if (folder / BASIS).exists():
+        basis = read_json(folder / BASIS, Basis)
+        return basis.fingerprints() | basis.code_fingerprint()
+    in_data_root = {name: Path(earlier["data_root"], name) for name in earlier.get("data_fingerprints", {})}
+    files = {name: [path] for name, path in in_data_root.items() if path.is_file()}
+    return Basis.of(files | files_of_options(dict(leaves(earlier["config"])))).fingerprints_by_time()
 
 
 def is_finished(settings: Settings) -> bool:
-    """Whether `out` holds a finished run with these options. It has the runs that were left unnamed by name."""
+    """Whether `out` holds a finished run with these options. It has the runs that were left unnamed by name.
+
+    Raises an InputError if it does, but its files or its code have changed since.
+    """
     earlier = describe(settings.out) if settings.out else {}
+    if settings.out is None or not earlier.get("finished"):
+        return False
     unnamed = {key for key, value in settings.named.items() if value in (None, "newest")}
     configs = filter(None, (earlier.get("config"), earlier.get("asked")))
     changes = (set(_changed_options(earlier | {"config": each}, settings.config.options)) for each in configs)
-    return bool(earlier.get("finished")) and any(changed <= unnamed for changed in changes)
+    if not any(changed <= unnamed for changed in changes):
+        return False
+    files = _changed_files(earlier, _fingerprints_now(settings.out, earlier))
+    if files:
+        raise InputError(
+            f"{settings.out} holds a finished run, from before {some_of(files)} changed. "
+            "Choose another out=, or delete it."
+        )
+    return True

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
+"""Version 3 fingerprints files by their contents, and lists them in `basis.json`."""
 _READERS = {
     "gqa": "gqa.GQA",
     "toy": "gqa.GQA",
@@ -20,8 +21,16 @@ _MOVED = {
 
 
 def migrated(description: dict[str, Any]) -> dict[str, Any]:
-    if description.get("format") != 1:
+    """Returns the description in today's format. `migrated_from` has the one in which it was written."""
+    written_in = description["format"]
+    if written_in == FORMAT:
         return description
+    if written_in == 1:
+        description = _from_format_1(description)
+    return description | {"format": FORMAT, "migrated_from": written_in}
+
+
+def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
     text = json.dumps(description["config"])
     for old, new in _MOVED.items():
         text = text.replace(f'"_target_": "{old}', f'"_target_": "{new}')
@@ -39,7 +48,7 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
         flags["partial"] = bool(description.get("partial") or config["limit"] or config["trainer"]["max_steps"] > 0)
     flags["pretrained"] = list(filter(None, [config.get("model", {}).get("pretrained")]))
     inputs = {key: config[key] for key in ("programs", "scenes", "regions") if config.get(key)}
-    return description | flags | {"format": FORMAT, "config": config, "inputs": inputs}
+    return description | flags | {"config": config, "inputs": inputs}
 
 
 def _llm_method(method: dict[str, Any]) -> dict[str, Any]:

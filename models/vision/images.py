@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from vqa_core.cache import fingerprint
+from models.reply_cache import PhotoKey
 from vqa_core.errors import InputError
 from vqa_core.photos import side_by_side
 from vqa_core.question import Sample
@@ -22,7 +22,8 @@ class QuestionImage:
     """Two photos lie side by side in `pixels`, at `places`. A gold `scene` may stand in for them, on blank pixels."""
 
     def __init__(self, paths: Sequence[Path], scene: Scene | None = None) -> None:
-        self.paths, self.key, self.scene = paths, fingerprint(paths), scene
+        self.paths = paths
+        self.scene = scene
         if scene:
             width, height = scene.size or (1, 1)
             scale = min(LONGEST_SIDE / max(width, height), 1)
@@ -31,6 +32,7 @@ class QuestionImage:
         else:
             self.pixels, self.places = side_by_side(paths, LONGEST_SIDE)
         self.whole: PixelBox = (0, 0, *self.pixels.size)
+        self.key = PhotoKey.of(paths)
 
 
 @dataclass(frozen=True)

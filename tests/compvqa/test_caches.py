@@ -130,9 +130,8 @@ def test_a_run_does_not_resume_after_what_it_rests_on_has_changed(commands, toy,
     if changed == "code":
         monkeypatch.setattr(Direct, "code", lambda self: [Symbolic])
     else:
-        {"lexicon": lexicon, "photos": root / "images/2000003.jpg", "vision.name": Path(blip, "config.json")}[
-            changed
-        ].touch()
+        files = {"lexicon": lexicon, "photos": root / "images/2000003.jpg", "vision.name": Path(blip, "config.json")}
+        files[changed].write_bytes(files[changed].read_bytes() + b" ")
     with pytest.raises(InputError, match=f"from before .*{changed}.* changed"):
         commands.evaluate(*options)
 

@@ -11,10 +11,12 @@ import torch
 
 from compvqa.commands.compare import compare, difference
 from compvqa.commands.results import results
+from compvqa.runs.folder import is_finished
 from compvqa.runs.records import Records
 from datamodules.storage.prepared import Questions
 from datamodules.storage.table import Table
 from tests.compvqa.conftest import Commands
+from vqa_core.errors import InputError
 from vqa_core.question import Question
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -65,10 +67,30 @@ def test_checkpoints_give_the_programs_and_answers_that_they_gave(old):
         assert all(now[key] == then[key] for key in ("question_id", "answer", "program"))
 
 
-def test_a_killed_trainings_checkpoint_starts_another(old):
-    run = old.train("model=lxmert_exec", "init=killed_training", "min_questions=0", "trainer.max_steps=1")
-    ours, theirs = (torch.load(folder / "model.ckpt")["state_dict"] for folder in (run, Path("killed_training")))
-    torch.testing.assert_close(ours, theirs, atol=1e-2, rtol=0)
+def test_a_killed_training_resumes(old, caplog):
+    caplog.set_level("INFO")
+    sizes = ["hidden_size=8", "intermediate_size=8", "max_position_embeddings=32"]
+    options = ["model=lxmert_exec", "min_questions=0", "epochs=2", "batch_size=16", "out=killed_training"]
+    run = old.train(*options, *(f"+size.lxmert_exec.architecture.{size}" for size in sizes))
+    assert "at step 2" in caplog.text
+    ours, theirs = (torch.load(folder / "model.ckpt")["state_dict"] for folder in (run, Path("lxmert_exec")))
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
+def test_a_killed_evaluation_is_finished_with_todays_answers_and_loses_none(old):
+    options = ["method=hybrid", *OWN, *VISION, *DETECTOR, "batch_size=4"]
+    before = Path("killed_evaluation/records.jsonl").read_bytes()
+    resumed = old.evaluate(*options, "out=killed_evaluation")
+    assert old.read(resumed, "records.jsonl") == old.read(old.evaluate(*options), "records.jsonl")
+    assert (resumed / "earlier-records.jsonl").read_bytes() == before
+
+
+def test_a_finished_run_counts_in_a_sweep_until_its_data_changes(old):
+    settings = old.settings("eval", "method=direct", *OWN, *VISION, "out=direct")
+    assert is_finished(settings)
+    Path("own/questions.csv").write_text("image,question\nphotos/1.png,Why?")
+    with pytest.raises(InputError, match=r"from before questions\.csv changed"):
+        is_finished(settings)
 
 
 def test_hybrids_records_keep_their_weighing(old):
@@ -93,6 +115,9 @@ def test_a_servers_replies_are_not_asked_for_again(old, monkeypatch):
     monkeypatch.setattr("models.server.Server.complete", lambda *_, **__: pytest.fail("asked again"))
     run = old.evaluate(*SERVED, *OWN, *DETECTOR)
     assert old.read(run, "metrics.json")["cached_replies"] == 3
+    assert [record["answer"] for record in old.read(run, "records.jsonl")] == ["red"] * 3
+    shutil.move("own", "elsewhere")  # the replies now go by the photos' contents
+    run = old.evaluate(*SERVED, "data=custom", "data.root=elsewhere/questions.csv", *DETECTOR)
     assert [record["answer"] for record in old.read(run, "records.jsonl")] == ["red"] * 3
 
 

@@ -18,7 +18,7 @@ from datamodules.storage.prepared import Questions
 from datamodules.storage.region_store import RegionStore
 from datamodules.storage.table import Table
 from tests.compvqa.conftest import Commands
-from vqa_core.cache import fingerprint
+from vqa_core.cache import fingerprint_by_time
 from vqa_core.question import Question
 from vqa_core.scene import Scene
 
@@ -35,7 +35,7 @@ def old(tmp_path, monkeypatch):
     for path in Path().glob("killed_*/run.json"):
         description = json.loads(path.read_text())
         noted = description["data_fingerprints"]
-        noted |= {name: fingerprint([Path(files.get(name, f"data/{name}"))]) for name in noted}
+        noted |= {name: fingerprint_by_time([Path(files.get(name, f"data/{name}"))]) for name in noted}
         path.write_text(json.dumps(description))
     return Commands("data", ".")
 

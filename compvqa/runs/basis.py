@@ -1,0 +1,69 @@
+"""The files and the code that a run's results depend on, and whether they are still as they were."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Self
+
+from msgspec import Struct
+
+from vqa_core.cache import digest, fingerprint, fingerprint_by_time
+from vqa_core.identity import code_digest, files_named
+
+CODE = "the code or its prompts"
+_PATH_OPTION = re.compile(r"(name|pretrained\w*|weights|config|files?|path|folder|dir|root|checkpoint|lexicon)$")
+
+
+def files_of_options(options: Mapping[str, object]) -> dict[str, list[Path]]:
+    """Returns the files that options name, by their dotted keys.
+
+    A bare word, such as the `paper` of `recurrence=paper`, is taken for a path only where the option's name says so.
+    """
+    files = {}
+    for key, value in options.items():
+        is_bare_word = isinstance(value, str) and not re.search(r"[./\\]", value)
+        is_served_name = key.endswith(".name") and key.removesuffix("name") + "url" in options
+        if is_served_name or (is_bare_word and not _PATH_OPTION.search(key)):
+            continue
+        files[key] = list(files_named(value))
+    return {key: paths for key, paths in files.items() if paths}
+
+
+class Basis(Struct):
+    """`files` has absolute paths, under the name that messages give them. `code` has classes and functions, as
+    `module:name`."""
+
+    files: dict[str, list[str]]
+    code: list[str] = []
+
+    @classmethod
+    def of(cls, files: Mapping[str, Iterable[Path]], code: Iterable[Any] = ()) -> Self:
+        return cls(
+            {name: [str(path.absolute()) for path in paths] for name, paths in files.items()},
+            [f"{definition.__module__}:{definition.__qualname__}" for definition in code],
+        )
+
+    def fingerprints(self, measure: Callable[[Iterable[Path]], str] = fingerprint) -> dict[str, str]:
+        """Of the files as they are now, by name. Where one is gone, the fingerprint is empty."""
+        found = dict.fromkeys(self.files, "")
+        for name, paths in self.files.items():
+            with suppress(OSError):
+                found[name] = measure(map(Path, paths))
+        return found
+
+    def fingerprints_by_time(self) -> dict[str, str]:
+        """As releases up to 0.5 took them."""
+        return self.fingerprints(fingerprint_by_time)
+
+    def code_fingerprint(self) -> dict[str, str]:
+        """Of the code as it is now, which is imported. There is none if a part of it cannot be found by its name."""
+        try:
+            return code_fingerprint(map(resolve_name, self.code))
+        except (ImportError, AttributeError, ValueError):
+            return {}
+
+
+def code_fingerprint(definitions: Iterable[Any]) -> dict[str, str]:
+    return {CODE: digest([code_digest(definition) for definition in definitions])}
