@@ -10,6 +10,7 @@ from vqa_core.grammar import Type, is_well_typed, signature_of
 from vqa_core.language.english import LEXICON, TABLES, listed_verbs
 from vqa_core.language.parsing import NO_OPERATIONS, plausible_programs, without_operations
 from vqa_core.language.roles import asked_name, relation_in, wrong_role
+from vqa_core.language.word_classes import can_be_attribute, can_be_name, can_be_relation
 from vqa_core.program import Program, Step
 from vqa_core.wording import is_closed, is_statement
 
@@ -39,7 +40,6 @@ _COUNTING = re.compile(r"\bhow many\b|^(count|(what is )?(the )?(total )?(number
 _NEGATIONS = re.compile(r"\b(not|n't|no|none|nobody|nothing|never|neither|without|missing|absent|free of)\b")
 _EVERY = re.compile(r"\b(all|every|each|everyone|everybody|both(?!.* and ))\b")
 _OF_SCENES = (*LEXICON.listed("attributes", "weather"), *LEXICON.listed("attributes", "location"))
-_PORTION = re.compile(r"\b(cup|glass|slice|bowl|bottle|plate|pair|bunch|group|pile|stack)e?s? of\b")
 
 
 @cache
@@ -77,7 +77,8 @@ def _listed(section: str) -> frozenset[str]:
 
 @cache
 def _has_kinds(name: str) -> bool:
-    return sum(LEXICON.lemma(name) in LEXICON.categories(member) for member in LEXICON.names) >= MIN_KINDS
+    names = LEXICON.entries_with("synonyms", LEXICON.lemma(name))
+    return sum(not names.isdisjoint(LEXICON.categories(member)) for member in LEXICON.names) >= MIN_KINDS
 
 
 def _plain(question: str) -> str:
@@ -180,18 +181,20 @@ class _Reading:
 
     def misread(self) -> str | None:
         """A parser copies what it does not understand into a name or a value."""
-        frame = {*_WORDS["function"].split(), *_WORDS["not_things"].split(), *_NUMBERS}
-        for phrase in (*self.names, *self.values):
-            is_listed = LEXICON.lemma(phrase) in LEXICON.names or phrase in _listed("attributes")
-            if is_listed or phrase in ("this", "top", "scene") or phrase.isdecimal():
-                continue
-            if any(word in frame or word.isdecimal() for word in phrase.split()):
-                return f"the program takes '{phrase}' for a thing or an attribute"
-        if portion := _PORTION.search(self.text):
-            return f"the program cannot express '{portion[0]}'"
-        for relation in sorted(set(self.relations) - _listed("relations")):
-            if not {"about", "going", "being", "not", "the"}.isdisjoint(relation.split()):
+        for name in self.names:
+            if name not in ("_", "this", "scene", "place", "he", "she", "they") and not can_be_name(name):
+                return f"the program takes '{name}' for a thing"
+        for step in self.program:
+            fault = _wrong_value(step)
+            if fault:
+                return fault
+        for relation in self.relations:
+            if not can_be_relation(relation):
                 return f"the program takes '{relation}' for a relation"
+        for cue in _WORDS["inexpressible"]:
+            phrase = re.search(cue, self.text)
+            if phrase and not any(phrase[0] in name for name in self.names):
+                return f"the program cannot express '{phrase[0]}'"
         return None
 
     def untestable(self) -> str | None:
@@ -252,6 +255,28 @@ class _Reading:
         text = re.sub(r"(?<=holding) in (his|her|their) hands?|\b(turned|switched) (?=on|off)|\bgot\b", "", self.text)
         words = [word for word in text.split() if _stem(word) not in self._covered]
         return f"the program leaves out '{words[0]}'" if words else None
+
+
+def _wrong_value(step: Step) -> str | None:
+    """What a step tests for must be a word of the right class."""
+    if step.family in ("same", "different") and step.has_argument:
+        is_type = step.argument == "type" or step.argument in LEXICON.entries["attributes"]
+        return None if is_type else f"the program cannot compare by '{step.argument}'"
+    if step.family not in ("filter", "verify", "choose") or not step.has_argument or step.qualifier.endswith("rel"):
+        return None
+    for value in step.value.split("|"):
+        if step.qualifier in ("place", "room"):
+            if LEXICON.lemma(value) not in LEXICON.names:
+                return f"the program takes '{value}' for a place"
+        elif step.qualifier in ("name", "type"):
+            if not can_be_name(value):
+                return f"the program takes '{value}' for a thing"
+        elif step.qualifier.endswith("position"):
+            if value not in ("left", "right", "top", "bottom", "middle"):
+                return f"the program takes '{value}' for a side of the photo"
+        elif not can_be_attribute(value):
+            return f"the program takes '{value}' for an attribute"
+    return None
 
 
 def _is_negated(step: Step) -> bool:
@@ -327,7 +352,7 @@ def why_not(question: str, program: Program, operations: Mapping[str, str] = NO_
         or reading.wrong_negation()
         or reading.wrong_logic()
         or reading.left_out()
-        or reading.misread()
         or reading.untestable()
+        or reading.misread()
         or _wrong_roles(built_in, [without_operations(each, operations) for each in plausible])
     )

@@ -93,7 +93,7 @@ alias("link", "<preposition>", "right <preposition>", "<sideways>")
     "<side> from",
     "[further] to|on|toward|towards the <side> [of_photo]? than",
     "[further] <side> [of_photo]? than",
-    "closer|nearer to the <side> edge? [of_photo]? than",
+    "closer|nearer to? the <side> edge? [of_photo]? than",
     "on|to the <side> [of_photo]? relative|compared to|with",
     "on|to the immediate|far <side> of",
 )
@@ -111,12 +111,15 @@ def _rightward() -> str:
     return RIGHT_OF
 
 
+rule("own_side", "on|at|to its|his|her|their <side>")(_sideways)
+
+
 @rule("link", "<preposition> the <region> of", cost=-0.1)
 def _at_a_region(preposition: str, region: str) -> str:
     return f"{preposition} the {region} of"
 
 
-@rule("link", "much|far? <comparative> [of_photo]? than")
+@rule("link", "much|far? <comparative> [of_photo]? than", "much|far? <altitude> edge? [of_photo]? than")
 def _than(comparative: str) -> str:
     return f"{comparative} than"
 
@@ -124,11 +127,6 @@ def _than(comparative: str) -> str:
 @rule("link", "much? <comparative> <preposition> <viewer> than", cost=-UNLIKELY)
 def _than_from_here(comparative: str, preposition: str, viewer: str) -> str:
     return f"{comparative} {preposition} {viewer} than"
-
-
-@rule("link", "much? <comparative> to the <level> [of_photo]? than")
-def _nearer_an_edge(comparative: str, level: str) -> str:
-    return f"{comparative} to the {level} than"
 
 
 @rule("link", "high|well|far|way|up|down|somewhere <preposition>", "very|quite <preposition>", cost=MODIFIER)
@@ -141,10 +139,18 @@ def _emphasised(preposition: str) -> str | None:
 def _place(link: str, things: Meaning) -> Relation | Doubtful | None:
     if "between" in link and isinstance(things, And):
         return None  # A relation has two ends.
+    if link == "on" and things == Thing("top"):
+        return None
     if is_the_photo(things):
         is_a_thing_too = link not in ("in", "within") and not link.startswith(("in the", "at the", "on the"))
         return Doubtful(Relation(link, things), MODIFIER) if is_a_thing_too else None
     return Relation(link, things)
+
+
+@rule("place", "<link> and <link> <things>", cost=0.1)
+def _two_places(first: str, second: str, things: Meaning) -> Meaning:
+    """As in "above and to the left of the plate"."""
+    return both(Relation(first, things), Relation(second, things))
 
 
 @rule("place", "on|at|to <owner> immediate? <side>")
@@ -181,6 +187,11 @@ def _transitive(verb: Verb, things: Meaning) -> Action:
     return Action(Relation(relation_of(verb), things), verb.forms)
 
 
+@rule("action", "<verb> <things> ,? but|and not <things>")
+def _one_but_not_another(verb: Verb, things: Meaning, others: Meaning) -> Action:
+    return _transitive(verb, both(things, Not(others)))
+
+
 @rule("action", "<verb> <particle> <things>", "<verb> <verb_preposition> <things>", cost=0.1)
 def _phrasal(verb: Verb, particle: str, things: Meaning) -> Action:
     return Action(Relation(relation_of(verb, particle), things), verb.forms)
@@ -214,6 +225,13 @@ def _stands_alone(place: Relation, doing: str, is_posture: bool) -> bool:
 @rule("action", "<verb> <things> on")
 def _has_on(verb: Verb, things: Meaning) -> Action | None:
     return Action(Relation("wearing", things), verb.forms) if verb.base == "have" else None
+
+
+@rule("action", "<verb> <things> <link> it|them|him|her")
+@rule("action", "<verb> <things> <own_side>")
+def _has_somewhere(verb: Verb, things: Meaning, link: str) -> Action | None:
+    """A plate that has a cake on it is what the cake is on."""
+    return Action(Relation(link, things, "o"), verb.forms) if verb.base == "have" else None
 
 
 @rule("action", "<verb> as a part <things>", "<verb> <things> as a part")
@@ -299,6 +317,11 @@ def _is_ranked(superlative: str) -> Ranked:
     return Ranked(superlative)
 
 
+@rule("complement", "the <described>")
+def _is_ranked_among(rivals: Thing) -> Ranked | None:
+    return Ranked(rivals.superlative, replace(rivals, superlative="")) if rivals.superlative else None
+
+
 @rule("complement", "a|an <described>", cost=MODIFIER)
 def _is_a(kind: Thing) -> Meaning | None:
     return None if kind.superlative else And((Attribute(kind.name, "name"), *kind.claims))
@@ -363,7 +386,7 @@ def _does_not(claim: Meaning) -> Predicate:
     return Predicate(Not(claim))
 
 
-@rule("predicate", "[linking] <complements>", cost=0.1)
+@rule("predicate", "[linking] <complements>", "gets|get|got <participle>", cost=0.1)
 def _seems(claim: Meaning) -> Predicate:
     return Predicate(claim)
 
@@ -371,10 +394,15 @@ def _seems(claim: Meaning) -> Predicate:
 alias("predicates", "<predicate>")
 
 
-@rule("predicates", "<predicate> ,? and|but <predicates>", "<predicate> , <predicates>")
+@rule("predicates", "both? <predicate> ,? and|but <predicates>", "<predicate> , <predicates>")
 def _does_both(first: Predicate, second: Predicate) -> Doubtful:
     disagrees = {first.is_plural, second.is_plural} == {True, False}
     return Doubtful(Predicate(both(first.claim, second.claim), first.is_plural), UNLIKELY * disagrees)
+
+
+@rule("predicates", "<predicate> ,? while|whilst <participle>")
+def _does_meanwhile(predicate: Predicate, meanwhile: Meaning) -> Predicate:
+    return Predicate(both(predicate.claim, meanwhile), predicate.is_plural)
 
 
 @rule("predicates", "either? <predicate> ,? or <predicates>")
@@ -414,7 +442,7 @@ alias("open_complement", "[located]? <link>")
 
 @rule("open_complement", "<verb> <link>?")
 def _open_participle(verb: Verb, link: str | None) -> str | None:
-    if Form.PRESENT_PARTICIPLE not in verb.forms or verb.base in ("do", "go"):
+    if Form.PRESENT_PARTICIPLE not in verb.forms or verb.base in ("do", "go") or is_listed_name(verb.written):
         return None
     return link if link in (LEFT_OF, RIGHT_OF) else relation_of(verb, link)
 

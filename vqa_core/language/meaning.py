@@ -77,9 +77,10 @@ class Operation:
 
 @dataclass(frozen=True)
 class Ranked:
-    """The claim in "is the largest"."""
+    """The claim in "is the largest", and with `rivals`, in "is the largest animal"."""
 
     superlative: str
+    rivals: Thing | None = None
 
 
 @dataclass(frozen=True)

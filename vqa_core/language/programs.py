@@ -18,6 +18,7 @@ from vqa_core.language.meaning import (
     Or,
     Posture,
     Query,
+    Ranked,
     Relation,
     Thing,
 )
@@ -161,12 +162,23 @@ def _clause(subject: Thing, claim: Meaning) -> Steps:
         return [*_existence(subject), NOT]
     if subject.determiner == "no" or isinstance(subject.determiner, Amount):
         return _existence(subject.that(claim))
+    if isinstance(claim, Ranked):
+        return _is_first(subject, claim)
     if isinstance(claim, Operation):
         raise InexpressibleError  # After `the`, it would have one object to choose from.
     try:
         return [*_determined(subject), *_filters(claim, subject), HOLDS]
     except InexpressibleError:
         return steps_of(_split(subject, claim))
+
+
+def _is_first(subject: Thing, rank: Ranked) -> Steps:
+    """The dog is the largest animal when the largest animal is a dog."""
+    rivals = rank.rivals or Thing(subject.name)
+    description = subject.claims if rivals.name == subject.name else (Attribute(subject.name, "name"), *subject.claims)
+    if not description or subject.superlative or subject.determiner not in ("the", "a"):
+        raise InexpressibleError
+    return _clause(replace(rivals, determiner="the", superlative=rank.superlative), And(description))
 
 
 def _split(subject: Thing, claim: Meaning) -> Meaning:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from vqa_core.grammar import dependencies
 from vqa_core.language.english import LEXICON
+from vqa_core.language.word_classes import singular
 from vqa_core.program import Program, Step
 
 _ANYTHING = ("_", "this", "it", "thing", "object", "place")
@@ -18,14 +19,10 @@ class Link(NamedTuple):
 class Roles(NamedTuple):
     """What a program says of each name. `asked` is the name whose attribute or count is the answer, if any."""
 
+    names: frozenset[str]
     links: frozenset[Link]
     attributes: frozenset[tuple[str, str]]
     asked: str
-
-    @property
-    def names(self) -> set[str]:
-        linked = {name for link in self.links for name in (link.subject, link.object)}
-        return linked | {name for name, _ in self.attributes} | {self.asked}
 
 
 def relation_in(step: Step) -> str:
@@ -35,7 +32,7 @@ def relation_in(step: Step) -> str:
 
 def _head(name: str) -> str:
     """The last word of a name, since "tennis ball" may also be read as a ball with an attribute."""
-    return "_" if name in _ANYTHING else LEXICON.singular(LEXICON.lemma(name).rpartition(" ")[2])
+    return "_" if name in _ANYTHING else singular(LEXICON.spelling(singular(LEXICON.spelling(name))).rpartition(" ")[2])
 
 
 def _link(first: str, relation: str, second: str, role_of_first: str) -> Link:
@@ -68,10 +65,10 @@ def roles_in(program: Program) -> Roles:
         elif step.operation in ("relate", "verify rel"):
             name, relation, role = step.argument.split(",")
             links.add(_link(_head(name), relation, inputs[0], role))
-        elif step.family in ("filter", "verify", "pick"):
+        elif step.family in ("filter", "verify", "pick") and step.qualifier not in ("place", "room"):
             attributes.add((inputs[0], LEXICON.spelling(step.value)))
     asks_of_one = program[-1].family in ("query", "count")
-    return Roles(frozenset(links), frozenset(attributes), heads[-1] if asks_of_one else "")
+    return Roles(frozenset(heads), frozenset(links), frozenset(attributes), heads[-1] if asks_of_one else "")
 
 
 def _is_same_relation(first: str, second: str) -> bool:
@@ -79,23 +76,46 @@ def _is_same_relation(first: str, second: str) -> bool:
     return f" {first}".endswith(f" {second}") or f" {second}".endswith(f" {first}")
 
 
+def _wrong_link(link: Link, reading: Roles) -> str | None:
+    forwards = {each.relation for each in reading.links if (each.subject, each.object) == (link.subject, link.object)}
+    backwards = {each.relation for each in reading.links if (each.object, each.subject) == (link.subject, link.object)}
+    if any(_is_same_relation(relation, link.relation) for relation in forwards):
+        return None
+    is_mutual = link.relation in LEXICON.listed("converses", "near")
+    is_reversed = not is_mutual and any(_is_same_relation(relation, link.relation) for relation in backwards)
+    is_owned_by_its_part = link.relation in ("on", "of") and not forwards.isdisjoint({"has", "wearing"})
+    if is_reversed or is_owned_by_its_part:
+        return f"the program reads '{link.relation}' backwards"
+    if not forwards and not backwards and {link.subject, link.object} <= reading.names:
+        return f"the program puts '{link.relation}' between the wrong things"
+    return None
+
+
 def wrong_role(program: Program, reading: Program) -> str | None:
     """What a program gives to another thing than a trusted reading of the same text does, as a sentence."""
-    ours, theirs = roles_in(program), roles_in(reading)
+    ours = roles_in(program)
+    theirs = roles_in(reading)
     for link in sorted(ours.links):
-        meant = [each for each in theirs.links if _is_same_relation(each.relation, link.relation)]
-        ends = {(each.subject, each.object) for each in meant}
-        if not meant or (link.subject, link.object) in ends:
-            continue
-        if (link.object, link.subject) in ends:
-            if link.relation not in ("near", *LEXICON.listed("converses", "near")):
-                return f"the program reads '{link.relation}' backwards"
-        elif {link.subject, link.object} <= theirs.names:
-            return f"the program puts '{link.relation}' between the wrong things"
+        fault = _wrong_link(link, theirs)
+        if fault:
+            return fault
     for name, value in sorted(ours.attributes):
         owners = {owner for owner, each in theirs.attributes if each == value}
         if owners and name not in owners and name in theirs.names:
             return f"the program says '{value}' of the wrong thing"
+        if value in _words_of_names(reading) and not LEXICON.heads("attributes", value):
+            return f"the program takes '{value}' for an attribute"
+    for name in sorted(ours.names - theirs.names):
+        if any(name in link.relation.split() for link in theirs.links):
+            return f"the program takes '{name}' for a thing"
     if ours.asked and theirs.asked and ours.asked != theirs.asked and ours.asked in theirs.names:
         return "the program asks about the wrong thing"
+    for link in sorted(theirs.links):
+        is_linked = any({each.subject, each.object} == {link.subject, link.object} for each in ours.links)
+        if not is_linked and {link.subject, link.object} <= ours.names and ours.links:
+            return f"the program does not put '{link.relation}' between the things that the question does"
     return None
+
+
+def _words_of_names(reading: Program) -> set[str]:
+    return {word for step in reading if step.family == "select" for word in step.argument.split()}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vqa_core.language.chart import Doubtful
 from vqa_core.language.claims import Predicate, done_by, relation_of
-from vqa_core.language.english import LISTS, Form, Verb
+from vqa_core.language.english import LEXICON, LISTS, TABLES, Form, Verb
 from vqa_core.language.meaning import (
     Alike,
     Amount,
@@ -67,13 +67,14 @@ def _said_of(subjects: Meaning, claim: Meaning) -> Doubtful | None:
 # Statements.
 
 alias("statement", "<clauses>", "in [the_photo] ,? <clauses>", "<clauses> , in [the_photo]")
+alias("statement", "seen|viewed? [standpoint] ,? <clauses>", "<clauses> ,? as? seen|viewed? [standpoint]", cost=-0.1)
 alias("clauses", "<clause>")
 rule("clauses", "<clause> ,|;? and|but|while|whereas <clauses>", "<clause> ,|; <clauses>", cost=MODIFIER)(both)
 rule("clauses", "either? <clause> ,? or <clauses>", cost=MODIFIER)(either)
 alias("clause", "it is true that <clause>")
 
 
-@rule("clause", "<things> <predicates>")
+@rule("clause", "<things> <predicates>", "it is <things> [relative] <predicates>")
 def _clause(subjects: Meaning, predicate: Predicate) -> Doubtful | None:
     said = _said_of(subjects, predicate.claim)
     is_plural = subjects.is_plural if isinstance(subjects, Thing) else True
@@ -82,12 +83,28 @@ def _clause(subjects: Meaning, predicate: Predicate) -> Doubtful | None:
     return said
 
 
+alias("bearing", "[further]? on|to the <sideways_alone>", "[further]? <sideways_alone>")
+GRAMMAR.add_table("sideways_alone", {phrase: f"to the {side} of" for phrase, side in TABLES["side"].items()})
+
+
+@rule("bearing", "<altitude>", "<comparative>")
+def _compared(comparative: str) -> str:
+    return f"{comparative} than"
+
+
+@rule("clause", "compared|relative to|with <thing> ,? <thing> [be] <bearing>")
+def _compared_with(other: Thing, subject: Thing, relation: str) -> Clause:
+    """As in "compared to the van, the tree is further left"."""
+    return Clause(subject, Relation(relation, other))
+
+
 @rule("clause", "not <thing> <predicates>")
 def _not_all(subject: Thing, predicate: Predicate) -> Meaning | None:
     return Not(Clause(subject, predicate.claim)) if subject.determiner in ("all", "both") else None
 
 
 @rule("clause", "it is false|untrue that <clause>", "it is not|n't true that <clause>")
+@rule("clause", "it is not|n't the case that <clause>")
 def _denied(clause: Meaning) -> Meaning:
     return Not(clause)
 
@@ -120,6 +137,13 @@ def _inverted(place: Meaning, subjects: Meaning) -> Doubtful | None:
 )
 def _there_is(things: Meaning) -> Meaning:
     return _for_each(things, Exists)
+
+
+@rule("clause", "this|that|it is <thing>")
+@rule("closed", "is this|that|it <thing>")
+def _this_is(thing: Thing) -> Meaning | None:
+    """Only a thing that a detector can find: "Is this a race?" asks for more."""
+    return Exists(thing) if thing.determiner == "a" and thing.name in LEXICON.names else None
 
 
 @rule("clause", "there [be] not|n't <things>", "[the_photo] [do] not|n't [showing] <things>")
@@ -197,7 +221,7 @@ def _offers_a_choice(meaning: Meaning) -> bool:
 # Open questions.
 
 rule("values", "<quality> ,? or <quality>", "<quality> ,|or <values>")(either)
-rule("kinds", "a|an? <nominal> ,? or a|an? <nominal>", "a|an? <nominal> ,|or <kinds>")(either)
+rule("kinds", "a|an <nominal> ,? or a|an <nominal>", "a|an <nominal> ,|or <kinds>")(either)
 
 
 @rule("open", "[is_it] <thing> <values>", "what color [be] <thing> ,|: <values>", "[is_it] <thing> made of <values>")
@@ -225,6 +249,11 @@ def _which_kind(kinds: Or) -> Choice | None:
 @rule("open", "what <named_type> [be] <thing> made out? of|from")
 def _which_attribute(asked: str, thing: Thing) -> Query | None:
     return None if is_the_photo(thing) else Query(thing, asked)
+
+
+@rule("open", "what|which pattern [be] on <thing>", cost=-UNLIKELY)
+def _which_pattern(thing: Thing) -> Query:
+    return Query(thing, "pattern")
 
 
 @rule("open", "what [be] <owner> <named_type>")
@@ -289,7 +318,9 @@ GRAMMAR.add_table("asker", {"what": Thing("_"), "who": Thing("person"), "whom": 
 @rule("open", "<asked> <asked_claim>", "<asker> <asked_claim>")
 def _which_thing(thing: Thing, claim: Meaning) -> Query | None:
     if isinstance(claim, Ranked):
-        return Query(replace(thing, superlative=claim.superlative), "name") if thing.name != "_" else None
+        rivals = claim.rivals or thing
+        is_one_kind = thing.name in ("_", rivals.name) and rivals.name != "_"
+        return Query(replace(rivals, superlative=claim.superlative), "name") if is_one_kind else None
     if claim == And() or (thing.name == "_" and not any(isinstance(each, Relation) for each in members(claim))):
         return None
     one = determined("a", thing)
@@ -299,7 +330,18 @@ def _which_thing(thing: Thing, claim: Meaning) -> Query | None:
 @rule("open", "what [be] the <described>", cost=MODIFIER)
 def _what_it_is(thing: Thing) -> Query | None:
     """As in "What is the largest animal?"."""
-    return Query(thing, "name") if thing.superlative or thing.claims else None
+    is_described = thing.superlative or thing.claims
+    return Query(thing, "name") if is_described and not thing.is_a("person") else None
+
+
+@rule("open", "what [be] <thing> <verb> <place>")
+def _what_is_done_there(subject: Thing, verb: Verb, place: Meaning) -> Query | None:
+    """As in "What is the man eating on the bench?"."""
+    if Form.PRESENT_PARTICIPLE not in verb.forms or verb.base in ("do", "go") or not subject.is_a("person"):
+        return None
+    if not isinstance(place, Relation) or not isinstance(place.other, Thing) or place.other.is_a("body part", "back"):
+        return None  # What is worn on the head is on the head. Its wearer is not.
+    return Query(Thing("_").that(done_by(subject.that(place), verb.participle)), "name")
 
 
 alias("counted", "how many <described>", "how many of the|these <described>")

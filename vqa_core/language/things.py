@@ -19,7 +19,7 @@ from vqa_core.language.meaning import (
     either,
     members,
 )
-from vqa_core.language.word_classes import GRAMMAR, UNLIKELY, is_listed_adjective, is_plural
+from vqa_core.language.word_classes import GRAMMAR, UNLIKELY, is_listed_adjective, is_listed_name, is_plural, singular
 
 rule, alias = GRAMMAR.rule, GRAMMAR.alias
 MODIFIER = 0.4
@@ -116,6 +116,11 @@ def _having(things: Meaning) -> Doubtful:
     return Doubtful(Relation("with" if is_company else "has", things), -0.1)
 
 
+@rule("modifier", "with <things> <link> it|them|him|her")
+def _with_somewhere(things: Meaning, link: str) -> Relation:
+    return Relation(link, things, "o")
+
+
 @rule("modifier", "without <things>", "without <things> on")
 def lacking(things: Meaning) -> Meaning:
     return Not(Relation("has", things))
@@ -140,9 +145,9 @@ def determined(determiner: str | Amount, thing: Thing) -> Thing | None:
         return None
     if determiner == "the":
         return replace(thing, determiner=determiner)
-    singular = LEXICON.singular(thing.name)
     is_counted = determiner in ("all", "both") or isinstance(determiner, Amount)
-    name = singular if singular in LEXICON.names or (is_counted and thing.is_plural) else thing.name
+    one = singular(thing.name)
+    name = one if one in LEXICON.names or (is_counted and thing.is_plural) else thing.name
     return replace(thing, name=name, determiner=determiner)
 
 
@@ -151,6 +156,9 @@ rule("thing", "<determiner> <described>", "<amount> <described>", "<amount> of t
 
 @rule("thing", "<described>", cost=0.2)
 def _bare(thing: Thing) -> Thing | None:
+    """An unlisted noun in the singular needs a determiner. Without one it is mostly an idiom: "under construction"."""
+    if not thing.is_plural and not thing.claims and not is_listed_name(thing.name.rpartition(" ")[2]):
+        return None
     return determined("the" if thing.superlative else "a", thing)
 
 
@@ -212,6 +220,43 @@ def _several() -> Amount:
 alias("things", "<thing>", "both? <conjunction>", "either? <disjunction>", cost=0.0)
 rule("conjunction", "<thing> ,? and <thing>", "<thing> , <conjunction>", "<thing> and <conjunction>", cost=0.3)(both)
 rule("disjunction", "<thing> ,? or <thing>", "<thing> , <disjunction>", "<thing> or <disjunction>", cost=0.3)(either)
+
+
+@rule("disjunction", "<determiner>? <qualities> <nominal> or <nominal> <modifier>?", cost=0.3)
+def _either_of_a_kind(
+    determiner: str | None, qualities: Meaning, first: Thing, second: Thing, modifier: Meaning | None
+) -> Meaning | None:
+    """In "red kites or flags", the flags are red too."""
+    if second.claims or determiner not in (None, "a"):
+        return None
+    kinds = [determined("a", thing.that(qualities)) for thing in (first, second)]
+    if not kinds[0] or not kinds[1]:
+        return None
+    return _either_so(kinds[0], kinds[1], modifier) if modifier else either(kinds[0], kinds[1])
+
+
+@rule("disjunction", "<thing> or <thing> <modifier>", cost=0.3)
+def _either_so(first: Thing, second: Thing, modifier: Meaning) -> Meaning | None:
+    """In "a cup or a plate on the table", the cup is on it too."""
+    if modifier == And():
+        return either(first, second)
+    return either(first.that(modifier), second.that(modifier)) if _are_indefinite(first, second) else None
+
+
+@rule("conjunction", "<thing> and <thing> <place>", cost=0.3)
+def _both_there(first: Thing, second: Thing, place: Meaning) -> Meaning | None:
+    """In "a man and a woman in a hat", only she is in it."""
+    if isinstance(place, Relation):
+        is_worn = isinstance(place.other, Thing) and place.other.is_worn
+        if is_worn or place.text == "with":
+            return None
+    return both(first.that(place), second.that(place)) if _are_indefinite(first, second) else None
+
+
+def _are_indefinite(*things: Thing) -> bool:
+    """Whether they are, and have no phrase after them yet."""
+    has_phrase = any(isinstance(claim, Relation) for thing in things for claim in thing.claims)
+    return not has_phrase and all(thing.determiner != "the" for thing in things)
 
 
 @rule("things", "neither <thing> nor <thing>")

@@ -36,6 +36,17 @@ def is_plural(name: str) -> bool:
     return last.endswith("s") and not last.endswith(("ss", "us", "lens", "tennis"))
 
 
+def singular(name: str) -> str:
+    """Only a name's last word changes. The lexicon would make "wrenche" of the unlisted "wrenches"."""
+    if LEXICON.singular(name) in LEXICON.names:
+        return LEXICON.singular(name)
+    first, space, last = name.rpartition(" ")
+    is_regular = last not in LEXICON.names and re.search(r"(ch|sh|x|ss)es$", last)
+    if LEXICON.singular(last) not in LEXICON.names and re.search(r"..[^aeiou]ies$", last):
+        return first + space + last[:-3] + "y"
+    return first + space + (last[:-2] if is_regular else LEXICON.singular(last))
+
+
 def _types(value: str) -> list[str]:
     types = LEXICON.heads("attributes", LEXICON.spelling(value))
     return [each for each in types if each not in LISTS["compounding_type"]]
@@ -64,8 +75,6 @@ def attribute(value: str) -> Attribute:
 
 def _cost_in_name(word: str, is_last: bool) -> float | None:
     """None for a word that cannot stand there."""
-    if word in _NOUNS_TOO and is_last:
-        return UNKNOWN
     if not _is_open(word):
         return None
     if is_last and LEXICON.singular(word) in LISTS["abstract"]:
@@ -87,14 +96,15 @@ def _cost_in_name(word: str, is_last: bool) -> float | None:
 @GRAMMAR.word_class("name", longest=4)
 def _name(phrase: str) -> Thing | Doubtful | None:
     words = phrase.split()
-    if len(words) > 1 and is_listed_name(phrase):
+    if phrase in _NOUNS_TOO or (len(words) > 1 and is_listed_name(phrase)):
         return Thing(LEXICON.spelling(phrase), is_plural(phrase))
     cost = COMPOUND * (len(words) - 1)
     for index, word in enumerate(words, start=1):
         word_cost = _cost_in_name(word, is_last=index == len(words))
         if word_cost is None:
             return None
-        cost += word_cost
+        is_verb_too = index > 1 and word in listed_verbs() and is_plural(word)
+        cost += word_cost + COMPOUND * is_verb_too
     name = LEXICON.spelling(phrase) if is_listed_name(phrase) else phrase
     return Doubtful(Thing(name, is_plural(phrase)), cost)
 
@@ -151,3 +161,27 @@ def _verb(word: str) -> Verb | Doubtful | None:
 @GRAMMAR.word_class("numeral", longest=2)
 def _numeral(phrase: str) -> str | None:
     return str(int(phrase)) if re.fullmatch(r"[0-9]{1,9}", phrase) else TABLES["number"].get(phrase)
+
+
+def can_be_name(phrase: str) -> bool:
+    return _name(phrase) is not None or (is_listed_name(phrase) and phrase not in LISTS["abstract"])
+
+
+def can_be_attribute(phrase: str) -> bool:
+    is_listed = bool(LEXICON.heads("attributes", phrase))
+    is_action = phrase.split()[0].endswith("ing") and _verb(phrase.split()[0]) is not None
+    return is_listed or is_action or (_quality(phrase) or _unknown_quality(phrase)) is not None
+
+
+def can_be_relation(phrase: str) -> bool:
+    """A preposition, a comparison, or a participle with its preposition."""
+    is_comparison = phrase.endswith(" than") or phrase.removeprefix("same ") in LISTS["named_type"]
+    if is_comparison or LEXICON.heads("relations", phrase) or phrase in (*LISTS["preposition"], "has"):
+        return True
+    first, _, rest = phrase.partition(" ")
+    if first in LISTS["preposition"]:
+        return phrase.endswith(" of")
+    if first in CLOSED_WORDS or (rest and not can_be_relation(rest) and rest not in LISTS["verb_preposition"]):
+        return False
+    forms = (listed_verbs().get(first) or guessed_verb(first)).forms
+    return Form.PRESENT_PARTICIPLE in forms or (Form.PAST in forms and bool(rest))
