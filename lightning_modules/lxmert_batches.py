@@ -25,14 +25,14 @@ class LxmertBatch(NamedTuple):
     """`records` are the symbolic executor's, which LXMERT's answers complete.
 
     Training has `targets` [B]. Otherwise `allowed` [B, answers] marks what each program can return, or for the
-    questions that `has_choices` [B] marks, those.
+    questions that have `choices`, those.
     """
 
     inputs: PackedBatch
     records: tuple[Record, ...]
     targets: Tensor | None = None
     allowed: Tensor | None = None
-    has_choices: Tensor | None = None
+    choices: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass
@@ -63,9 +63,7 @@ class LxmertCollator:
         for row, sample, answers in zip(allowed, samples, options, strict=True):
             answers = tuple(choice.lower() for choice in sample.choices) or answers
             row[[self.answer_ids[answer] for answer in answers if answer in self.answer_ids] or slice(None)] = True
-        return LxmertBatch(
-            inputs, records, allowed=allowed, has_choices=torch.tensor([bool(sample.choices) for sample in samples])
-        )
+        return LxmertBatch(inputs, records, allowed=allowed, choices=tuple(sample.choices for sample in samples))
 
     def _regions(self, sample: Sample) -> Regions:
         """In training, when samples have answers, some features are dropped from all of an image's regions."""

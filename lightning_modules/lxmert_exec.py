@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import torch
 from msgspec.structs import replace
+from pytorch_lightning import Callback
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 from transformers import LxmertConfig
 
 from datamodules.datamodule import DataModule
@@ -17,10 +17,12 @@ from datamodules.storage.region_store import require_extractor
 from datamodules.tasks.answering import Answering
 from datamodules.tasks.practice import Practice
 from lightning_modules import checkpoints
+from lightning_modules.best_epoch import BestEpoch
 from lightning_modules.inference import Placement
 from lightning_modules.lxmert_batches import LxmertBatch, LxmertCollator
 from lightning_modules.trained import TrainedStage
 from models.kernels import cpu_dtype
+from models.lxmert.losses import LOSSES, answer_loss, answer_probabilities
 from models.lxmert.pretrained import StockLxmert
 from models.lxmert.recurrent import RECURRENCES, RecurrentLxmert
 from models.lxmert.tokenizer import SPECIAL_TOKENS, build_tokenizer, collect_words
@@ -28,7 +30,7 @@ from vqa_core.cache import cache_folder
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import Executor
 from vqa_core.question import Needs
-from vqa_core.record import Record, TraceStep
+from vqa_core.record import Record, Status, TraceStep
 
 PUBLISHED = "unc-nlp/lxmert-base-uncased"
 ANSWER_LIST = "https://raw.githubusercontent.com/airsplay/lxmert/master/data/lxmert/all_ans.json"
@@ -48,7 +50,12 @@ def _answer_list(data: DataModule) -> str:
 
 
 class LxmertExec(TrainedStage):
-    """A training set with fewer than `min_questions` is topped up with practice questions."""
+    """LXMERT, which reads the regions that each step of a program selects.
+
+    `loss` is `binary`, the published one, or `softmax`. With `keep_best`, a training ends with the weights of the epoch
+    with the best validation accuracy. A training set with fewer than `min_questions` is topped up with practice
+    questions.
+    """
 
     def __init__(
         self,
@@ -59,17 +66,22 @@ class LxmertExec(TrainedStage):
         answers: list[str],
         extractor: str,
         feature_dropout: float = 0.0,
+        loss: str = "softmax",
         label_smoothing: float = 0.0,
         restrict_answers: bool = False,
         lr: float = 1e-5,
         weight_decay: float = 0.01,
         executor: Executor | None = None,
         min_questions: int = 0,
+        keep_best: bool = False,
         shuffle_selections: bool = False,
         compile: bool = False,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["executor", "min_questions", "shuffle_selections", "compile"], logger=False)
+        require_choice("model.loss", loss, LOSSES)
+        not_stored = ["executor", "min_questions", "keep_best", "shuffle_selections", "compile"]
+        self.save_hyperparameters(ignore=not_stored, logger=False)
+        self.best_epoch = BestEpoch("val/accuracy") if keep_best else None
         architecture = LxmertConfig(**config)
         self.answers, self.extractor = answers, extractor
         self.is_control, self.is_final = shuffle_selections, False
@@ -176,9 +188,20 @@ class LxmertExec(TrainedStage):
         require_extractor("This LXMERT", self.extractor, data.sources.regions(data.evaluated).extractor)
         return Answering(data, self.needs, self.practice)
 
+    def configure_callbacks(self) -> list[Callback]:
+        return [self.best_epoch] if self.best_epoch else []
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """A training resumes with the loss that it began with. Releases up to 0.5 had only the softmax."""
+        self.hparams["loss"] = checkpoint["hyper_parameters"].get("loss", "softmax")
+
+    def facts(self) -> dict[str, Any]:
+        return {"best_epoch": self.best_epoch.epoch} if self.best_epoch and self.best_epoch.epoch else {}
+
     def training_step(self, batch: LxmertBatch) -> Tensor:
         assert batch.targets is not None
-        loss = cross_entropy(self.model(batch.inputs), batch.targets, label_smoothing=self.hparams["label_smoothing"])
+        logits = self.model(batch.inputs)
+        loss = answer_loss(self.hparams["loss"], logits, batch.targets, self.hparams["label_smoothing"])
         self.log("train/loss", loss)
         return loss
 
@@ -187,18 +210,35 @@ class LxmertExec(TrainedStage):
 
     def predict_with_loss(self, batch: LxmertBatch) -> tuple[list[Record], Tensor | None]:
         """The loss is over the questions whose gold answer the model has."""
-        logits, ids = self.model(batch.inputs).float(), self.collate.answer_ids
-        gold = [ids.get(self.task.questions[record.question_id].answer, -1) for record in batch.records]
-        loss = cross_entropy(logits, torch.tensor(gold, device=self.device), ignore_index=-1)
+        logits = self.model(batch.inputs).float()
+        gold_answers = [self.task.questions[record.question_id].answer for record in batch.records]
+        gold = torch.tensor([self.collate.answer_ids.get(answer, -1) for answer in gold_answers], device=self.device)
+        is_known = gold >= 0
+        loss = answer_loss(self.hparams["loss"], logits[is_known], gold[is_known])
         return self._answer(batch, logits), loss
 
     def _answer(self, batch: LxmertBatch, logits: Tensor) -> list[Record]:
-        if batch.allowed is not None and batch.has_choices is not None:
-            is_held = batch.has_choices[:, None] | bool(self.hparams["restrict_answers"])
-            logits = logits.masked_fill(is_held & ~batch.allowed, -torch.inf)
-        probs, best = logits.softmax(-1).max(-1)
-        records = []
-        for record, prob, index in zip(batch.records, probs.tolist(), best.tolist(), strict=True):
-            reading = TraceStep("LXMERT", f"{self.answers[index]} ({prob:.2f})")
-            records.append(replace(record, answer=self.answers[index], trace=(*record.trace, reading)))
-        return records
+        """A question with choices is always kept to them, and any other to its program's with `restrict_answers`."""
+        choices = batch.choices or [()] * len(batch.records)
+        if batch.allowed is not None:
+            is_held = [bool(own or self.hparams["restrict_answers"]) for own in choices]
+            is_barred = torch.tensor(is_held, device=logits.device)[:, None] & ~batch.allowed
+            logits = logits.masked_fill(is_barred, -torch.inf)
+        probabilities = answer_probabilities(self.hparams["loss"], logits).amax(-1).tolist()
+        answers = [self.answers[index] for index in logits.argmax(-1).tolist()]
+        return [self._record(*each) for each in zip(batch.records, answers, probabilities, choices, strict=True)]
+
+    def _record(self, executed: Record, answer: str, probability: float, choices: tuple[str, ...]) -> Record:
+        """Completes the executor's Record. LXMERT cannot weigh a choice that is not among its answers."""
+        as_written = {choice.lower(): choice for choice in choices}
+        if choices and answer not in as_written:
+            reading = TraceStep("LXMERT", "none of the choices is among its answers")
+            return replace(executed, answer=None, status=Status.UNDECIDABLE, trace=(*executed.trace, reading))
+        knows_all_choices = as_written.keys() <= self.collate.answer_ids.keys()
+        reading = TraceStep("LXMERT", f"{answer} ({probability:.2f})" if knows_all_choices else answer)
+        return replace(
+            executed,
+            answer=as_written.get(answer, answer),
+            confidence=round(probability, 6) if knows_all_choices else None,
+            trace=(*executed.trace, reading),
+        )

@@ -25,6 +25,8 @@ model:
   pretrained_answers: ${size.lxmert_exec.pretrained_answers}
   architecture: ${size.lxmert_exec.architecture}
   feature_dropout: ${size.lxmert_exec.feature_dropout}
+  loss: ${size.lxmert_exec.loss}  # `binary`, as published, or `softmax`
+  keep_best: ${size.lxmert_exec.keep_best}  # end with the epoch of the best validation accuracy, not the last
   label_smoothing: ${size.lxmert_exec.label_smoothing}
   restrict_answers: ${size.lxmert_exec.restrict_answers}  # to what the program can return
   lr: ${size.lxmert_exec.lr}

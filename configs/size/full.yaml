@@ -33,6 +33,8 @@ lxmert_exec:
   train_on_val: true
   min_questions: 0
   feature_dropout: 0.0
+  loss: binary
+  keep_best: true
   label_smoothing: 0.0
   restrict_answers: false
   epochs: 4

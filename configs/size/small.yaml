@@ -39,6 +39,8 @@ lxmert_exec:
   train_on_val: false
   min_questions: 20000
   feature_dropout: 0.5
+  loss: softmax
+  keep_best: false
   label_smoothing: 0.1
   restrict_answers: true
   epochs: 5
