@@ -29,12 +29,15 @@ CHECKS = (
     Check("LXMERT, evaluation", "benchmarks lxmert_eval", 32),
     Check("generation", "benchmarks generation"),
     Check("hybrid, with BLIP and OWL-ViT", "benchmarks hybrid", 480),
+    Check("hybrid, with Qwen3-VL and OWLv2", "benchmarks.gpu_runs frozen"),
+    Check("LXMERT on two devices (DDP)", "benchmarks.gpu_runs ddp"),
 )
 
 
 def run_check(check: Check, options: list[str]) -> tuple[str, str]:
     """Its verdict, and its figures or the cause. `options` are the benchmarks'."""
-    command = [sys.executable, "-m", *check.arguments.split(), *(options if "benchmarks" in check.arguments else ())]
+    module, *arguments = check.arguments.split()
+    command = [sys.executable, "-m", module, *arguments, *(options if module == "benchmarks" else ())]
     finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
     output = (finished.stdout + finished.stderr).strip()
     if finished.returncode:
@@ -54,7 +57,7 @@ def main(options: list[str], checks: tuple[Check, ...] = CHECKS) -> int:
     verdicts = []
     for check in checks:
         verdict, detail = run_check(check, options)
-        print(f"{verdict:<8}{check.name:<31}{detail}", flush=True)
+        print(f"{verdict:<8}{check.name:<33}{detail}", flush=True)
         verdicts.append(verdict)
     return int("FAIL" in verdicts or "pass" not in verdicts)
 

@@ -4,6 +4,7 @@ The two 4B models have their real widths and vocabularies, but few layers: on a 
 """
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -77,11 +78,14 @@ def _owl() -> list[Any]:
     return [model, transformers.Owlv2Processor(transformers.Owlv2ImageProcessor(), tokenizer)]
 
 
-def write_models(folder: Path) -> None:
+_MAKERS = {"lxmert-base-uncased": _lxmert, "llm": _llm, "vlm": _vlm, "owl": _owl}
+
+
+def write_models(folder: Path, names: Iterable[str] = tuple(_MAKERS)) -> None:
     """LXMERT's folder has the published name, from which a run knows that it has seen val."""
     torch.manual_seed(0)
-    for name, make in {"lxmert-base-uncased": _lxmert, "llm": _llm, "vlm": _vlm, "owl": _owl}.items():
-        for part in make():
+    for name in names:
+        for part in _MAKERS[name]():
             part.save_pretrained(folder / name)
     count = transformers.LxmertConfig().num_qa_labels
     (folder / "all_ans.json").write_text(json.dumps([*NAMES, *map(str, range(count))][:count]))
