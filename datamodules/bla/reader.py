@@ -5,10 +5,10 @@ from itertools import chain
 from pathlib import Path
 
 from datamodules.bla.captions import TASKS, read_captions
+from datamodules.custom.splits import drawn_places
 from datamodules.folder import DataFolder
 from datamodules.pretraining import photo_exposures
 from datamodules.reader import TRAIN, Exposure, Photos, Reader, photos_in
-from vqa_core.cache import digest
 from vqa_core.errors import InputError, require_choice
 from vqa_core.metrics.bla import BLAMetrics
 from vqa_core.question import Choices, Question
@@ -59,14 +59,7 @@ class BLA(Reader):
     def select(self, split: str, questions: Sequence[Question]) -> list[int] | None:
         if self.split_folders or not self.held_out:
             return None
-        wants_held_out = split != TRAIN
-        places = [place for place, each in enumerate(questions) if _is_held_out(each.image_id) == wants_held_out]
-        if not places:
-            raise InputError(
-                f"{self.file or self.root} has too few photos to part: none falls into the {split} split. "
-                "Add photos, or put the files into `train` and `val` folders."
-            )
-        return places
+        return drawn_places(split, questions, range(len(questions)), self.file or self.root)
 
     def photos(self, split: str, image_ids: Collection[str]) -> Photos:
         beside_captions = self.question_files(split)[0].resolve().parent.parent / "images"
@@ -77,7 +70,3 @@ class BLA(Reader):
 
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
         return photo_exposures(models, "BLA")
-
-
-def _is_held_out(image_id: str) -> bool:
-    return int(digest(image_id), 16) % 5 == 0

@@ -87,7 +87,7 @@ def _parts_by_rule(path: Path) -> dict[str, str]:
         groups[question.groups.local][key] = question.answer
 
     log.info("%s has no head or tail file beside it, so its groups' answers are counted. It must be whole.", path)
-    parts = {}
+    parts: dict[str, str] = {}
     for answers in groups.values():
         counts = Counter(answers.values())
         bound = TAIL_BOUND * len(answers) / len(counts)
