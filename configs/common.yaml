@@ -24,6 +24,7 @@ data:
   batch_size: ${batch_size}
   workers: ${size.workers}
   shuffle_features: false  # a control: each image gets another one's region features
+  unseen_by: null  # a run, or a list of runs: the photos that it was trained on are not evaluated
 
 # A run makes its own folder, so Hydra makes none.
 hydra:

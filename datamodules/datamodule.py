@@ -19,7 +19,7 @@ class DataModule(LightningDataModule):
 
     `split` is validated, tested and predicted. `limit` and `seed` draw a sample of each split. With
     `shuffle_features`, a control, each image gets another one's region features. With `train_on_val`, GQA's val is
-    trained on too, unless it is evaluated.
+    trained on too, unless it is evaluated. The images in `left_out` are not evaluated.
     """
 
     def __init__(
@@ -34,11 +34,13 @@ class DataModule(LightningDataModule):
         workers: int = 0,
         shuffle_features: bool = False,
         train_on_val: bool = False,
+        left_out: frozenset[str] = frozenset(),
     ) -> None:
         super().__init__()
         self.reader, self.sources, self.shuffle_features = reader, sources or Sources(), shuffle_features
         also = tuple(reader.more_training(split)) if train_on_val else ()
-        self.training, self.evaluated = Split(reader, TRAIN, limit, seed, also), Split(reader, split, limit, seed)
+        self.training = Split(reader, TRAIN, limit, seed, also)
+        self.evaluated = Split(reader, split, limit, seed, left_out=left_out)
         self.batch_size, self.workers = batch_size, workers
         self._tasks: dict[Any, Task] = {}
 

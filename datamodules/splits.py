@@ -22,13 +22,15 @@ SHAPE_TOLERANCE = 0.03
 
 @dataclass(frozen=True)
 class Split:
-    """With `limit`, a sample of that many questions, drawn by `seed`. Those of the splits in `also` are added."""
+    """With `limit`, a sample of that many questions, drawn by `seed`. Those of the splits in `also` are added,
+    and those about the images in `left_out` are no part of it."""
 
     reader: Reader
     name: str
     limit: int | None = None
     seed: int = 0
     also: tuple[str, ...] = ()
+    left_out: frozenset[str] = frozenset()
 
     @cached_property
     def all_questions(self) -> Questions:
@@ -37,7 +39,15 @@ class Split:
         read = Questions.prepared(
             type(self.reader).__name__.lower(), self.reader.identity(), files, lambda: self.reader.read_questions(files)
         )
-        return read if (places := self.reader.select(self.name, read)) is None else read.at(places)
+        places = self.reader.select(self.name, read)
+        selected = read if places is None else read.at(places)
+        if not self.left_out:
+            return selected
+        return selected.at([place for place, each in enumerate(selected) if each.image_id not in self.left_out])
+
+    @cached_property
+    def all_image_ids(self) -> list[str]:
+        return sorted(self.all_questions.summary.image_ids)
 
     @cached_property
     def questions(self) -> Questions:
@@ -119,7 +129,7 @@ class Split:
 
     @cached_property
     def as_images(self) -> "ImageSplit":
-        return ImageSplit(self.reader, self.name, self.limit, self.seed)
+        return ImageSplit(self.reader, self.name, self.limit, self.seed, left_out=self.left_out)
 
 
 class ImageSplit(Split):
@@ -131,15 +141,15 @@ class ImageSplit(Split):
         return self.graphs if self.has_graphs or self.name == TRAIN else {}
 
     @cached_property
-    def all_ids(self) -> list[str]:
+    def all_image_ids(self) -> list[str]:
         is_whole = self.reader.parent_split(self.name) == self.name
         if is_whole and self.gold_scenes:
-            return list(self.gold_scenes)
+            return [key for key in self.gold_scenes if key not in self.left_out]
         return sorted(self.all_questions.summary.image_ids)
 
     @cached_property
     def image_ids(self) -> list[str]:
-        every = sorted(self.all_ids)
+        every = sorted(self.all_image_ids)
         return sorted(random.Random(self.seed).sample(every, min(self.limit or len(every), len(every))))
 
     def _lacking(self, missing: set[str], what: str) -> str:

@@ -28,6 +28,8 @@ class TrainedStage(Stage):
     """The parts in which a batch goes. The trainer must accumulate their gradients."""
     provenance: Mapping[str, Any] = {}
     """What its training rests on. It goes into checkpoints."""
+    seen_photos: Mapping[str, str] = {}
+    """The `SeenPhotos` of its training, packed. They go into checkpoints too."""
 
     def pretraining(self, data: DataModule) -> tuple[str, LightningModule, int] | None:
         """A part that is fitted first, on a data loader of its own: its name, its module and its epochs."""
@@ -65,9 +67,8 @@ class TrainedStage(Stage):
         Precision.clip_gradients(self.trainer.precision_plugin, optimizer, gradient_clip_val or 0, algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["compvqa"] = checkpoints.header(type(self), checkpoint["hyper_parameters"]) | {
-            "run": dict(self.provenance)
-        }
+        header = checkpoints.header(type(self), checkpoint["hyper_parameters"])
+        checkpoint["compvqa"] = header | {"run": dict(self.provenance), "seen_photos": dict(self.seen_photos)}
 
     @classmethod
     def load(cls, checkpoint: str | Path, **parts: Any) -> Self:

@@ -8,6 +8,7 @@ from pytorch_lightning import seed_everything
 from compvqa.pipeline import processes
 from compvqa.pipeline.answering import answer_all, score_run
 from compvqa.pipeline.exposure import with_unseen_split
+from compvqa.pipeline.held_out import on_unseen_photos
 from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
 from compvqa.pipeline.job import Job, cached_as_set, make_executor
 from compvqa.pipeline.memory import explaining_oom
@@ -29,7 +30,7 @@ def evaluate(settings: Settings) -> Path:
     module.place(placement)
     inputs = resolve_inputs(settings, reader, weights, module.needs, module.extractor)
     data = DataModule(reader, inputs.sources(executor, placement, settings.data["workers"]), **settings.data)
-    job = Job(settings, inputs, module, data)
+    job = on_unseen_photos(Job(settings, inputs, module, data))
     with processes.launched(settings) if inputs.has_parsers else nullcontext(), job.open_run() as (run, loggers):
         answer_all(job, run)
         score_run(job, run, loggers)

@@ -11,6 +11,7 @@ from compvqa.pipeline.answering import answer_all, score_run
 from compvqa.pipeline.exposure import with_unseen_split
 from compvqa.pipeline.fine_tuning import starting_point
 from compvqa.pipeline.fitting import fit
+from compvqa.pipeline.held_out import all_seen_photos, on_unseen_photos
 from compvqa.pipeline.inputs import Inputs, resolve_inputs, resolve_weights
 from compvqa.pipeline.job import Job, cached_as_set, make_executor
 from compvqa.pipeline.memory import explaining_oom
@@ -54,6 +55,8 @@ def _train(
     model.optimization = _optimization(settings)
     model.place(placement)
     job = Job(settings, inputs, model, data)
+    model.seen_photos = all_seen_photos(job).packed()
+    job = on_unseen_photos(job)
     with job.open_run() as (run, loggers):
         model.provenance, parts = provenance.of_training(run.description), []
         if pretraining := model.pretraining(data):
@@ -63,7 +66,7 @@ def _train(
         _ = job.task.training_samples, job.task.evaluation_samples
         seed_everything(settings.seed, workers=True, verbose=False)
         callbacks = [spec.build(dirpath=run.folder) for spec in settings.callbacks]
-        fit(settings, run.folder / CHECKPOINT, loggers, model, data, callbacks)
+        fit(settings, run.folder / CHECKPOINT, loggers, model, job.data, callbacks)
         run.description |= model.facts()
         answer_all(job, run)
         score_run(job, run, loggers)

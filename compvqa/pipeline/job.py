@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from compvqa.runs.basis import Basis, code_fingerprint, files_of_options
 from compvqa.runs.folder import Run
 from compvqa.runs.provenance import INHERITED
 from datamodules.datamodule import DataModule
+from datamodules.seen_photos import SeenPhotos
 from datamodules.tasks.base import Task
 from lightning_modules.stage import Stage
 from vqa_core.cache import caching, digest
@@ -49,14 +50,22 @@ def _is_cut_short(settings: Settings) -> bool:
 
 @dataclass(frozen=True)
 class Job:
+    """`seen` says which of the evaluated photos were trained on, and `left_out` how many were dropped for that."""
+
     settings: Settings
     inputs: Inputs
     module: Stage
     data: DataModule
+    seen: tuple[str, ...] = ()
+    left_out: str = ""
 
     @property
     def task(self) -> Task:
         return self.data.task(self.module)
+
+    @cached_property
+    def training_photos(self) -> SeenPhotos:
+        return SeenPhotos.of(self.task.training)
 
     def facts(self) -> dict[str, Any]:
         """For the run's description. A result inherits the flags of every run that it rests on."""
@@ -72,7 +81,8 @@ class Job:
             flags["partial"] |= share < 1
             earlier = inputs.rests_on.get("init", {}).get("trained_on", {}).get("also", {})
             also = earlier | ({settings.dataset: list(self.data.training.also)} if self.data.training.also else {})
-            trained_on = {"trained_on": {"share": share, **({"also": also} if also else {})}}
+            photos = len(self.task.training.image_ids)
+            trained_on = {"trained_on": {"share": share, "photos": photos, **({"also": also} if also else {})}}
         places = {key: str(path.resolve()) for key, path in inputs.checkpoints.items()}
         return {
             "config": settings.config.options | dict(inputs.names),
@@ -86,7 +96,9 @@ class Job:
             "models": [],
             "precision": self._precisions(),
             "pretrained": pretrained_models(settings, inputs),
-            "seen": [exposure.cause for exposure in exposures(settings, self.data.reader, inputs)],
+            "seen": [*(exposure.cause for exposure in exposures(settings, self.data.reader, inputs)), *self.seen],
+            "left_out": self.left_out,
+            "evaluated": [len(self.task.ids), self.task.total],
             **trained_on,
         }
 

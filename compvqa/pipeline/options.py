@@ -34,6 +34,9 @@ _TEXTS: tuple[str, ...] = (
     "lexicon",
     "weights",
     "*.root",
+    "data.photos",
+    "data.columns.*",
+    "data.unseen_by",
     "*.mirror",
     "*.url",
     "*.name",
@@ -65,7 +68,8 @@ def for_hydra(override: str, is_sweep: bool = False) -> str:
     (name, equals, value), key = override.partition("="), key_of(override)
     if not equals or override.startswith(("-", "~")):
         return override
-    if not value.startswith(("'", '"')) and any(fnmatch(key, pattern) for pattern in _TEXTS):
+    is_list = key == "data.unseen_by" and value.startswith("[")
+    if not value.startswith(("'", '"')) and not is_list and any(fnmatch(key, pattern) for pattern in _TEXTS):
         value = ",".join(map(_quoted, value.split(",") if is_sweep else [value]))
     is_added = key.startswith("trainer.") or (name != key and not (CONFIGS / key).is_dir())
     return f"{'++' if is_added else ''}{key}={value}"

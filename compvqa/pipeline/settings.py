@@ -81,7 +81,7 @@ class Settings:
     """`kind` is `train` or `eval`, and `name` that of the model or method. `data` has the datamodule's arguments.
 
     `named` has those of `RUN_OPTIONS` that the command takes, `given` the keys on its command line, and `config` every
-    option that has an effect, for the run's description.
+    option that has an effect, for the run's description. `unseen_by` has the runs whose photos are not evaluated.
     """
 
     kind: str
@@ -94,6 +94,7 @@ class Settings:
     runs: Path
     lexicon: Path | None
     named: Mapping[str, str | None]
+    unseen_by: tuple[str, ...]
     data: Mapping[str, Any]
     reader: Spec
     module: Spec
@@ -124,6 +125,8 @@ class Settings:
         data = {key: value for key, value in config["data"].items() if key in _OF_THE_DATAMODULE}
         if batches := config["trainer"].get("fast_dev_run"):
             data["limit"] = data["limit"] or batches * data["batch_size"]
+        reader = {key: value for key, value in config["data"].items() if key not in data}
+        unseen_by = reader.pop("unseen_by", None) or []
         return cls(
             kind=kind,
             name=config["stage"],
@@ -135,8 +138,9 @@ class Settings:
             runs=path("runs") or Path(),
             lexicon=path("lexicon"),
             named=MappingProxyType({key: config[key] for key in RUN_OPTIONS if key in config}),
+            unseen_by=tuple(map(str, unseen_by if isinstance(unseen_by, list) else [unseen_by])),
             data=MappingProxyType(data),
-            reader=Spec.of("data", {key: value for key, value in config["data"].items() if key not in data}),
+            reader=Spec.of("data", reader),
             module=spec("model" if kind == "train" else "method"),
             trainer=spec("trainer"),
             optimizer=spec("optimizer"),

@@ -35,6 +35,8 @@ def _task_of(folder: Path, description: dict[str, Any], ids: set[str]) -> Questi
     data = dict(config["data"])
     if data.get("root") and (root := description.get("data_root")):
         data["root"] = str(file) if (file := Path(root, Path(data["root"]).name)).is_file() else root
+    if description.get("left_out"):  # its sample was drawn from fewer questions than the split has
+        data["limit"] = None
     if "download" in data:
         data["download"] = False
     settings = Settings.of(description["kind"], config | {"data": data})

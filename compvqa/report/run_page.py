@@ -62,11 +62,13 @@ def answered_by(description: dict[str, Any]) -> list[str]:
 
 
 def caveats(description: dict[str, Any], task: Task) -> list[str]:
-    config, is_sample = description["config"], len(task.ids) < task.total
+    config = description["config"]
+    evaluated, total = description.get("evaluated") or (len(task.ids), task.total)
     share = description.get("trained_on", {}).get("share", 1)
     facts = {
         "The data is the toy set, so these are not GQA figures.": config.get("toy"),
-        f"Partial: a sample of {len(task.ids):,} of the split's {task.total:,} was evaluated.": is_sample,
+        f"Partial: a sample of {evaluated:,} of the split's {total:,} was evaluated.": evaluated < total,
+        description.get("left_out", ""): description.get("left_out"),
         "Partial: the training was a trial, on a sample or for a few steps.": share < 1,
         "Gold programs: they came from the data set, with their leaks removed.": description["gold_programs"],
         "Gold scene graphs: they came from the data set.": description["gold_scenes"],

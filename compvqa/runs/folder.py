@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from compvqa import __version__
 from compvqa.pipeline.settings import Settings, leaves
 from compvqa.runs.basis import CODE, Basis, files_of_options
-from compvqa.runs.migration import FORMAT, migrated
+from compvqa.runs.migration import FORMAT, FORMER_SPLIT, migrated
 from vqa_core.errors import InputError, some_of
 from vqa_core.files import read_json, write_whole
 
@@ -159,6 +159,11 @@ def _take_up(folder: Path, earlier: dict[str, Any], now: dict[str, Any], basis: 
     if options:
         raise InputError(
             f"{folder} holds results from other options ({some_of(options)}). Choose another out=, or delete it."
+        )
+    if earlier.get(FORMER_SPLIT) and earlier["kind"] == "train":
+        raise InputError(
+            f"{folder} was begun by an earlier release, which held out other photos of this file. "
+            f"Go on from its weights with init={folder} and another out=."
         )
     is_older = "migrated_from" in earlier
     if is_older and CODE in earlier.get("data_fingerprints", {}):

@@ -5,6 +5,8 @@ from typing import Any
 
 FORMAT = 3
 """Version 3 fingerprints files by their contents, and lists them in `basis.json`."""
+FORMER_SPLIT = "has_former_split"
+"""Marks a run on a user's file whose `train` and `val` were drawn from all its photos at once, unlike today's."""
 _READERS = {
     "gqa": "gqa.GQA",
     "toy": "gqa.GQA",
@@ -27,7 +29,8 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
         return description
     if written_in == 1:
         description = _from_format_1(description)
-    return description | {"format": FORMAT, "migrated_from": written_in}
+    is_own_file = description["config"].get("data", {}).get("_target_") == "datamodules.custom.Custom"
+    return description | {"format": FORMAT, "migrated_from": written_in, FORMER_SPLIT: is_own_file}
 
 
 def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:

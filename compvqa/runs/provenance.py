@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from compvqa.runs.folder import CHECKPOINT, describe
+from datamodules.seen_photos import SeenPhotos
 from lightning_modules import checkpoints
 from vqa_core.errors import InputError
 
@@ -15,6 +16,11 @@ _OF_A_TRAINING = (*INHERITED, "gold_programs", "gold_scenes", "rests_on", "input
 def of_training(description: dict[str, Any]) -> dict[str, Any]:
     """What a checkpoint carries of its run, so that it is known wherever the file goes."""
     return {key: description[key] for key in _OF_A_TRAINING if key in description}
+
+
+def seen_photos(path: Path) -> SeenPhotos:
+    """Those that a checkpoint records. One of release 0.5 or earlier has none."""
+    return SeenPhotos.unpacked(checkpoints.read(path)["compvqa"].get("seen_photos", {}))
 
 
 def of_checkpoint(path: Path, must_be_finished: bool = True) -> dict[str, Any]:

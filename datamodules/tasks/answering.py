@@ -35,7 +35,10 @@ class QuestionTask(Task):
     """Its samples have the inputs in `needs`, and only those for training have answers."""
 
     def __init__(self, data: DataModule, needs: Needs = Needs.TEXT_ONLY) -> None:
-        self.data, self.needs, self.split = data, needs, data.evaluated
+        self.data = data
+        self.needs = needs
+        self.split = data.evaluated
+        self.training = data.training
 
     @cached_property
     def questions(self) -> dict[str, Question]:

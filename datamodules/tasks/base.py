@@ -20,6 +20,7 @@ class Task(ABC):
     """It has one Record for each of `ids`, which are the evaluated questions' or images'."""
 
     split: Split
+    training: Split
     main_score: str
     training_samples: Any
     evaluation_samples: Any

@@ -25,6 +25,7 @@ class SceneGraphs(Task):
 
     main_score = "sgdet_recall@50"
     split: ImageSplit
+    training: ImageSplit
 
     def __init__(self, data: DataModule, detect: Callable[[ImageSplit], ImageSamples], reads_photos: bool) -> None:
         self.training, self.split = data.training.as_images, data.evaluated.as_images
@@ -33,15 +34,15 @@ class SceneGraphs(Task):
     @property
     def ids(self) -> list[str]:
         drawn = set(self.split.image_ids)
-        return [key for key in self.split.all_ids if key in drawn]
+        return [key for key in self.split.all_image_ids if key in drawn]
 
     @property
     def total(self) -> int:
-        return len(self.split.all_ids)
+        return len(self.split.all_image_ids)
 
     @property
     def training_share(self) -> float:
-        return len(self.training.image_ids) / len(self.training.all_ids)
+        return len(self.training.image_ids) / len(self.training.all_image_ids)
 
     @cached_property
     def training_samples(self) -> ImageSamples:

@@ -46,7 +46,7 @@ def test_pretrained_lxmert_trains_on_val_too_and_is_scored_on_testdev(commands, 
     evaluation = ["method=lxmert_exec", f"checkpoint={run / 'model.ckpt'}", "programs=gold", "limit=4", *data]
     assert commands.read(commands.evaluate(*evaluation), "run.json")["config"]["data"]["split"] == "testdev"
     named = commands.evaluate(*evaluation, "data.split=val")
-    assert len(commands.read(named, "run.json")["seen"]) == 3
+    assert len(commands.read(named, "run.json")["seen"]) == 4
     assert "was trained on this split" in capsys.readouterr().out and "too high" in (named / "report.html").read_text()
 
 

@@ -93,6 +93,35 @@ def test_a_finished_run_counts_in_a_sweep_until_its_data_changes(old):
         is_finished(settings)
 
 
+@pytest.mark.parametrize("change", ["none", "extended", "moved"])
+def test_a_checkpoint_without_a_record_of_its_photos_is_scored_on_those_that_it_held_out(old, change):
+    file = Path("own/questions.csv")
+    if change == "extended":
+        file.write_text(file.read_text() + "new,photos/11.png,Is there a cat?,no,select: cat -> exist: ?,existence\n")
+    if change == "moved":
+        file = Path(shutil.move("own", "elsewhere"), file.name)
+    run = old.evaluate("method=program_parser", "checkpoint=own_parser", "data=custom", f"data.root={file}")
+    now, then = ([r["question_id"] for r in old.read(path, "records.jsonl")] for path in (run, Path("own_parser")))
+    assert now == then and len(now) == 4
+
+
+def test_such_a_checkpoint_is_flagged_where_nothing_tells_what_it_saw(old):
+    shutil.copy("own_parser/model.ckpt", "alone.ckpt")
+    runs = [
+        old.evaluate("method=program_parser", f"checkpoint={name}", *OWN) for name in ("alone.ckpt", "program_parser")
+    ]
+    unknown, on_other_data = (old.read(run, "run.json")["seen"] for run in runs)
+    assert "alone.ckpt has no record of the photos" in unknown[0] and on_other_data == []
+
+
+def test_a_killed_training_on_a_users_file_does_not_resume_on_another_split(old):
+    description = old.read(Path("own_parser"), "run.json")
+    Path("own_parser/run.json").write_text(json.dumps(description | {"finished": None}))
+    sizes = [f"model.network.{size}" for size in ("hidden_size=8", "embedding_size=8", "layers=1")]
+    with pytest.raises(InputError, match="init=own_parser"):
+        old.train("model=program_parser", *sizes, "model.lr=2e-2", "batch_size=16", "epochs=2", *OWN, "out=own_parser")
+
+
 def test_hybrids_records_keep_their_weighing(old):
     with Records(Path("hybrid")) as finished, Records(Path("killed_evaluation")) as killed:
         assert (len(finished), len(killed)) == (20, 8)
