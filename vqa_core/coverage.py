@@ -7,7 +7,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from vqa_core.grammar import Type, is_well_typed, signature_of
-from vqa_core.language.english import LEXICON, TABLES, listed_verbs
+from vqa_core.language.english import LEXICON, TABLES, Form, listed_verbs
+from vqa_core.language.meaning import Thing
 from vqa_core.language.parsing import NO_OPERATIONS, plausible_programs, without_operations
 from vqa_core.language.roles import asked_name, relation_in, wrong_role
 from vqa_core.language.word_classes import can_be_attribute, can_be_name, can_be_relation
@@ -116,6 +117,8 @@ class _Reading:
         self.said = _stems(self.text)
 
     def _says(self, word: str) -> bool:
+        if word == "wearing" and not any(Thing(name).is_worn or name in ("bag", "backpack") for name in self.names):
+            return not self.said.isdisjoint(_stems(word))  # "Her umbrella" is not worn.
         is_implied = word in _WORDS["implied_by"] and re.search(_WORDS["implied_by"][word], self.text)
         return bool(is_implied) or not self.said.isdisjoint(_stems(f"{word} {_stood_for(word)}"))
 
@@ -123,15 +126,11 @@ class _Reading:
     def _covered(self) -> frozenset[str]:
         text = " ".join(f"{step.operation} {step.argument}" for step in self.program).lower()
         words = re.findall(r"[\w-]+", text)
+        if _is_passive(self.text):
+            words.append("by")
         return _stems(" ".join([_WORDS["function"], _WORDS["frame"]])) | {
             _stem(each) for word in words for each in (word, *_stood_for(word).split())
         }
-
-    def beyond_programs(self) -> str | None:
-        for reason, cues in _WORDS["beyond_programs"].items():
-            if any(re.search(cue, self.text) for cue in cues):
-                return reason
-        return None
 
     def wrong_kind(self) -> str | None:
         output = signature_of(self.last).output
@@ -279,6 +278,11 @@ def _wrong_value(step: Step) -> str | None:
     return None
 
 
+def _is_passive(text: str) -> bool:
+    verbs = [listed_verbs().get(word) for word in re.findall(r"(\w+) by\b", text)]
+    return any(verb and Form.PAST in verb.forms for verb in verbs)
+
+
 def _is_negated(step: Step) -> bool:
     return step.argument.startswith("not(")
 
@@ -328,6 +332,17 @@ def _wrong_roles(program: Program, readings: list[Program]) -> str | None:
     return faults[0] if faults and all(faults) else None
 
 
+def beyond_programs(question: str) -> str | None:
+    """Why no program can answer a question, where its wording shows that."""
+    if re.search(r'["\u201c].+["\u201d] \w', question):
+        return "the question needs reading"
+    text = _plain(question)
+    for reason, cues in _WORDS["beyond_programs"].items():
+        if any(re.search(cue, text) for cue in cues):
+            return reason
+    return None
+
+
 def why_not(question: str, program: Program, operations: Mapping[str, str] = NO_OPERATIONS) -> str | None:
     """None when the program is true to the question or statement, or else a sentence for the trace.
 
@@ -342,9 +357,9 @@ def why_not(question: str, program: Program, operations: Mapping[str, str] = NO_
     plausible = plausible_programs(question, operations)
     if program in plausible:
         # The grammar has accounted for every word. What is left is whether any program can answer.
-        return None if is_statement(question) else reading.beyond_programs() or reading.unnameable()
+        return None if is_statement(question) else beyond_programs(question) or reading.unnameable()
     return (
-        reading.beyond_programs()
+        beyond_programs(question)
         or _wrong_operations(question, program, operations)
         or reading.wrong_kind()
         or reading.unnameable()

@@ -22,7 +22,7 @@ from vqa_core.language.meaning import (
     either,
     members,
 )
-from vqa_core.language.things import MODIFIER, is_the_photo, lacking
+from vqa_core.language.things import MODIFIER, is_a_photo, is_the_photo, lacking
 from vqa_core.language.word_classes import GRAMMAR, UNLIKELY, attribute, is_listed_name
 
 rule, alias = GRAMMAR.rule, GRAMMAR.alias
@@ -139,11 +139,14 @@ def _emphasised(preposition: str) -> str | None:
 def _place(link: str, things: Meaning) -> Relation | Doubtful | None:
     if "between" in link and isinstance(things, And):
         return None  # A relation has two ends.
-    if link == "on" and things == Thing("top"):
+    is_a_bare_region = isinstance(things, Thing) and things.name in ("top", "bottom", "back") and not things.claims
+    if is_a_bare_region and link in ("on", "in", "at"):
+        return None  # "On top" and "at the back" name no thing.
+    if link in ("in", "within") and is_a_photo(things):
         return None
     if is_the_photo(things):
-        is_a_thing_too = link not in ("in", "within") and not link.startswith(("in the", "at the", "on the"))
-        return Doubtful(Relation(link, things), MODIFIER) if is_a_thing_too else None
+        is_a_region = link.startswith(("in the", "at the", "on the"))
+        return None if is_a_region else Doubtful(Relation(link, things), MODIFIER)
     return Relation(link, things)
 
 
@@ -206,8 +209,8 @@ def _somewhere(verb: Verb, particle: str | None, place: Meaning) -> Action | Dou
     is_posture = verb.participle in LISTS["posture"]
     if isinstance(place, Relation) and not _stands_alone(place, doing, is_posture):
         action = Action(replace(place, text=f"{doing} {place.text}"), verb.forms)
-    elif verb.participle in (*LISTS["transitive"], "pointing", "turning", "moving", "heading", "leaning"):
-        return None  # "Looks to the left" does not say where anyone is.
+    elif verb.participle in LISTS["transitive"] or not (is_posture or isinstance(place, Relation)):
+        return None  # "Walks to the left" does not say where anyone is.
     else:
         action = Action(both(Posture(doing) if is_posture else attribute(doing), place), verb.forms)
     return Doubtful(action, 0.1 if particle else 0.0)
@@ -281,7 +284,9 @@ def _left_somewhere(verb: Verb, particle: str | None, place: Meaning) -> Meaning
     state = f"{verb.written} {particle}" if particle else verb.written
     if state == "dressed" and isinstance(place, Relation) and place.text in ("in", "wearing"):
         return replace(place, text="wearing")
-    if not isinstance(place, Relation) or _stands_alone(place, state, is_posture=False):
+    if not isinstance(place, Relation):
+        return both(attribute(state), place) if verb.written in LISTS["stative"] else None
+    if _stands_alone(place, state, is_posture=False):
         return both(attribute(state), place)
     return replace(place, text=f"{state} {place.text}")
 
@@ -350,7 +355,9 @@ def _is_neither(first: Meaning, second: Meaning) -> Meaning:
 @rule("complements", "<quality> <place>", "<participle> <participle>", cost=UNLIKELY)
 def _is_also(first: Meaning, second: Meaning) -> Meaning | None:
     """As in "asleep on the sofa"."""
-    return None if isinstance(members(first)[-1], Relation) else both(first, second)
+    if isinstance(members(first)[-1], Relation) or not isinstance(second, Relation):
+        return None
+    return both(first, second)
 
 
 # Whole predicates. `as_question` looks for the categories `copula` and `finite`.

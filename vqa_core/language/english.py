@@ -32,7 +32,7 @@ _CONTRACTIONS = {
     r"\b(is|are|was|were|does|do|did|has|have)n'?t\b": r"\1 n't",
     r"(?<=\ws)'(?= )": "'s",
 }
-_WORD = re.compile(r"n't|'s\b|\w+(?:-\w+)*|\S")
+_WORD = re.compile(r"n't|'s\b|\w+(?:-\w+)*|\S", flags=re.IGNORECASE)
 
 
 def written_words(text: str) -> list[str]:

@@ -105,6 +105,8 @@ def wrong_role(program: Program, reading: Program) -> str | None:
             return f"the program says '{value}' of the wrong thing"
         if value in _words_of_names(reading) and not LEXICON.heads("attributes", value):
             return f"the program takes '{value}' for an attribute"
+        if not owners and any(value in link.relation.split() and name != link.subject for link in theirs.links):
+            return f"the program takes '{value}' for an attribute"
     for name in sorted(ours.names - theirs.names):
         if any(name in link.relation.split() for link in theirs.links):
             return f"the program takes '{name}' for a thing"

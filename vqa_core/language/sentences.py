@@ -27,7 +27,7 @@ from vqa_core.language.meaning import (
     either,
     members,
 )
-from vqa_core.language.things import MODIFIER, determined, is_the_photo
+from vqa_core.language.things import MODIFIER, determined, is_a_photo, is_the_photo
 from vqa_core.language.word_classes import GRAMMAR, UNLIKELY
 
 __all__ = ["GRAMMAR"]
@@ -57,9 +57,17 @@ def _depth(meaning: Meaning) -> int:
     return 0
 
 
+def _is_a_place(claim: Meaning) -> bool:
+    """A picture that is somewhere is a thing. One that is blurry, or has a dog, is the photo itself."""
+    if isinstance(claim, Not):
+        return _is_a_place(claim.part)
+    relations = [member for member in members(claim) if isinstance(member, Relation)]
+    return any(relation.role == "s" and relation.text not in ("has", "containing") for relation in relations)
+
+
 def _said_of(subjects: Meaning, claim: Meaning) -> Doubtful | None:
     """In "Is the cup on the table near the plate?", the subject takes all that it can."""
-    if is_the_photo(subjects) and not isinstance(claim, Relation):
+    if is_a_photo(subjects) and not _is_a_place(claim):
         return None
     return Doubtful(_for_each(subjects, lambda subject: Clause(subject, claim)), 0.05 * _depth(claim))
 

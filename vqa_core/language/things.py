@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from vqa_core.language.chart import Doubtful
-from vqa_core.language.english import LEXICON, LISTS
+from vqa_core.language.english import LEXICON
 from vqa_core.language.meaning import (
     Amount,
     And,
@@ -217,7 +217,8 @@ def _several() -> Amount:
 
 # Several noun phrases.
 
-alias("things", "<thing>", "both? <conjunction>", "either? <disjunction>", cost=0.0)
+alias("things", "<thing>", "<conjunction>", "either? <disjunction>")
+alias("things", "both <conjunction>", cost=-0.3)
 rule("conjunction", "<thing> ,? and <thing>", "<thing> , <conjunction>", "<thing> and <conjunction>", cost=0.3)(both)
 rule("disjunction", "<thing> ,? or <thing>", "<thing> , <disjunction>", "<thing> or <disjunction>", cost=0.3)(either)
 
@@ -271,5 +272,10 @@ def _colors(qualities: Meaning) -> Thing | None:
     return Thing("clothing", claims=(qualities,)) if are_colors else None
 
 
+def is_a_photo(thing: Meaning) -> bool:
+    return isinstance(thing, Thing) and singular(thing.name) in ("picture", "photo", "photograph")
+
+
 def is_the_photo(thing: Meaning) -> bool:
-    return isinstance(thing, Thing) and thing.determiner == "the" and thing.name in LISTS["photo"] and not thing.claims
+    """Whether it may be the photo that is asked about, though a picture on a wall is also "the picture"."""
+    return isinstance(thing, Thing) and is_a_photo(thing) and thing.determiner == "the" and not thing.claims
