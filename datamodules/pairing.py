@@ -41,7 +41,7 @@ def _by_id(file: PredictionFile, split: Questions, whole: Questions, wanted: Seq
     path = file.table.path
     if "id" not in file.columns:
         raise InputError(
-            f"{path} has no column of ids, and its rows are not the questions' texts in their order. "
+            f"{path} has no column of ids, and no questions' texts that show its rows to be in their order. "
             "Add `question_id`, or name the column with method.columns.id=NAME."
         )
     for row in file.rows:
@@ -101,8 +101,11 @@ def _by_order(file: PredictionFile, questions: Questions) -> dict[str, Predicted
     """
     if "question" not in file.columns:
         return None
+    texts = [wording(question.text) for question in questions]
+    if len(texts) > 1 and len(set(texts)) == 1:  # any order would agree
+        return None
     given = "".join(f"\n{wording(row.question)}" for row in file.rows) + "\n"
-    asked = "".join(f"\n{wording(question.text)}" for question in questions) + "\n"
+    asked = "".join(f"\n{text}" for text in texts) + "\n"
     found = given.find(asked)
     if found < 0 or given.find(asked, found + 1) >= 0:
         return None

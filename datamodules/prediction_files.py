@@ -10,7 +10,7 @@ import msgspec
 from vqa_core.errors import InputError
 from vqa_core.io.cells import Row, cell_text
 from vqa_core.io.columns import USUAL_NAMES, Fields, plain_name
-from vqa_core.io.tables import UserTable, read_table
+from vqa_core.io.tables import UserTable, id_column, read_table
 from vqa_core.limits import check_id
 
 _HEADERS = [("id",), ("question", "prediction"), ("prediction", "position")]
@@ -35,7 +35,7 @@ class PredictionFile:
         if not self.table.rows:
             raise InputError(f"{path} holds no predictions.")
         questions = fields.columns("question", self.table.names)
-        found = {"id": self.table.id_column(), "question": next(iter(questions), None)}
+        found = {"id": id_column([self.table]), "question": next(iter(questions), None)}
         self.columns = {field: name for field, name in found.items() if name}
         self.columns["prediction"] = self._prediction_column()
         self.rows = [self._predicted(row) for row in self.table.rows]

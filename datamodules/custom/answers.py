@@ -99,7 +99,7 @@ def _has_binary_labels(row: Labelled, file_is_binary: bool) -> bool:
 def _tidied(answer: str, row: Labelled) -> str:
     if normalised(answer) in YES_NO:
         return normalised(answer)
-    verdict = None if row.choices else opening_verdict(answer)
+    verdict = opening_verdict(answer) if _CLOSED.match(row.text) and not row.choices else None
     return verdict or tidy(answer)
 
 

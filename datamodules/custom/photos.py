@@ -2,7 +2,9 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
@@ -14,6 +16,10 @@ def _folded(name: str) -> str:
     return normalize("NFC", name).casefold()
 
 
+def _key(name: str) -> str:
+    return _folded(name.partition(".")[0])
+
+
 class PhotoFinder:
     """Looks in `root` and in its `images`. A `photo_folder` comes first, with the folders directly inside it.
 
@@ -21,16 +27,13 @@ class PhotoFinder:
     """
 
     def __init__(self, root: Path, photo_folder: Path | None = None) -> None:
-        self._tiers = [[root], [root / "images"]]
-        if photo_folder:
-            with os.scandir(photo_folder) as entries:
-                inner = sorted(Path(entry.path) for entry in entries if entry.is_dir())
-            self._tiers = [[photo_folder], inner, *self._tiers]
+        self.root = root
+        self.photo_folder = photo_folder
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def __call__(self, name: str) -> Path | None:
         typed = Path(os.path.expanduser(name))
-        for folders in self._tiers:
+        for folders in self._places(typed):
             paths = list(dict.fromkeys(folder / typed for folder in folders))
             found = [path for path in paths if os.path.isfile(path)]
             found = found or [similar for path in paths for similar in self._photos_like(path)]
@@ -39,6 +42,24 @@ class PhotoFinder:
             if found:
                 return found[0]
         return None
+
+    def _places(self, typed: Path) -> Iterator[list[Path]]:
+        """Yields the folders to look in. Those that come together are equally likely."""
+        if self.photo_folder:
+            yield [self.photo_folder]
+            yield self._inner_folders.get(_key(typed.parts[0]), []) if typed.parts else []
+        yield [self.root]
+        yield [self.root / "images"]
+
+    @cached_property
+    def _inner_folders(self) -> dict[str, list[Path]]:
+        """The folders inside the photo folder, by the names of what they hold."""
+        folders = defaultdict(list)
+        for folder in sorted(self.photo_folder.glob("*/")) if self.photo_folder else ():
+            with suppress(OSError):
+                for key in {_key(path.name) for path in folder.iterdir()}:
+                    folders[key].append(folder)
+        return folders
 
     def _photos_like(self, path: Path) -> list[Path]:
         stem = path.stem if is_photo(path.name) else path.name

@@ -16,7 +16,7 @@ from vqa_core.errors import InputError
 from vqa_core.io.cells import Row, cell_structure, cell_text
 from vqa_core.io.columns import NO_COLUMN, Fields, plain_name
 from vqa_core.io.embedded import is_embedded
-from vqa_core.io.tables import UserTable, read_table
+from vqa_core.io.tables import UserTable, id_column, read_table
 from vqa_core.language.instructions import Asked, parse_prompt
 from vqa_core.limits import CHOICES, FILE_NAME_BYTES, PROMPT_CHARACTERS, check_question, require_within
 from vqa_core.metrics.custom import POPE, among_choices
@@ -33,27 +33,32 @@ def question_fields(named: Mapping[str, object] | None = None) -> Fields:
 
 
 class _QuestionTable:
-    """One file, with the column that was taken for each field. Its photos' paths are made to start from `root`."""
+    """One file, with the column that was taken for each field. Its photos' paths are made to start from `root`.
 
-    def __init__(self, table: UserTable, root: Path) -> None:
+    `ids` is the column of ids, which is chosen for all shards together.
+    """
+
+    def __init__(self, table: UserTable, root: Path, ids: str | None) -> None:
         self.table = table
         self.root = root
+        asked = table.fields.columns("question", table.names)[0]
+        self.is_chat = bool(exchanges(table.rows[0].cells.get(asked)))
         self.lettered = _lettered_columns(table)
-        self.columns = self._choose_columns()
+        self.columns = self._choose_columns(ids)
         self.without_photo = 0
         self.shortened = 0
         self._photos_by_id = self._embedded_photos_by_id()
 
-    def _choose_columns(self) -> dict[str, str]:
+    def _choose_columns(self, ids: str | None) -> dict[str, str]:
         table = self.table
         chosen = {field: table.column(field) for field in table.fields.ranks if field not in ("answer", "id")}
-        chosen["id"] = table.id_column()
-        self.is_chat = any(exchanges(row.cells.get(chosen["question"] or "")) for row in table.rows[:1])
+        chosen["id"] = ids
         if not self.is_chat or "answer" in table.fields.named:
             chosen["answer"] = table.column("answer", meaning)
-        if self.is_chat and chosen["id"] and len(set(table.texts(chosen["id"]))) < len(table.rows):
+        if self.is_chat and ids and len(set(table.texts(ids))) < len(table.rows):
             chosen["id"] = None  # LLaVA's ids are often those of the photos
-        return {field: column for field in table.fields.ranks if (column := chosen.get(field))}
+        in_order = [(field, chosen.get(field)) for field in table.fields.ranks]
+        return {field: column for field, column in in_order if column}
 
     def _embedded_photos_by_id(self) -> dict[str, str]:
         """VLMEvalKit stores a photo once, and in its other rows the index of the row that has it."""
@@ -75,7 +80,7 @@ class _QuestionTable:
             others = ", ".join(self._other_columns()) or "none"
             yield f"Nothing is scored without answers. Name them with data.columns.answer (other columns: {others})."
         if self.shortened:
-            yield "Instructions to the model, and any options, were taken out of the questions' texts."
+            yield "Instructions, image tokens and lists of options were taken out of the questions' texts."
         if self.without_photo:
             yield f"Skipped {self.without_photo:,} conversations in {self.table.path.name} that have no photo."
 
@@ -190,10 +195,12 @@ def read_questions(files: Mapping[Path, str | None], root: Path, fields: Fields)
     """Reads the files as one data set. Each comes with the split that its name gives it, if any."""
     placed: list[tuple[str, Question]] = []
     notes: list[str] = []
-    for path, split in files.items():
-        rows = read_table(path, fields)
-        if rows.rows:
-            table = _QuestionTable(rows, root)
+    for split in dict.fromkeys(files.values()):
+        shards = [read_table(path, fields) for path in files if files[path] == split]
+        shards = [shard for shard in shards if shard.rows]
+        id_name = id_column(shards) if shards else None
+        for shard in shards:
+            table = _QuestionTable(shard, root, id_name)
             placed += [(where, replace(each, split=each.split or split)) for where, each in table.questions()]
             notes += table.notes()
     golds, label_notes = gold_answers([Labelled(where, q.text, q.choices, q.answers) for where, q in placed])

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +18,7 @@ NO_COLUMN = "none"
 def plain_name(name: str) -> str:
     """Returns one spelling for `Question ID`, `question_id`, `questionId`, and a repeat of them, `question_id.1`."""
     without_repeat = re.sub(r"\.\d+$", "", name)
-    return re.sub(r"[\W_]", "", without_repeat.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", without_repeat).casefold())
 
 
 class Fields:

@@ -98,7 +98,8 @@ def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
     outside_prose = re.compile(re.escape(separator) + "(?! )")
     if all(len(outside_prose.findall(line)) == width - 1 for line in lines):
         return True
-    return width > 2 and len(lines) > 2 and all(line.count(f"{separator} ") == width - 1 for line in lines)
+    are_typed_with_spaces = all(line.count(separator) == line.count(f"{separator} ") == width - 1 for line in lines)
+    return are_typed_with_spaces and width > 2
 
 
 def _unclosed_quote(path: Path, number: int) -> InputError:

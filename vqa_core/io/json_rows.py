@@ -19,7 +19,9 @@ STREAMED_BYTES = 32_000_000
 
 
 def is_json(path: Path) -> bool:
-    return bool(re.match(r"\{|\[\s*[\[{\]]", _start(path)))
+    start = _start(path)
+    is_named_so = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+    return bool(start) and (is_named_so or bool(re.match(r"\{|\[\s*[\[{\]]", start)))
 
 
 def _start(path: Path) -> str:

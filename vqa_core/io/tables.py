@@ -45,11 +45,14 @@ class UserTable:
                     raise self.fields.ambiguous(self.where(row), field, candidates[0], other)
         return candidates[0] if candidates else None
 
-    def id_column(self) -> str | None:
-        """Returns the first column of ids in which none is missing or repeated, or else the first that has any."""
-        candidates = [name for name in self.fields.columns("id", self.names) if any(self.texts(name))]
-        unique = [name for name in candidates if len(set(self.texts(name)) - {""}) == len(self.rows)]
-        return next(iter(unique or candidates), None)
+
+def id_column(shards: Sequence[UserTable]) -> str | None:
+    """Returns the first column of ids in which none is missing or repeated, or else the first that has any."""
+    names = shards[0].fields.columns("id", shards[0].names)
+    ids = {name: [key for shard in shards for key in shard.texts(name)] for name in names}
+    filled = [name for name in names if any(ids[name])]
+    unique = [name for name in filled if len(set(ids[name]) - {""}) == len(ids[name])]
+    return next(iter(unique or filled), None)
 
 
 def stream_rows(path: Path, fields: Fields, headless: Sequence[str] = ()) -> Iterator[Row]:

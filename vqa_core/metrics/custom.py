@@ -27,6 +27,10 @@ _PLAIN_MARKS = str.maketrans(
     {"'": None, "\N{RIGHT SINGLE QUOTATION MARK}": None}
     | {"\N{EN DASH}": "-", "\N{MINUS SIGN}": "-", "\N{FRACTION SLASH}": "/"}
 )
+_MARKUP = re.compile(r"\x1b\[[\d;]*m|</?[sbip]>|<\|\w+\|>|<(?:eos|end_of_turn)>|&nbsp;|[\0\u200b\ufeff]")
+"""Terminal colours, models' end tokens, simple HTML and invisible characters."""
+_OPEN_QUESTION = re.compile(r"(?i)(what|which|who|whose|where|when|why|how)\b")
+_NO_VERDICT = re.compile(r"yes (or |and )?no\b|no (or |and )?yes\b|no (idea|clue|answer)\b")
 _TOKEN = re.compile(
     r"""
       (?P<number> (?<![\w.]) -? (?: (?P<grouped>[1-9]\d{0,2}(?:,\d{3})+(?!\d)) | \d+ | (?=\.\d) ) (?:[.,]\d+)? (?!\w) )
@@ -51,7 +55,7 @@ def normalised(answer: str) -> str:
 
     A mark that changes the meaning stays, as in `B-` and `1/2`. The result is never left empty.
     """
-    text = unicodedata.normalize("NFKC", answer).casefold().translate(_PLAIN_MARKS)
+    text = unicodedata.normalize("NFKC", _MARKUP.sub(" ", answer)).casefold().translate(_PLAIN_MARKS)
     text = re.sub(r"(?<=\d) ([-/]) (?=\d)", r"\1", alpha2digit(text, "en", 0))
     words = []
     for token in _TOKEN.finditer(text):
@@ -99,11 +103,9 @@ def are_letters(answers: Sequence[tuple[str, Sequence[str]]]) -> bool:
 
 
 def _first_word_verdict(reply: str) -> str | None:
-    words = normalised(reply).split()
-    is_undecided = words[1:2] in (["yes"], ["no"]) or words[1:3] in (["or", "no"], ["and", "no"], ["or", "yes"])
-    if words and words[0] in YES_NO and (not is_undecided or words[1] == words[0]):
-        return words[0]
-    return None
+    text = normalised(reply)
+    first = text.partition(" ")[0]
+    return first if first in YES_NO and not _NO_VERDICT.match(text) else None
 
 
 def _popes_verdict(reply: str) -> str:
@@ -117,6 +119,8 @@ class CustomMetrics(GQAMetrics):
         if question.choices:
             answer = among_choices(answer, question.choices) or answer
         reply = without_preamble(answer)
+        if _OPEN_QUESTION.match(question.text):
+            return normalised(reply) if normalised(reply) in YES_NO else None  # a sign may say "no parking"
         verdict = _first_word_verdict(reply) or BINARY_LABELS.get(reply)
         if verdict is None and question.detailed_type == POPE and len(reply.split()) > 1:
             return _popes_verdict(reply)
