@@ -42,8 +42,8 @@ _ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [
 Every other option of that method in eval.py works too, and so does --config-dir DIR."""
 _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
 
-  results RUN... [format=markdown|csv|latex] [metrics=NAME,NAME]
-      One table: a row for each set of options, with the mean and deviation over its seeds.
+  results RUN... [format=markdown|csv|latex] [metrics=NAME,NAME] [by_category]
+      One table: a row for each experiment, with standard errors over the photos and the spread over its seeds.
   compare RUN RUN [RUN ...] [all] [out=FILE.html]
       Each later run against the first, paired by question. `all` lists every question fixed and broken.
       For two runs, `out` also writes a page, with the difference by kind of question and both traces.

@@ -31,7 +31,8 @@ def _pairs(first: Path, second: Path) -> list[tuple[Record, Record]]:
     if unshared := {key for key, *_ in asked[0] ^ asked[1]}:
         raise InputError(
             f"{first} and {second} are on different questions: {len(unshared)} are not the same in both "
-            f"({some_of(unshared)}). Evaluate both with the same data, split, limit and seed."
+            f"({some_of(unshared)}). Evaluate both with the same data, split, limit and seed. If one left "
+            "out the photos of its training, give the other its `data.unseen_by`, or name data.split for both."
         )
     return [(record, after[key]) for key, record in before.items()]
 

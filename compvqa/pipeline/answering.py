@@ -24,6 +24,7 @@ from vqa_core.errors import printable
 from vqa_core.record import Record
 
 VETTED_EARLY = 32
+PRINTED_CATEGORIES = 15
 log = logging.getLogger(__name__)
 
 
@@ -111,12 +112,25 @@ def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
             logger.log_metrics({name: value for name, value in scores.items() if isinstance(value, int | float)})
             if hasattr(logger, "log_traces"):
                 logger.log_traces(records, task.split.find_photos)
-    for score in shown_scores(scores):
-        if score.is_headline or ("token" in score.name and score.value != "0") or score.name == "predcls recall@100":
-            print(f"{score.name:>26}  {score.value}{f' ± {score.error}' if score.error else ''}")
+    _print_scores(scores)
     print(f"{'status':>26}  " + ", ".join(f"{name} {count}" for name, count in scores["by_status"].items()))
     if models := answered_by(description):
         print(printable(f"{'models':>26}  {', '.join(models)}"))
     for caveat in caveats(description, task):
         print(printable(caveat))
     print(f"Report: {report}")
+
+
+def _print_scores(scores: dict[str, Any]) -> None:
+    for score in shown_scores(scores):
+        if score.is_headline or ("token" in score.name and score.value != "0") or score.name == "predcls recall@100":
+            error = f" ± {score.error}" if score.error else ""
+            interval = f"  (95% interval {score.interval})" if score.interval else ""
+            print(printable(f"{score.name:>26}  {score.value}{error}{interval}"))
+    largest_first = sorted((scores.get("by_category") or {}).items(), key=lambda item: -item[1][1])
+    if largest_first:
+        print(f"{'accuracy by category':>26}")
+    for category, (accuracy, questions) in largest_first[:PRINTED_CATEGORIES]:
+        print(printable(f"{' '.join(category.split()):>26}  {accuracy:.1f} of {questions:,}"))
+    if len(largest_first) > PRINTED_CATEGORIES:
+        print(f"{'':>26}  and {len(largest_first) - PRINTED_CATEGORIES:,} smaller ones, which the report has")

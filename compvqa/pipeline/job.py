@@ -13,7 +13,7 @@ from compvqa.pipeline import processes
 from compvqa.pipeline.exposure import exposures, pretrained_models
 from compvqa.pipeline.inputs import Inputs
 from compvqa.pipeline.settings import Settings, leaves
-from compvqa.runs.basis import Basis, code_fingerprint, files_of_options
+from compvqa.runs.basis import REVISION_OF, Basis, code_fingerprint, files_of_options
 from compvqa.runs.folder import Run
 from compvqa.runs.provenance import INHERITED
 from datamodules.datamodule import DataModule
@@ -119,13 +119,14 @@ class Job:
         options |= {"the lexicon": settings.lexicon, **self.inputs.checkpoints}
         return Basis.of(self.data.reader.folder.files_read | files_of_options(options), self._code())
 
+    def _revisions(self) -> dict[str, str]:
+        """Of the hub's models that have been downloaded by now."""
+        revisions = {REVISION_OF + model.name: model.revision() for model in self.module.frozen_models()}
+        return {name: revision for name, revision in revisions.items() if revision}
+
     def _fingerprints(self) -> dict[str, str]:
         """Of all that must stay as it is if the run is to resume."""
-        fingerprints = self._basis().fingerprints() | code_fingerprint(self._code())
-        for model in self.module.frozen_models():
-            revision = model.revision()
-            if revision:
-                fingerprints[f"the revision of {model.name}"] = revision
+        fingerprints = self._basis().fingerprints() | code_fingerprint(self._code()) | self._revisions()
         if self.settings.kind == "eval":
             fingerprints["the precision"] = digest(self._precisions())
         return fingerprints
@@ -148,6 +149,7 @@ class Job:
             assert shared is not None
             yield run or shared, loggers
             if run:
+                run.description["data_fingerprints"] |= self._revisions()
                 run.finish()
             processes.from_each("finished")
 

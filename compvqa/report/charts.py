@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from vqa_core.executor.evidence import POSITIONS
 from vqa_core.metrics.gqa import reasoning_steps
-from vqa_core.metrics.means import standard_error
+from vqa_core.metrics.intervals import Interval, score_interval
 from vqa_core.question import Question
 from vqa_core.record import Record, Status
 
@@ -21,7 +21,7 @@ class Bar(NamedTuple):
 
     name: str
     share: float
-    error: float | None
+    interval: Interval | None
     group: str
     ids: list[str]
 
@@ -42,6 +42,7 @@ def _position(question: Question) -> str | None:
 
 _GROUPS: dict[str, Callable[[Question], Any]] = {
     "category": lambda question: question.category,
+    "split": lambda question: question.split,
     "question type": lambda question: question.structural_type,
     "subject": lambda question: question.semantic_type,
     "position": _position,
@@ -65,7 +66,7 @@ def by_kind(questions: Iterable[Question]) -> dict[str, dict[str, list[str]]]:
     return {
         title: {key[1] if isinstance(key, tuple) else str(key): groups[key] for key in sorted(groups)}
         for title, groups in kinds.items()
-        if groups
+        if len(groups) > (1 if title == "split" else 0)
     }
 
 
@@ -91,8 +92,8 @@ def charts_of(questions: Mapping[str, Question], records: Sequence[Record]) -> d
     for title, groups in by_kind(questions[key] for key in credits).items():
         for name, ids in groups.items():
             values = [credits[key] for key in ids]
-            error = standard_error(values, [questions[key].image_id for key in ids])
-            charts[f"Accuracy by {title}"].append(Bar(name, 100 * fmean(values), error, f"{title}: {name}", ids))
+            interval = score_interval(values, [questions[key].image_id for key in ids])
+            charts[f"Accuracy by {title}"].append(Bar(name, 100 * fmean(values), interval, f"{title}: {name}", ids))
     if credits:
         lost = [(_failure(r), r.question_id, 1 - r.credit) for r in records if r.credit is not None and r.credit < 1]
         charts["Accuracy lost, in points"] = _shares("failure", lost, len(credits))

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +20,20 @@ from jinja2 import Environment, FileSystemLoader
 from compvqa.report.votes import reason, tally
 from vqa_core.errors import InputError
 from vqa_core.geometry import SIDEWAYS
-from vqa_core.photos import side_by_side
+from vqa_core.photos import photo_size, side_by_side
 from vqa_core.program import format_program
 from vqa_core.record import DecidedBy, Mark, Record, TraceStep
 from vqa_core.scene import Scene
 
 PHOTO_SIDE, THREADS = 400, 4
+LARGE_PIXELS = 13e6
 LIKELY = 0.5
 SHOWN_SIDEWAYS = 12
-DECIDED_BY = {
+DECIDED_BY: dict[str, str] = {
     DecidedBy.PROGRAM: "the program outweighed the vision model",
     DecidedBy.BOTH: "the program and the vision model agree",
     DecidedBy.VISION: "from the vision model",
+    "combined": "best by the program and the vision model together, though the first choice of neither",
 }
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = ("pictures.js", "traces.js", "questions.js")
@@ -47,10 +50,20 @@ def _thumbnail(paths: Sequence[Path]) -> list[Any] | None:
     return [*photo.size, b64encode(buffer.getvalue()).decode()]
 
 
+def _is_large(paths: Sequence[Path]) -> bool:
+    try:
+        return sum(prod(photo_size(path)) for path in paths) > LARGE_PIXELS
+    except InputError:  # it is named when it is opened
+        return False
+
+
 def _thumbnails(photos: Mapping[str, Sequence[Path]]) -> dict[str, list[Any] | None]:
-    """Pillow works outside the GIL. Threads leave the warning filters in a muddle, so those are put back."""
+    """Small photos are decoded in threads, as Pillow works outside the GIL, and large ones singly, to save memory."""
+    large = {key: _thumbnail(paths) for key, paths in photos.items() if _is_large(paths)}
+    small = {key: paths for key, paths in photos.items() if key not in large}
+    # Threads leave the warning filters in a muddle, so those are put back.
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(THREADS) as pool:
-        return dict(zip(photos, pool.map(_thumbnail, photos.values()), strict=True))
+        return large | dict(zip(small, pool.map(_thumbnail, small.values()), strict=True))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -107,7 +120,8 @@ def row_of(record: Record, aggregator: str | None = None, /, **more: str | None)
         "credit": round(record.credit, 2) if record.credit and record.credit < 1 else None,
         "status": record.status.replace("_", " "),
         "program" if record.decided_by != DecidedBy.VISION else "unused_program": program,
-        "decided_by": record.decided_by and DECIDED_BY[record.decided_by],
+        "decided_by": record.decided_by and DECIDED_BY.get(record.decided_by, record.decided_by),
+        "confidence": None if record.confidence is None else f"{record.confidence:.2f}",
         "trace": _trace(record.trace) if record.chosen is None else None,
         **(_candidates(record, aggregator) if record.candidates else {}),
         **more,
@@ -116,9 +130,9 @@ def row_of(record: Record, aggregator: str | None = None, /, **more: str | None)
 
 
 def terms_among(names: Iterable[str]) -> dict[str, str]:
-    """`names` are scores and groups. A user's category may share a term's word, but not its group."""
+    """Returns the meanings of those scores and groups that have one. A group is named as `question type: query`."""
     terms = msgspec.json.decode((_TEMPLATES / "terms.json").read_bytes())
-    return {name.rpartition(": ")[2]: terms[name] for name in names if name in terms}
+    return {name: terms[name] for name in names if name in terms}
 
 
 def render(

@@ -35,11 +35,13 @@ class Score(NamedTuple):
     value: str
     error: str | None
     is_headline: bool
+    interval: str | None = None
 
 
 def shown_scores(scores: dict[str, Any]) -> list[Score]:
     """Where all results are alike, the standard error comes out as 0, which says nothing of the uncertainty."""
     errors = scores.get("standard_errors", {})
+    intervals = scores.get("intervals", {})
     is_covered = (coverage := scores.get("consistency_coverage")) is None or coverage >= LEAST_COVERAGE
     return [
         Score(
@@ -47,6 +49,7 @@ def shown_scores(scores: dict[str, Any]) -> list[Score]:
             f"{value:,}" if isinstance(value, int) else f"{value:.{2 if 0 < value < 1 else 1}f}",
             f"{errors[name]:.1f}" if errors.get(name) else None,
             is_covered if name == "consistency" else not _MINOR.search(name),
+            "{:.1f} to {:.1f}".format(*intervals[name]) if name in intervals else None,
         )
         for name, value in scores.items()
         if isinstance(value, int | float)

@@ -13,6 +13,7 @@ from vqa_core.cache import digest, fingerprint, fingerprint_by_time
 from vqa_core.identity import code_digest, files_named
 
 CODE = "the code or its prompts"
+REVISION_OF = "the revision of "
 _PATH_OPTION = re.compile(r"(name|pretrained\w*|weights|config|files?|path|folder|dir|root|checkpoint|lexicon)$")
 
 

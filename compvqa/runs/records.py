@@ -21,6 +21,17 @@ class _Id(msgspec.Struct):
     question_id: str
 
 
+class Grade(msgspec.Struct, gc=False):
+    """The part of a Record that says what was asked and what it earned."""
+
+    question_id: str
+    question: str | None = None
+    image_id: str | None = None
+    expected: str | None = None
+    credit: float | None = None
+    category: str | None = None
+
+
 class Records(Mapping[str, Record]):
     """A run's Records by question id, read from disk when they are asked for. Use it as a context manager.
 
@@ -56,18 +67,25 @@ class Records(Mapping[str, Record]):
         return key in self._places
 
     def __getitem__(self, key: str) -> Record:
-        return _DECODE(self._line(key))
+        return _DECODE(self.line(key))
 
-    def _line(self, key: str) -> bytes:
+    def line(self, key: str) -> bytes:
         lines, start, end = self._places[key]
         return lines[start:end]
 
     def put_in_order(self, ids: Sequence[str]) -> None:
         """Leaves one file, with a line for each of `ids`."""
         with write_whole(self.folder / RECORDS) as file:
-            file.writelines(self._line(key).rstrip() + b"\n" for key in ids)
+            file.writelines(self.line(key).rstrip() + b"\n" for key in ids)
         for shard in self.folder.glob(_SHARDS):
             shard.unlink()
+
+
+def read_grades(folder: Path) -> list[Grade]:
+    """Much quicker than reading the Records with their traces."""
+    decode = msgspec.json.Decoder(Grade).decode
+    with Records(folder) as records:
+        return [decode(records.line(key)) for key in records]
 
 
 def open_for_appending(folder: Path, rank: int) -> BinaryIO:

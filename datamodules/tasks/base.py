@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from datamodules.splits import Split
-from vqa_core.metrics.means import ERROR
+from vqa_core.metrics.means import ERROR, INTERVAL
 from vqa_core.metrics.records import RecordMetrics
 from vqa_core.question import Question
 from vqa_core.record import Record, unreadable
@@ -62,12 +62,14 @@ class Task(ABC):
 
     def score(self, records: Sequence[Record]) -> dict[str, Any]:
         """The content of `metrics.json`."""
-        scores = {"accuracy": None, "questions": len(records)} | self.measure(records)
-        errors = {name.removesuffix(ERROR): scores.pop(name) for name in list(scores) if name.endswith(ERROR)}
-        return scores | {
-            "standard_errors": {name: error for name, error in errors.items() if error is not None},
-            "by_status": {status.value: count for status, count in Counter(r.status for r in records).items()},
-        }
+        scores = {"accuracy": None, "questions": len(records), "photos": None} | self.measure(records)
+        if scores["questions"]:
+            scored = [record for record in records if record.credit is not None] or records
+            scores["photos"] = len({record.image_id for record in scored})
+        errors = _taken_out(scores, ERROR)
+        intervals = _taken_out(scores, INTERVAL)
+        statuses = Counter(record.status.value for record in records)
+        return scores | {"standard_errors": errors, "intervals": intervals, "by_status": dict(statuses)}
 
     def slim(self, record: Record) -> Record:
         """What is scored of a Record. The traces of a large split would not fit in memory."""
@@ -92,6 +94,12 @@ class Task(ABC):
     def notes(self) -> list[str]:
         """What a reader of the scores must know."""
         return []
+
+
+def _taken_out(scores: dict[str, Any], ending: str) -> dict[str, Any]:
+    """Removes the entries whose names have this ending, and returns those with a value, by the name of their score."""
+    taken = {name.removesuffix(ending): scores.pop(name) for name in list(scores) if name.endswith(ending)}
+    return {name: value for name, value in taken.items() if value is not None}
 
 
 class TaskMetrics(RecordMetrics):

@@ -1,6 +1,5 @@
 """The examples of docs/extending.md, from a folder of the user's own, and Hydra's flags."""
 
-import json
 import re
 import runpy
 import shutil
@@ -72,10 +71,11 @@ def test_a_method_of_ones_own_is_swept_over_seeds_on_one_sample(own_folder, comm
     assert [commands.read(run, "run.json")["stage"] for run in runs] == ["largest"] * 4
     assert len({str([r["question_id"] for r in commands.read(run, "records.jsonl")]) for run in runs}) == 1
     assert installed("compvqa-eval", *options).count("is finished already") == 4
-    accuracy = commands.read(runs[0], "metrics.json")["accuracy"]
+    scores = commands.read(runs[0], "metrics.json")
+    accuracy = f"{scores['accuracy']:.2f} ± {scores['standard_errors']['accuracy']:.2f} (sd 0.00)"
     assert results(["sweep"]).splitlines()[:3:2] == [
-        "| method | scenes | runs | accuracy |",
-        f"| largest | gold | 2 | {accuracy:.2f} ± 0.00 |",
+        "| method | scenes | runs | photos | accuracy | flags |",
+        f"| largest | gold | 2 | {scores['photos']} | {accuracy} | partial |",
     ]
     assert "_target_: largest.Largest" in installed("compvqa-eval", "-cd", "conf", "method=largest", "--cfg", "job")
 
@@ -156,21 +156,3 @@ def test_a_subclasss_checkpoint_loads_as_that_subclass(own_folder, commands):
     with pytest.raises(InputError, match=r"holds this\.Loud"):
         LxmertExec.load("other.ckpt")
     assert "this" not in sys.modules
-
-
-def test_results_are_grouped_by_the_options_that_differ(tmp_path):
-    for number, (method, name, seed, score) in enumerate(
-        [("a", "x_1", 0, 40), ("a", "x_1", 1, 44), ("a", "=y|z", 0, 50), ("b", "x_1", 0, 60)]
-    ):
-        config = {"stage": method, "seed": seed, "out": str(number), "llm": {"name": name}, "method": {"n": method}}
-        (run := tmp_path / str(number)).mkdir()
-        (run / "run.json").write_text(json.dumps({"format": 2, "kind": "eval", "finished": "now", "config": config}))
-        (run / "metrics.json").write_text(json.dumps({"accuracy": score}))
-    assert results([str(tmp_path), "format=csv"]).splitlines() == [
-        "method,llm.name,runs,accuracy_mean,accuracy_std",
-        "a,x_1,2,42.00,2.83",
-        "a,'=y|z,1,50.00,",
-        "b,x_1,1,60.00,",
-    ]
-    assert r"a & x\_1 & 2 & 42.00 $\pm$ 2.83 \\" in results([str(tmp_path), "format=latex"])
-    assert r"| a | =y\|z | 1 | 50.00 |" in results([str(tmp_path)])

@@ -19,6 +19,7 @@ from models.pyramidcoder.api import VisionAPI
 from models.vision.base import Detection
 from models.vision.images import QuestionImage
 from vqa_core.metrics.grounding import grounding
+from vqa_core.metrics.intervals import difference_interval
 from vqa_core.metrics.means import standard_error
 from vqa_core.program import Step, parse_program
 from vqa_core.question import Question
@@ -280,7 +281,7 @@ def test_questions_about_a_position_are_a_kind_of_their_own():
 def test_scores_claim_no_certainty_and_no_headline_that_they_lack():
     scores = {"accuracy": 0.0, "consistency": 90.0, "standard_errors": {"accuracy": 0.0, "consistency": 2.0}}
     thin, covered = (run_page.shown_scores(scores | {"consistency_coverage": share}) for share in (3.8, 100.0))
-    assert thin[:2] == [("accuracy", "0.0", None, True), ("consistency", "90.0", "2.0", False)]
+    assert thin[:2] == [("accuracy", "0.0", None, True, None), ("consistency", "90.0", "2.0", False, None)]
     assert covered[1].is_headline and run_page.shown_scores(scores)[1].is_headline  # NLVR2's has no coverage
 
 
@@ -291,10 +292,11 @@ def test_the_page_of_a_comparison_has_each_kind_and_both_traces(commands, run, b
     pairs = zip(commands.read(run, "records.jsonl"), commands.read(gold, "records.jsonl"), strict=True)
     pairs = [pair for pair in pairs if questions[pair[0]["question_id"]]["types"]["structural"] == "query"]
     changes, bar = [new["credit"] - old["credit"] for old, new in pairs], '.bar[value="question type: query"]'
-    mean, error = 100 * sum(changes) / len(pairs), standard_error(changes, [old["image_id"] for old, _ in pairs])
+    mean = 100 * sum(changes) / len(pairs)
+    low, high = difference_interval(changes, [old["image_id"] for old, _ in pairs])
     browser.open(tmp_path / "page.html", size=PHONE)
     assert browser.each(f"{bar} b") == [f"{mean:+.1f}"]
-    assert f"{mean - 1.96 * error:+.1f} to {mean + 1.96 * error:+.1f}" in browser.each(f"{bar} small")
+    assert f"{low:+.1f} to {high:+.1f}" in browser.each(f"{bar} small")
     assert ["Gold scene graphs" in text for text in browser.each(".caveats")] == [False, True]
     browser.press(bar)
     changed = [pair for pair, change in zip(pairs, changes, strict=True) if change]

@@ -13,6 +13,7 @@ import pytest
 from compvqa.commands.compare import compare, difference
 from compvqa.commands.diagnose import diagnose
 from vqa_core.errors import InputError
+from vqa_core.metrics.intervals import difference_interval
 
 PROJECT = Path(__file__).parents[2]
 
@@ -36,9 +37,10 @@ def test_runs_are_compared_question_by_question(scored):
     # The first image's eight questions are broken, and those of the last three are fixed.
     first, second = scored(lambda n: n < 176), scored(lambda n: n >= 8)
     result = difference(first, second)
-    error = 100 * (25 / 24 * (8.64**2 + 3 * 7.36**2 + 21 * 0.64**2)) ** 0.5 / 200
+    changes = [-1] * 8 + [0] * 168 + [1] * 24
     assert (result.before, result.after, len(result.fixed), len(result.broken)) == (88, 96, 24, 8)
-    assert result.interval == pytest.approx((8 - 1.96 * error, 8 + 1.96 * error))
+    assert result.interval == pytest.approx(difference_interval(changes, [n // 8 for n in range(200)]))
+    assert "over 25 photos" in str(result)
     assert compare([str(first), str(second), "all"]).count("'dunno'") == 32
     with pytest.raises(InputError, match="different questions: 150 are not the same"):
         difference(first, scored(lambda n: True, "limit=50"))

@@ -25,7 +25,9 @@ def test_gqa_metrics_by_hand():
     answers = [("a", "red"), ("b", "red"), ("c", "shape"), ("d", "café"), ("a", "red")]
     scores = score(questions, answers, choices)
     assert {
-        name: value for name, value in scores.items() if not name.startswith("by_") and "error" not in name
+        name: value
+        for name, value in scores.items()
+        if not name.startswith("by_") and not name.endswith(("_error", "_interval"))
     } == pytest.approx(
         {
             "accuracy": 200 / 3,
@@ -60,7 +62,9 @@ def test_program_metrics_by_hand():
     ]
     metric = ProgramMetrics({str(i): Question(str(i), "i", "", None, gold) for i in range(3)})
     metric.update([Record(str(i), None, Status.OK, parse_program(text)) for i, text in enumerate(parsed)])
-    assert {name: value for name, value in metric.compute().items() if "error" not in name} == pytest.approx(
+    assert {
+        name: value for name, value in metric.compute().items() if not name.endswith(("_error", "_interval"))
+    } == pytest.approx(
         {
             "operation_accuracy": 700 / 9,
             "argument_accuracy": 700 / 9,

@@ -1,10 +1,13 @@
-"""Means in per cent, and their standard errors."""
+"""Means in per cent, with their standard errors and intervals."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
-ERROR = "_error"
-"""Ends the name of a score's standard error."""
+from vqa_core.metrics.intervals import score_interval
+
+ERROR, INTERVAL = "_error", "_interval"
+"""They end the names of a score's standard error and of its 95% interval."""
 
 
 def per_cent(values: Iterable[float]) -> float | None:
@@ -24,5 +27,11 @@ def standard_error(values: Sequence[float], images: Iterable[Hashable]) -> float
     return 100 * (count / (count - 1) * sum(total**2 for total in clusters.values())) ** 0.5 / len(values)
 
 
-def mean_and_error(name: str, values: Sequence[float], images: Iterable[Hashable]) -> dict[str, float | None]:
-    return {name: per_cent(values), f"{name}{ERROR}": standard_error(values, images)}
+def mean_and_error(name: str, values: Sequence[float], images: Iterable[Hashable]) -> dict[str, Any]:
+    """Returns the values' mean under `name`, beside its standard error and its interval."""
+    photos = list(images)
+    return {
+        name: per_cent(values),
+        name + ERROR: standard_error(values, photos),
+        name + INTERVAL: score_interval(values, photos),
+    }

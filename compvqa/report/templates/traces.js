@@ -83,7 +83,8 @@ function reasoning(row, photo) {
   ];
 }
 
-const remarks = row => [row.status !== "ok" && row.status, row.decided_by, row.credit && `credit ${row.credit}`].filter(Boolean);
+const remarks = row => [row.status !== "ok" && row.status, row.decided_by, row.credit && `credit ${row.credit}`,
+  row.confidence && `confidence ${row.confidence}`].filter(Boolean);
 const answerChip = row => make("span", `chip answer ${row.verdict ?? ""}`, row.answer);
 
 // A row of a comparison has `sides`: the rows of its two runs.
