@@ -111,7 +111,7 @@ class _Reading:
         self.program = program
         self.last = program[-1]
         self.families = {step.family for step in program}
-        self.names, self.relations, self.values = _arguments(program)
+        self.names, self.relations, self.values = arguments_of(program)
         for phrase in (*self.names, *self.relations, *self.values):
             self.text = _in_the_words_of(phrase, self.text)
         self.said = _stems(self.text)
@@ -181,7 +181,9 @@ class _Reading:
     def misread(self) -> str | None:
         """A parser copies what it does not understand into a name or a value."""
         for name in self.names:
-            if name not in ("_", "this", "scene", "place", "he", "she", "they") and not can_be_name(name):
+            is_cut_short = re.search(rf"\ban? {re.escape(name)}s$", self.text)  # The "circu" of "a circus"
+            is_name = name in ("_", "this", "scene", "place", "he", "she", "they") or can_be_name(name)
+            if is_cut_short or not is_name:
                 return f"the program takes '{name}' for a thing"
         for step in self.program:
             fault = _wrong_value(step)
@@ -287,7 +289,7 @@ def _is_negated(step: Step) -> bool:
     return step.argument.startswith("not(")
 
 
-def _arguments(program: Program) -> tuple[list[str], list[str], list[str]]:
+def arguments_of(program: Program) -> tuple[list[str], list[str], list[str]]:
     """The names, the relations and the values that a program mentions."""
     names, relations, values = [], [], []
     for step in program:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
-from vqa_core.coverage import why_not
+from vqa_core.coverage import arguments_of, why_not
 from vqa_core.grammar import Type, signature_of
+from vqa_core.language.english import LEXICON
 from vqa_core.language.parsing import parse
+from vqa_core.language.word_classes import is_listed_name
 from vqa_core.program import Program
 from vqa_core.wording import is_closed, is_statement
 
@@ -12,18 +14,33 @@ from vqa_core.wording import is_closed, is_statement
 def truest_program(text: str, decoded: Program) -> Program:
     """The grammar's program for a statement. For a question, the network's `decoded` one unless the check faults it.
 
-    A faulty program is returned when the grammar has none, so that `why_not` can say what is wrong with it. But a
-    statement never gets the network's, and a closed question never gets an open one: their program is then empty.
+    A faulty program is returned when the grammar has none, so that `why_not` can say what is wrong with it. The
+    program is empty for a statement that the grammar cannot read, for a closed question whose program would be open,
+    and where the network has guessed at a phrase.
     """
-    if is_statement(text):
-        return parse(text) or ()
-    if why_not(text, decoded) is None:
-        return decoded
     read = parse(text)
+    if is_statement(text):
+        return read or ()
+    is_true = why_not(text, decoded) is None
     if read:
-        return read
+        return decoded if is_true else read
+    if is_true:
+        return () if _has_a_guessed_phrase(decoded) else decoded
     is_open = bool(decoded) and signature_of(decoded[-1]).output is not Type.TRUTH
     return () if is_open and is_closed(text) else decoded
+
+
+def _has_a_guessed_phrase(program: Program) -> bool:
+    """Whether it has a relation or a compound name that the lexicon lacks.
+
+    Where the grammar cannot confirm one, it is mostly words that the network ran together: "airplane seat" in "How
+    many people does the airplane seat?".
+    """
+    names, relations, values = arguments_of(program)
+    compounds = [phrase for phrase in (*names, *values) if " " in phrase and not LEXICON.heads("attributes", phrase)]
+    if not all(map(is_listed_name, compounds)):
+        return True
+    return not all(LEXICON.heads("relations", relation) or relation.startswith("same ") for relation in relations)
 
 
 def calling_program(text: str, operations: Mapping[str, str]) -> Program | None:

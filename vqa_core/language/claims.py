@@ -180,18 +180,20 @@ def relation_of(verb: Verb, *rest: str | None) -> str:
 def _intransitive(verb: Verb, particle: str | None) -> Action | None:
     if verb.base == "have" or particle == "on" or (verb.participle in LISTS["transitive"] and not particle):
         return None
-    if is_listed_name(verb.written) and verb.base not in LISTS["verb"]:
-        return None
+    if verb.base not in LISTS["verb"] and (is_listed_name(verb.written) or Form.BASE in verb.forms):
+        return None  # It is more likely a noun.
     return Action(attribute(relation_of(verb, particle)), verb.forms)
 
 
 @rule("action", "<verb> <things>")
-def _transitive(verb: Verb, things: Meaning) -> Action:
+def _transitive(verb: Verb, things: Meaning) -> Action | None:
+    if verb.base == "do" and not (isinstance(things, Thing) and things.determiner == "a"):
+        return None  # "Does a trick" is an action. "Does the man" starts a question.
     return Action(Relation(relation_of(verb), things), verb.forms)
 
 
 @rule("action", "<verb> <things> ,? but|and not <things>")
-def _one_but_not_another(verb: Verb, things: Meaning, others: Meaning) -> Action:
+def _one_but_not_another(verb: Verb, things: Meaning, others: Meaning) -> Action | None:
     return _transitive(verb, both(things, Not(others)))
 
 
@@ -284,8 +286,11 @@ def _left_somewhere(verb: Verb, particle: str | None, place: Meaning) -> Meaning
     state = f"{verb.written} {particle}" if particle else verb.written
     if state == "dressed" and isinstance(place, Relation) and place.text in ("in", "wearing"):
         return replace(place, text="wearing")
+    is_stative = verb.written in LISTS["stative"]
     if not isinstance(place, Relation):
-        return both(attribute(state), place) if verb.written in LISTS["stative"] else None
+        return both(attribute(state), place) if is_stative else None
+    if place.text == "by" and not is_stative:
+        return None  # That is a passive.
     if _stands_alone(place, state, is_posture=False):
         return both(attribute(state), place)
     return replace(place, text=f"{state} {place.text}")

@@ -84,6 +84,9 @@ def _wrong_link(link: Link, reading: Roles) -> str | None:
     is_mutual = link.relation in LEXICON.listed("converses", "near")
     is_reversed = not is_mutual and any(_is_same_relation(relation, link.relation) for relation in backwards)
     is_owned_by_its_part = link.relation in ("on", "of") and not forwards.isdisjoint({"has", "wearing"})
+    is_an_owner = not {link.subject, link.object}.isdisjoint({"he", "she", "they"} - reading.names)
+    if is_an_owner and link.relation not in ("of", "with", "has", "wearing"):
+        return f"the program puts '{link.relation}' between the wrong things"
     if is_reversed or is_owned_by_its_part:
         return f"the program reads '{link.relation}' backwards"
     if not forwards and not backwards and {link.subject, link.object} <= reading.names:
@@ -108,7 +111,8 @@ def wrong_role(program: Program, reading: Program) -> str | None:
         if not owners and any(value in link.relation.split() and name != link.subject for link in theirs.links):
             return f"the program takes '{value}' for an attribute"
     for name in sorted(ours.names - theirs.names):
-        if any(name in link.relation.split() for link in theirs.links):
+        is_known = name in LEXICON.names or name in ("_", "scene") or any(each.endswith(name) for each in theirs.names)
+        if not is_known or any(name in link.relation.split() for link in theirs.links):
             return f"the program takes '{name}' for a thing"
     if ours.asked and theirs.asked and ours.asked != theirs.asked and ours.asked in theirs.names:
         return "the program asks about the wrong thing"

@@ -202,10 +202,11 @@ def _mutual(first: Thing, second: Thing, relation: str) -> Meaning:
 # Questions that take yes or no. "Isn't it red?" asks the same as "Is it red?".
 
 alias("question", "<closed>", "<open>", "in [the_photo] ,? <question>")
+alias("question", "[request] ,? <question>")
 alias("is_it", "<be> n't?")
 alias("does_it", "<do> n't?")
 alias("closed", "is it true|correct that <statement>", "do|would you think|say that? <statement>")
-alias("closed", "<statement> , right|correct", "can|could you tell me? if|whether <statement>")
+alias("closed", "<statement> , right|correct", "[request] if|whether <statement>")
 alias("closed", "true or false :|,? <statement>")
 
 
@@ -254,6 +255,7 @@ def _which_kind(kinds: Or) -> Choice | None:
 
 @rule("open", "what|which <named_type> [be] <thing>", "what [be] the <named_type> of <thing>")
 @rule("open", "what|which <named_type> [do] <thing> have", "how <dimension> [be] <thing>")
+@rule("open", "[request] what|which <named_type> <thing> [be]")
 @rule("open", "what <named_type> [be] <thing> made out? of|from")
 def _which_attribute(asked: str, thing: Thing) -> Query | None:
     return None if is_the_photo(thing) else Query(thing, asked)
@@ -357,7 +359,7 @@ alias("counted_in_full", "count the|all? the? <described>", "what is the total? 
 
 
 @rule("open", "<counted> <asked_claim>?", "<counted> [be] there <modifier>?")
-@rule("open", "<counted> can|do you see|count <modifier>?")
+@rule("open", "<counted> can|do you see|count <modifier>?", "<counted> can be seen <modifier>?")
 def _how_many(thing: Thing, claim: Meaning | None) -> Count | None:
     one = determined(Amount("exactly", ""), thing)
     return Count(one.that(claim) if claim else one) if one else None

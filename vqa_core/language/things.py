@@ -87,6 +87,8 @@ def modified(thing: Thing, modifier: Meaning) -> Thing | Doubtful | None:
         return _ranked(modifier.superlative, thing)
     if modifier == And():
         return thing
+    if isinstance(modifier, Relation) and modifier.text in ("to", "from", "into"):
+        return None  # These follow a verb: "protects the face from the sun".
     # In "the man in a shirt holding a bat", and in "the man in a shirt on the left", the shirt is not meant.
     is_misplaced = thing.is_worn or (_needs_an_agent(modifier) and not thing.is_alive)
     return Doubtful(thing.that(modifier), 2 * MODIFIER * is_misplaced)

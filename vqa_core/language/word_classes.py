@@ -40,7 +40,11 @@ def singular(name: str) -> str:
     """Only a name's last word changes. The lexicon would make "wrenche" of the unlisted "wrenches"."""
     if LEXICON.singular(name) in LEXICON.names:
         return LEXICON.singular(name)
+    if not is_plural(name):
+        return name
     first, space, last = name.rpartition(" ")
+    if last.endswith("sses") and last[:-3] in LEXICON.names:
+        return first + space + last[:-3]  # "Busses"
     is_regular = last not in LEXICON.names and re.search(r"(ch|sh|x|ss)es$", last)
     if LEXICON.singular(last) not in LEXICON.names and re.search(r"..[^aeiou]ies$", last):
         return first + space + last[:-3] + "y"
@@ -180,7 +184,9 @@ def can_be_relation(phrase: str) -> bool:
         return True
     first, _, rest = phrase.partition(" ")
     if first in LISTS["preposition"]:
-        return phrase.endswith(" of")
+        return rest.removeprefix("the ").removesuffix(" of") in LISTS["region"]
+    if rest == "of":
+        return first == "consisting"
     if first in CLOSED_WORDS or (rest and not can_be_relation(rest) and rest not in LISTS["verb_preposition"]):
         return False
     forms = (listed_verbs().get(first) or guessed_verb(first)).forms
