@@ -90,7 +90,7 @@ def make_trainer(settings: Settings, callbacks: Sequence[Callback] = (), **chang
 def _trainer_for_its_devices(options: dict[str, Any]) -> Trainer:
     """A bare trainer first tells how many processes the options come to, which decides how they start."""
     devices = {name: options[name] for name in ("accelerator", "devices", "num_nodes") if name in options}
-    bare = Trainer(**devices, plugins=[LightningEnvironment()], logger=False, enable_checkpointing=False)
+    bare = Trainer(**devices, callbacks=[], plugins=[LightningEnvironment()], logger=False, enable_checkpointing=False)
     processes = bare.num_devices * bare.num_nodes
     changes: dict[str, Any] = {"plugins": options["plugins"] + environment_for(processes)}
     if processes > 1 and options.get("strategy", "auto") == "auto":
