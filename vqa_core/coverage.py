@@ -11,7 +11,7 @@ from vqa_core.language.english import LEXICON, TABLES, Form, listed_verbs
 from vqa_core.language.meaning import Thing
 from vqa_core.language.parsing import NO_OPERATIONS, plausible_programs, without_operations
 from vqa_core.language.roles import asked_name, relation_in, wrong_role
-from vqa_core.language.word_classes import can_be_attribute, can_be_name, can_be_relation
+from vqa_core.language.word_classes import can_be_attribute, can_be_name, can_be_relation, is_listed_name
 from vqa_core.program import Program, Step
 from vqa_core.wording import is_closed, is_statement
 
@@ -178,12 +178,19 @@ class _Reading:
         """As `animal` is in "What is he riding, a horse or a cow?"."""
         return self.last.operation == "choose name" and any(phrase in LEXICON.categories(v) for v in self.values)
 
+    def _is_a_thing(self, name: str) -> bool:
+        if name in ("_", "this", "scene", "place", "he", "she", "they"):
+            return True
+        written = re.escape(name)
+        is_cut_short = re.search(rf"\ban? {written}s$", self.text)  # The "circu" of "a circus"
+        is_an_adjective = not is_listed_name(name) and re.search(rf"\b{written} (item|thing|object)s?\b", self.text)
+        is_used_twice = name in self.values and self.text.count(name) < 2
+        return can_be_name(name) and not (is_cut_short or is_an_adjective or is_used_twice)
+
     def misread(self) -> str | None:
         """A parser copies what it does not understand into a name or a value."""
         for name in self.names:
-            is_cut_short = re.search(rf"\ban? {re.escape(name)}s$", self.text)  # The "circu" of "a circus"
-            is_name = name in ("_", "this", "scene", "place", "he", "she", "they") or can_be_name(name)
-            if is_cut_short or not is_name:
+            if not self._is_a_thing(name):
                 return f"the program takes '{name}' for a thing"
         for step in self.program:
             fault = _wrong_value(step)

@@ -343,6 +343,7 @@ def _is_not(claim: Meaning) -> Meaning:
 
 
 alias("complements", "<complement>")
+alias("complements", "<complement> in [the_photo]", cost=MODIFIER)
 rule("complements", "both? <complement> ,? and|but <complements>", "<complement> , <complements>", cost=0.1)(both)
 
 

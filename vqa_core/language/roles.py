@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from vqa_core.grammar import dependencies
-from vqa_core.language.english import LEXICON
+from vqa_core.language.english import LEXICON, LISTS
 from vqa_core.language.word_classes import singular
 from vqa_core.program import Program, Step
 
@@ -106,7 +106,8 @@ def wrong_role(program: Program, reading: Program) -> str | None:
         owners = {owner for owner, each in theirs.attributes if each == value}
         if owners and name not in owners and name in theirs.names:
             return f"the program says '{value}' of the wrong thing"
-        if value in _words_of_names(reading) and not LEXICON.heads("attributes", value):
+        starts_compounds = not LISTS["compounding_type"].isdisjoint(LEXICON.heads("attributes", value))
+        if not owners and value in _words_of_names(reading) and not starts_compounds:
             return f"the program takes '{value}' for an attribute"
         if not owners and any(value in link.relation.split() and name != link.subject for link in theirs.links):
             return f"the program takes '{value}' for an attribute"

@@ -28,7 +28,7 @@ from vqa_core.language.meaning import (
     members,
 )
 from vqa_core.language.things import MODIFIER, determined, is_a_photo, is_the_photo
-from vqa_core.language.word_classes import GRAMMAR, UNLIKELY
+from vqa_core.language.word_classes import GRAMMAR, UNKNOWN, UNLIKELY
 
 __all__ = ["GRAMMAR"]
 rule, alias = GRAMMAR.rule, GRAMMAR.alias
@@ -69,7 +69,8 @@ def _said_of(subjects: Meaning, claim: Meaning) -> Doubtful | None:
     """In "Is the cup on the table near the plate?", the subject takes all that it can."""
     if is_a_photo(subjects) and not _is_a_place(claim):
         return None
-    return Doubtful(_for_each(subjects, lambda subject: Clause(subject, claim)), 0.05 * _depth(claim))
+    cost = UNKNOWN if claim == And() else 0.05 * _depth(claim)
+    return Doubtful(_for_each(subjects, lambda subject: Clause(subject, claim)), cost)
 
 
 # Statements.

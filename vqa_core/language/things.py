@@ -48,14 +48,9 @@ rule("qualities", "<quality> or <qualities>")(either)
 @rule("nominal", "<qualities> ,? <nominal>", cost=MODIFIER)
 def _with_qualities(qualities: Meaning, thing: Thing) -> Thing | Doubtful:
     described = replace(thing, claims=(qualities, *thing.claims))
-    is_action = isinstance(qualities, Attribute) and qualities.value.endswith("ing")
-    if (
-        isinstance(qualities, Attribute)
-        and is_action
-        and not thing.is_alive
-        and not is_listed_adjective(qualities.value)
-    ):
-        return Doubtful(described, UNLIKELY)  # "Wrapping paper" does not wrap.
+    if isinstance(qualities, Attribute) and qualities.value.endswith("ing") and not thing.is_alive:
+        is_a_state = is_listed_adjective(qualities.value) and qualities.type not in ("pose", "activity")
+        return described if is_a_state else Doubtful(described, 2 * UNLIKELY)  # A sleeping bag does not sleep.
     return described
 
 

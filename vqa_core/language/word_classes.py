@@ -100,8 +100,10 @@ def _cost_in_name(word: str, is_last: bool) -> float | None:
 @GRAMMAR.word_class("name", longest=4)
 def _name(phrase: str) -> Thing | Doubtful | None:
     words = phrase.split()
-    if phrase in _NOUNS_TOO or (len(words) > 1 and is_listed_name(phrase)):
-        return Thing(LEXICON.spelling(phrase), is_plural(phrase))
+    if phrase in _NOUNS_TOO:
+        return Thing(phrase)
+    if len(words) > 1 and is_listed_name(phrase):
+        return Doubtful(Thing(LEXICON.spelling(phrase), is_plural(phrase)), -COMPOUND / 2)  # A hot dog is no dog.
     cost = COMPOUND * (len(words) - 1)
     for index, word in enumerate(words, start=1):
         word_cost = _cost_in_name(word, is_last=index == len(words))
