@@ -107,10 +107,11 @@ def _telling_columns(experiments: Sequence[Experiment]) -> Columns:
     options = _as_columns([setup.options for setup in setups])
     digests = _as_columns([{name: value[:6] for name, value in setup.digests.items()} for setup in setups])
     methods = options["method"]
+    data_sets = options.get("dataset", methods)
     chosen = {"method": methods}
     for key, column in options.items():
         is_shared = not key.startswith(("method.", "model.", "data._target_")) and len(set(column) - {""}) > 1
-        if (is_shared or _tells_apart(column, [methods])) and column not in chosen.values():
+        if (is_shared or _tells_apart(column, [methods, data_sets])) and column not in chosen.values():
             chosen[key] = column
 
     tasks = [_task(runs[0]) for runs in experiments]

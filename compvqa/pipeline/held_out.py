@@ -86,7 +86,8 @@ def _without(job: Job, left_out: dict[str, set[str]]) -> Job:
             f"To score these all the same, name data.split={split.name} on the command line."
         )
     note = f"Left out: {len(images):,} of the split's {len(split.all_image_ids):,} photos, seen by {names}."
-    log.info("%s To score them too, name data.split=%s.", note, split.name)
+    advice = "" if job.settings.unseen_by else f" To score them too, name data.split={split.name}."
+    log.info("%s%s", note, advice)
     data = DataModule(job.data.reader, job.data.sources, **job.settings.data, left_out=images)
     return replace(job, data=data, left_out=note)
 

@@ -44,6 +44,11 @@ def test_intervals_hold_with_few_photos(count, size, together):
         assert coverage(count, size, together, *rates) >= 0.93
 
 
+@pytest.mark.parametrize("rates", [[0.9], [0.1, 0]])
+def test_a_rare_outcome_in_whole_photos_of_uneven_size_is_the_hardest_case(rates):
+    assert min(coverage(40, None, together, *rates) for together in (0.8, 1)) >= 0.85
+
+
 @pytest.mark.parametrize("rates", [[0.6], [0.15, 0.1]])
 def test_with_many_photos_they_are_no_wider_than_they_need_be(rates):
     assert 0.92 <= coverage(200, None, 0.5, *rates) <= 0.975

@@ -24,7 +24,8 @@ def standard_error(values: Sequence[float], images: Iterable[Hashable]) -> float
         clusters[image] += value - mean
     if (count := len(clusters)) < 2:
         return None
-    return 100 * (count / (count - 1) * sum(total**2 for total in clusters.values())) ** 0.5 / len(values)
+    squares = round(sum(total**2 for total in clusters.values()), 20)  # alike photos give 0, and not rounding noise
+    return 100 * (count / (count - 1) * squares) ** 0.5 / len(values)
 
 
 def mean_and_error(name: str, values: Sequence[float], images: Iterable[Hashable]) -> dict[str, Any]:
