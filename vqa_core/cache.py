@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-READ_EACH_TIME, LARGEST_READ, ANNOUNCED_READ = 20e6, 200e6, 1e9
+READ_EACH_TIME, LARGEST_READ, ANNOUNCED_READ = 5e6, 200e6, 1e9
 """In bytes: of a set of files whose checksums are not cached, of one file, and of a set whose reading is logged."""
 _DAMAGE = (OSError, EOFError, LookupError, ValueError)
 _in_place_of_results: list[TemporaryDirectory[str]] = []
@@ -88,7 +88,8 @@ def content_digests(paths: Sequence[Path]) -> list[str]:
     # No copying tool can preserve a file's ctime, as `cp -p` does its mtime.
     states = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
     name = f"checksums-v1-{digest([path.name for path in paths], states)}"
-    return build_once(name, write, lambda stored: json.loads(stored.read_text()))
+    known = build_once(name, write, lambda stored: json.loads(stored.read_text()))
+    return [each or content_digest(path) for each, path in zip(known, paths, strict=True)]  # a failure is tried again
 
 
 def is_read_only(error: OSError) -> bool:

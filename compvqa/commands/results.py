@@ -164,7 +164,7 @@ def _score_columns(experiments: Sequence[Experiment], metric: str, form: str) ->
     names = dict.fromkeys(name for runs in measured for scores in runs for name in scores)
     if not names:
         raise InputError(f"No run has scores {metric}. Categories come from the data, such as a `category` column.")
-    columns = {}
+    columns: Columns = {}
     for name in names:
         cells = [_figures([scores[name] for scores in runs if name in scores]) for runs in measured]
         if form == "csv":

@@ -65,7 +65,7 @@ def _numbered(images: Iterable[Hashable]) -> NDArray[np.int64]:
 def _share(values: Array, photos: NDArray[np.int64]) -> _Share:
     """Wilson's interval at the effective sample size, with Student's t for the number of photos."""
     sizes = np.bincount(photos).astype(np.float64)
-    totals = np.bincount(photos, values)
+    totals = np.bincount(photos, values).astype(np.float64)
     mean = float(values.mean())
     shifts = (totals - mean * sizes) / (len(values) - sizes)
     step = float(stdtrit(len(sizes) - 1, 0.975)) ** 2 / _effective_size(sizes, totals, shifts)
