@@ -50,7 +50,8 @@ def open_photo(path: Path, longest: int | None = None) -> Image.Image:
     with _opened(path) as opened:
         if longest and (scale := longest / max(opened.size)) < 0.5:
             opened.draft(None, (ceil(opened.width * scale), ceil(opened.height * scale)))
-        photo = ImageOps.exif_transpose(opened)
+        ImageOps.exif_transpose(opened, in_place=True)
+        photo = opened
         if photo.mode in ("I", "I;16", "I;16B", "F"):  # Pillow would clip these to white, or to black
             values = np.asarray(photo, np.float32)
             full = next((top for top in (1, 255) if values.max() <= top), 65535)

@@ -137,7 +137,8 @@ def _sheets(path: Path) -> dict[str, Sequence[Sequence[object]]]:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            return {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+            sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
+            return {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except (CalamineError, OSError) as error:
         raise InputError(f"Cannot read {path} as a spreadsheet: {error}.") from None
 
