@@ -32,7 +32,7 @@ class Custom(Reader):
     of each field whose name is not a usual one.
     """
 
-    photo_source = "there, or from the folder that you name with data.photos=DIR"
+    photo_source = "the photos' folder, which you can name with data.photos=DIR"
     unkeyed = ("root", "photos")
 
     def __init__(

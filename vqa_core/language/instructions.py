@@ -17,6 +17,8 @@ def _any_of(name: str) -> str:
 
 _ABOUT_THE_REPLY = re.compile(_any_of("about_the_reply"))
 _MAY_BE_ABOUT_THE_REPLY = re.compile(_any_of("may_be_about_the_reply"))
+_ORDER = re.compile(_any_of("orders"))
+_ADDRESSING = re.compile(_any_of("addressing"))
 _REQUEST = re.compile(_any_of("requests"))
 _QUESTION_START = re.compile(_any_of("question_starts"))
 _DESCRIPTION_START = re.compile(_any_of("description_starts"))
@@ -25,7 +27,7 @@ _OPTION_LABEL = re.compile(rf"(?:^|(?<=[.?!\n(])) ?{_any_of('option_labels')} ?(
 _ENDS_IN_ABBREVIATION = re.compile(rf"{_any_of('abbreviations')}\.$")
 
 _PHOTO_TOKEN = re.compile(r"<img>[^<]*</img>|<\|?/?(?:image|img)[ _]?\d*\|?>", re.IGNORECASE)
-_SENTENCE_BREAK = re.compile(r"(?<=[.?!]) |(?<=\?)(?=[A-Z(\[])")
+_SENTENCE_BREAK = re.compile(r"(?<=[.?!]) |(?<=\?)(?=[A-Z(\[])|(?<=\N{FULLWIDTH QUESTION MARK})")
 _ASIDE = re.compile(r" ?[(\[][^()\[\]]*[)\]]")
 _TRAILING_REQUEST = re.compile(
     r"(?i)(?:,| -) (?:please )?(?:yes or no|true or false|(?:answer|reply|respond) [^?]*)\W*$"
@@ -59,7 +61,9 @@ def _with_marked_options(text: str) -> Asked | None:
     runs = sorted(_marker_runs(text), key=lambda markers: markers[0].start(), reverse=True)
     for markers in runs:
         before = text[: markers[0].start()]
-        last, after = _cut_last_option(text[markers[-1].end() :])
+        rest = text[markers[-1].end() :]
+        has_own_line = text[markers[-1].start() - 1] == "\n"
+        last, after = _cut_last_option(rest, has_own_line)
         written = [text[marker.end() : following.start()] for marker, following in pairwise(markers)]
         choices = tuple(_tidy_option(option) for option in [*written, last])
         if not all(choices) or any("?" in choice for choice in choices):
@@ -90,10 +94,12 @@ def _marker_runs(text: str) -> Iterator[list[re.Match[str]]]:
                 yield markers
 
 
-def _cut_last_option(text: str) -> tuple[str, str]:
-    """Returns the last option and what follows it. The option ends with its line or with its sentence."""
-    line, _, later_lines = text.partition("\n")
-    option, *rest = _sentences(_RUN_ON_INSTRUCTION.sub("\n", line)) or [""]
+def _cut_last_option(text: str, has_own_line: bool = False) -> tuple[str, str]:
+    """Returns the last option and what follows it. It fills a line of its own, or ends with its sentence."""
+    line, _, later_lines = _RUN_ON_INSTRUCTION.sub("\n", text, count=1).partition("\n")
+    if has_own_line:
+        return line, later_lines
+    option, *rest = _sentences(line) or [""]
     return option, "\n".join([*rest, later_lines])
 
 
@@ -146,10 +152,20 @@ def _without_instructions(text: str) -> str:
     cleaned = (_without_instructing_clauses(_LABEL.sub("", sentence)) for sentence in _sentences(text))
     sentences = [sentence for sentence in cleaned if sentence]
     questions = [place for place, sentence in enumerate(sentences) if _is_question(sentence)]
-    end = questions[-1] + 1 if questions else len(sentences)
+    if not questions:
+        return " ".join(_statement_among(sentences))
+    end = questions[-1] + 1
     kept = [sentence for sentence in sentences[:end] if _is_question(sentence) or not _is_instruction(sentence)]
     kept += [sentence for sentence in sentences[end:] if _adds_to_the_question(sentence)]
-    return " ".join(kept or sentences[:1])
+    return " ".join(kept)
+
+
+def _statement_among(sentences: list[str]) -> list[str]:
+    """Returns what a text without a question asks: a statement to judge, or an order such as "Name the color"."""
+    plain = [each for each in sentences if not _ABOUT_THE_REPLY.search(each) and not _REQUEST.match(each)]
+    if not plain:
+        return sentences[:1]
+    return [plain[0], *(sentence for sentence in plain[1:] if not _is_instruction(sentence))]
 
 
 def _without_instructing_clauses(sentence: str) -> str:
@@ -181,15 +197,15 @@ def _speaks_of_the_reply(text: str) -> bool:
 
 
 def _is_instruction(sentence: str) -> bool:
-    """Judges a sentence that comes before the question, or in a text without one. In doubt it is kept."""
+    """Judges a sentence that comes before the question, or after a statement. In doubt it is kept."""
     if _DESCRIPTION_START.match(sentence):
         return bool(_ABOUT_THE_REPLY.search(sentence))
-    return _speaks_of_the_reply(sentence) or bool(_REQUEST.match(sentence))
+    return _speaks_of_the_reply(sentence) or bool(_REQUEST.match(sentence) or _ORDER.match(sentence))
 
 
 def _adds_to_the_question(sentence: str) -> bool:
     """Judges a sentence after the question. Whatever its wording, it is an instruction unless it describes the photo
     or offers alternatives, as "Red or blue." does."""
-    if _speaks_of_the_reply(sentence):
+    if _speaks_of_the_reply(sentence) or _ADDRESSING.search(sentence):
         return False
     return bool(_DESCRIPTION_START.match(sentence) or re.fullmatch(r"(?:[\w-]+,? ){1,3}or [\w-]+\.?", sentence))

@@ -13,6 +13,8 @@ QUESTION = "What is on the plate?"
         "{} No waffle!",
         "{}\r\nWhen you cannot tell, say 'unknown'.\r\nA short phrase will do.",
         "{} Do not guess.",
+        "{}\nIt is fine to guess or abstain.",
+        "Don't ramble or speculate. {}",
         "{}Be terse.",
         "{} (one word)",
         "{} Could you reply in a word?",
@@ -41,6 +43,8 @@ def test_an_instruction_is_no_part_of_the_question(prompt):
         ("Is the following statement true or false? The cat is on the mat.", "The cat is on the mat."),
         ("The cat is on the mat.\nAnswer with true or false.", "The cat is on the mat."),
         ("The cat is on the mat. True or false?", "The cat is on the mat."),
+        ("The cat is on the mat.\nJust confirm or deny.", "The cat is on the mat."),
+        ("Be brief. Give the color of the cup.", "Give the color of the cup."),
         ("Count the dogs. Use digits.", "Count the dogs."),
         ("What is the letter\non the door?", "What is the letter on the door?"),
     ],
@@ -59,6 +63,7 @@ def test_instructions_around_other_forms_of_question(prompt, bare):
         "What is that? It is next to the cup.",
         "What color is it? Red or blue.",
         "What does the letter to Mr. Lee say?",
+        "Letters are on the table. A man reads them.",
         "Read the word on the sign.",
         "Which is closer, point (A) or point (B)?",
         "Is the car (A) left of the bus (B) in the photo?",
@@ -101,3 +106,10 @@ def test_options_that_are_part_of_the_sentence_stay_in_it():
 def test_letters_in_the_question_are_not_its_options():
     asked = parse_prompt("Is the car (A) or the bus (B) nearer?\n(A) car\n(B) bus")
     assert asked == ("Is the car (A) or the bus (B) nearer?", ("car", "bus"))
+
+
+def test_an_option_on_its_own_line_may_have_two_sentences():
+    assert parse_prompt("Why?\nA. It rains. Hard.\nB. It is dry. Very.") == (
+        "Why?",
+        ("It rains. Hard", "It is dry. Very"),
+    )
