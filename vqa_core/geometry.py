@@ -44,9 +44,12 @@ def area(box: Box) -> float:
 
 
 def measure(box: Box, name: str) -> float:
+    """A box's size or place. What ends lower in the picture is taken to be closer."""
     width, height = box[2] - box[0], box[3] - box[1]
-    sizes = {"width": width, "height": height, "length": max(width, height), "altitude": -centre(box)[1]}
-    return sizes.get(name, area(box))
+    x, y = centre(box)
+    sizes = {"width": width, "height": height, "length": max(width, height)}
+    places = {"altitude": -y, "rightness": x, "closeness": box[3]}
+    return (sizes | places).get(name, area(box))
 
 
 def _ramp(offset: float, span: float) -> float:
@@ -69,46 +72,11 @@ def shared_sides(first: Box, second: Box) -> tuple[float, float]:
     return (x2 if x2 < u2 else u2) - (x1 if x1 > u1 else u1), (y2 if y2 < v2 else v2) - (y1 if y1 > v1 else v1)
 
 
+def shared_area(first: Box, second: Box) -> float:
+    width, height = shared_sides(first, second)
+    return width * height if width > 0 and height > 0 else 0.0
+
+
 def is_one_object(first: Box, second: Box) -> bool:
     """Whether two boxes of the same name are likely to be on one object: the smaller lies mostly in the larger."""
-    width, height = shared_sides(first, second)
-    return min(width, height) > 0 and width * height > min(area(first), area(second)) / 2
-
-
-def plausibility(layout: str, subject: Box, target: Box) -> float:
-    """How well two boxes fit one of the lexicon's layouts of relations, from 0 to 1."""
-    width, height = shared_sides(subject, target)
-    gap = inside = around = 0.0
-    apart = 1.0
-    if width > 0 and height > 0:
-        inside, around = width * height / area(subject), width * height / area(target)
-        if inside > 0.7 and around > 0.7:
-            return 0.0  # two boxes on one object
-        apart -= 0.7 * (inside if inside > around else around)
-    else:
-        gap = -width if width < height else -height
-    close, touching = 1 - 2 * gap if gap < 0.45 else 0.1, 1 - 10 * gap if gap < 0.095 else 0.05
-    across = (target[0] + target[2]) / 2 - (subject[0] + subject[2]) / 2
-    down = (target[1] + target[3]) / 2 - (subject[1] + subject[3]) / 2
-    match layout:
-        case "to the left of":
-            return _ramp(across, 0.05) * close * apart * (1.0 if height > 0 else 0.45)
-        case "to the right of":
-            return _ramp(-across, 0.05) * close * apart * (1.0 if height > 0 else 0.45)
-        case "above":
-            return _ramp(down, 0.1) * close * (1.0 if width > 0 else 0.3)
-        case "below":
-            return _ramp(-down, 0.1) * close * (1.0 if width > 0 else 0.3)
-        case "behind":  # what is further away ends higher up in the picture
-            return _ramp(target[3] - subject[3], 0.1) * close * (1 - 0.7 * inside)
-        case "in front of":
-            return _ramp(subject[3] - target[3], 0.1) * close * (1 - 0.7 * around)
-        case "on":
-            return max(_ramp(down, 0.1), inside) * touching * (1 - 0.7 * around)
-        case "in":
-            return max(inside, 0.1 * touching)
-        case "with":
-            return max(around, 0.1 * touching)
-        case "holding":
-            return touching * (1 - 0.7 * inside)
-    return close * apart
+    return shared_area(first, second) > min(area(first), area(second)) / 2

@@ -6,6 +6,7 @@ rules, and the parsers decode under them.
 
 import operator
 import re
+from collections.abc import Collection
 from enum import StrEnum
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -85,6 +86,7 @@ class IllTypedError(ValueError):
 
 Stack = tuple[Type, ...]
 _ONE, _TWO = (Type.OBJECTS,), (Type.OBJECTS, Type.OBJECTS)
+OWN_OPERATION = Signature(_ONE, Type.OBJECTS, Form.NONE)
 
 
 def signature(operation: str, has_argument: bool) -> Signature:
@@ -155,18 +157,22 @@ def is_complete(stack: Stack) -> bool:
     return stack in ((Type.TRUTH,), (Type.TEXT,), (Type.NUMBER,))
 
 
-def dependencies(program: Program) -> tuple[tuple[int, ...], ...]:
-    """For each step, the indices of the steps that it reads. Raises unless the program is well typed."""
+def dependencies(program: Program, own_operations: Collection[str] = ()) -> tuple[tuple[int, ...], ...]:
+    """For each step, the indices of the steps that it reads. Raises unless the program is well typed.
+
+    `own_operations` are a user's, which go from objects to objects.
+    """
     stack: Stack = ()
     branch_ends: list[int] = []
     latest_objects = 0
     reads = []
     for index, step in enumerate(program):
-        types = signature_of(step)
+        is_own = step.operation in own_operations
+        types = OWN_OPERATION if is_own else signature_of(step)
         after = advance(stack, types, MAX_BRANCHES)
         if after is None:
             raise IllTypedError(f"'{step}' cannot follow the steps before it")
-        if not _is_well_formed(step):
+        if not is_own and not _is_well_formed(step):
             raise IllTypedError(f"'{step}' has a malformed argument")
         reads.append(
             (latest_objects,) if types.inputs == _ONE else tuple(branch_ends[len(stack) - len(types.inputs) :])

@@ -24,6 +24,12 @@ class Step(Struct, frozen=True, gc=False):
         return self.operation.partition(" ")[2]
 
     @property
+    def name(self) -> str:
+        """The name of the things that the step looks for, or nothing: `cup` in `relate: cup,on,s`."""
+        is_naming = self.family in ("select", "relate") or self.operation in ("verify rel", "choose rel")
+        return self.argument.partition(",")[0] if is_naming else ""
+
+    @property
     def has_argument(self) -> bool:
         return self.argument not in ("", "?")
 
@@ -31,6 +37,11 @@ class Step(Struct, frozen=True, gc=False):
     def value(self) -> str:
         """The argument without its negation."""
         return self.argument[4:-1] if self.is_negated else self.argument
+
+    @property
+    def relation(self) -> str:
+        """The relation of a `filter rel`, without its negation and its role."""
+        return Step("filter", self.argument.partition(",")[0]).value
 
     @property
     def is_negated(self) -> bool:

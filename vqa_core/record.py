@@ -14,6 +14,7 @@ class Status(StrEnum):
 
     OK = "ok"
     UNDECIDABLE = "undecidable"
+    MISSING = "missing"
     UNKNOWN_OPERATION = "unknown_operation"
     ILL_TYPED = "ill_typed"
     ALL_PROGRAMS_FAILED = "all_programs_failed"
@@ -22,11 +23,15 @@ class Status(StrEnum):
 
 
 class DecidedBy(StrEnum):
-    """Which of a program and a vision model gave the answer. A program that disagreed is not in the trace."""
+    """Which of a program and a vision model gave the answer. A program that disagreed is not in the trace.
+
+    An answer is `combined` when it was neither's first choice, and won by their sum.
+    """
 
     PROGRAM = "program"
     VISION = "vision"
     BOTH = "both"
+    COMBINED = "combined"
 
 
 class Weighing(Struct, frozen=True):
@@ -92,7 +97,8 @@ class GraphMatches(Struct, frozen=True):
 class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
 
-    `confidence` is the probability that the answer is right, where the method has one.
+    `confidence` is the probability that the answer is right, where the method has one. `missing`
+    describes what the question takes for granted and was not found.
     The scene parser has a Record for each image, under the image's id, with its `scene` and `matches`.
     The fields from `question` on are added after the method has answered. `credit` runs from 0 to 1, and is None for
     a question that is not scored.
@@ -118,6 +124,7 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     decided_by: DecidedBy | None = None
     weighing: Weighing | None = None
     confidence: float | None = None
+    missing: tuple[str, ...] = ()
 
 
 def unreadable(question_id: str, cause: object) -> Record:

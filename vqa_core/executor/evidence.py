@@ -1,17 +1,23 @@
-"""How strongly a scene supports each fact about its objects, from 0 to 1.
+"""The predicates: the probability of each name, attribute and relation of a scene's objects.
 
 A fact that the graph lists has the graph's confidence. One that it leaves out is guessed, and the
 guess counts in proportion to the graph's incompleteness. So on a gold graph guesses only rank near
-misses, and never make anything true.
+misses, and never make anything true. A subclass may take any predicate from another scorer.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import fsum
 
+import numpy as np
+
 from vqa_core import geometry
-from vqa_core.executor.matching import ENTAILED, RELATED, Matcher
+from vqa_core.executor.box_relations import BoxRelations, built_in_relations
+from vqa_core.executor.matching import DISTANT, ENTAILED, RELATED, Matcher
+from vqa_core.executor.selection import Determiner, Selection, Weights, best_of
 from vqa_core.lexicon import SCENE_CATEGORIES
+from vqa_core.record import TraceStep
 from vqa_core.scene import Scene, SceneObject
 
 Scores = dict[str, float]
@@ -26,19 +32,62 @@ POSITIONS = {"hposition": ("left", "right"), "vposition": ("top", "bottom")}
 COMPARED_TYPES = ("color", "material", "shape")
 
 
+SURE = 1.05
+"""Stands for 1 in odds, so that a certain object has finite ones."""
+SIZE_PREFERENCE = 0.25
+"""Among equal matches the larger is meant: on an uncertain scene, the odds grow with this power of the area."""
+
+
 class Evidence:
-    def __init__(self, scene: Scene, matcher: Matcher) -> None:
-        self.scene, self.match, self.lexicon = scene, matcher, matcher.lexicon
+    """The predicates for one run of a program.
+
+    Of the things that the program takes for granted, it notes the weight of the `weakest_granted`, and the
+    `absence` of those that are `missing`. It also notes the `unknown_relations`, which no scorer has a meaning for.
+    """
+
+    def __init__(self, scene: Scene, matcher: Matcher, box_relations: BoxRelations | None = None) -> None:
+        self.scene = scene
         self.objects = scene.objects
+        self.match = matcher
+        self.lexicon = matcher.lexicon
+        self.box_relations = box_relations or built_in_relations()
         self.doubt = max(1 - scene.completeness, NEAR_MISS)
+        self.weakest_granted = 1.0
+        self.missing: dict[str, float] = {}
+        self.unknown_relations: list[str] = []
 
     def node(self, index: int) -> SceneObject:
         return self._whole_scene if index == WHOLE_SCENE else self.objects[index]
 
-    def salience(self, index: int) -> float:
-        """Among equal matches the larger is meant. On a gold graph, size never outweighs a better match."""
-        size = geometry.area(self.node(index).box)
-        return 1 + self.doubt / 2 * (size**0.5 if size < 1 else 1.0)
+    def select(self, name: str) -> Selection:
+        """The objects of a name. If just one of them is meant, each is that one in proportion to its odds."""
+        weights = {WHOLE_SCENE: 1.0} if name == "scene" else self.named(name)
+        odds = {index: weight / (SURE - weight) * self._salience(index) for index, weight in weights.items()}
+        return Selection(name, weights, odds)
+
+    def _salience(self, index: int) -> float:
+        return (geometry.area(self.node(index).box) + 1e-4) ** (SIZE_PREFERENCE * self.doubt)
+
+    def take_for_granted(self, selection: Selection, determiner: Determiner = Determiner.THE) -> Selection:
+        """Gives a selection a determiner, if it has none. An incomplete graph's best match is trusted."""
+        if selection.determiner is not Determiner.SOME:
+            return selection
+        best = best_of(selection.weights)
+        self.weakest_granted = min(self.weakest_granted, best)
+        absence = self.absence(selection)
+        if absence:
+            self.missing[selection.description] = absence
+            return replace(selection, determiner=determiner, standing=0.0)
+        standing = best / max(best, self.scene.completeness) if best > 0 else 0.0
+        return replace(selection, determiner=determiner, standing=standing)
+
+    def absence(self, selection: Selection) -> float:
+        """If nothing in the scene comes near a description, the probability that nothing fits it. Otherwise 0."""
+        best = best_of(selection.weights)
+        return 1 - best if best <= DISTANT else 0.0
+
+    def account_of_missing(self) -> list[TraceStep]:
+        return [TraceStep(f"look for the {thing}", f"no {thing} was found") for thing in self.missing]
 
     @cached_property
     def _whole_scene(self) -> SceneObject:
@@ -63,7 +112,7 @@ class Evidence:
         total = fsum(votes.values())
         return {value: ENTAILED * count / total for value, count in votes.items() if count}
 
-    def named(self, name: str) -> dict[int, float]:
+    def named(self, name: str) -> Weights:
         """The objects that a name may refer to."""
         match = self.match.name_fit(name)
         return {index: fit * node.confidence for index, node in enumerate(self.objects) if (fit := match(node.name))}
@@ -118,28 +167,52 @@ class Evidence:
         common = max((min(weight, theirs[value]) for value, weight in ours.items() if value in theirs), default=0.0)
         return max(common, self.doubt * (CONTRADICTED if ours and theirs else UNKNOWN))
 
-    def related(self, anchor: int, relation: str, role: str, others: Iterable[int]) -> list[float]:
-        """The belief that each of `others` is the subject (`s`) or the object (`o`) of a relation with `anchor`."""
+    def linked(self, selection: Selection, relation: str, role: str, other: Selection) -> Weights:
+        """For each selected object, the probability that it is the subject (`s`) or the object (`o`) of a relation
+        with `other`, under that one's determiner."""
+        beliefs = self.related(list(selection.weights), relation, role, list(other.weights))
+        return {index: other.narrowed(row).truth() for index, row in beliefs.items()}
+
+    def related(
+        self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int], trust_in_rules: float = 1.0
+    ) -> dict[int, Weights]:
+        """For each of `ours`, the probability that it has the `role` in a relation with each of `theirs`.
+
+        A rule is exact, but GQA's questions mean its own edges, which are fewer: those lower `trust_in_rules`.
+        """
         if relation.startswith("same "):
             kind = relation.removeprefix("same ")
-            return [self.shares(index, anchor, kind) if index != anchor else 0.0 for index in others]
-        ours, layout, guess = self.node(anchor), self.match.layout(relation), self.doubt * ENTAILED
-        outward, inward = (0, 1) if role == "o" else (1, 0)
-        beliefs = []
-        for index in others:
-            other = self.objects[index]
-            subject, target = (ours, other) if role == "o" else (other, ours)
-            belief = guess * geometry.plausibility(layout, subject.box, target.box)
-            if index in ours.relations:
-                belief = self._with_edges(belief, relation, ours.relations[index], outward)
-            if anchor in other.relations:
-                belief = self._with_edges(belief, relation, other.relations[anchor], inward)
-            beliefs.append(belief if index != anchor else 0.0)
+            return {a: {b: self.shares(a, b, kind) if a != b else 0.0 for b in theirs} for a in ours}
+        beliefs = self.from_boxes(ours, relation, role, theirs)
+        trust = trust_in_rules if self.match.rule(relation) else self.doubt
+        for a, row in beliefs.items():
+            for b, belief in row.items():
+                subject, target = (a, b) if role == "s" else (b, a)
+                row[b] = self._with_edges(trust * belief, subject, relation, target) if a != b else 0.0
         return beliefs
 
-    def _with_edges(self, belief: float, relation: str, edges: Scores, direction: int) -> float:
-        """`direction` is 0 for edges that point as the question does, and 1 for those that point back."""
-        for label, confidence in edges.items():
-            if (listed := self.match.relation(relation, label)[direction] * confidence) > belief:
-                belief = listed
+    def from_boxes(self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]) -> dict[int, Weights]:
+        """What the boxes alone say of a relation: by its rule, or else by the learned scorer."""
+        if rule := self.match.rule(relation):
+            oriented = rule if role == "s" else lambda a, b: rule(b, a)
+            return {a: {b: oriented(self.node(a).box, self.node(b).box) for b in theirs} for a in ours}
+        if self.lexicon.heads("relations", self.match.relation_text(relation).relation):
+            return self.typicality(ours, relation, role, theirs)
+        if not any(relation in edges for node in self.objects for edges in node.relations.values()):
+            self.unknown_relations.append(relation)
+        return {a: dict.fromkeys(theirs, UNKNOWN) for a in ours}
+
+    def typicality(self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]) -> dict[int, Weights]:
+        """The learned scorer's probability: how much each pair of boxes looks like those that have the relation."""
+        text = self.match.relation_text(relation)
+        text = text if role == "s" else text._replace(is_swapped=not text.is_swapped)
+        boxes = (np.array([self.node(index).box for index in each]).reshape(-1, 4) for each in (ours, theirs))
+        rows = self.box_relations.probabilities(text, *boxes).tolist()
+        return {a: dict(zip(theirs, row, strict=True)) for a, row in zip(ours, rows, strict=True)}
+
+    def _with_edges(self, belief: float, subject: int, relation: str, target: int) -> float:
+        """Raises a belief to what the graph's edges between the two say, whichever way they point."""
+        for direction, (start, end) in enumerate([(subject, target), (target, subject)]):
+            for label, confidence in self.node(start).relations.get(end, {}).items():
+                belief = max(belief, self.match.relation(relation, label)[direction] * confidence)
         return belief

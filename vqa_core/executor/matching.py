@@ -3,6 +3,8 @@
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
+from vqa_core.executor.box_relations import read_relation
+from vqa_core.executor.spatial import RULES, Rule
 from vqa_core.lexicon import Lexicon
 
 SAME, ENTAILED, RELATED, DISTANT = 1.0, 0.95, 0.4, 0.1
@@ -39,7 +41,9 @@ class Matcher:
         self.implied = remember(self._implied)
         self.rivals = remember(self._rivals)
         self.relation = remember(self._relation)
-        self.layout = remember(self._layout)
+        self.family = remember(self._family)
+        self.rule = remember(self._rule)
+        self.relation_text = remember(partial(read_relation, lexicon=lexicon))
         self.suits = remember(self._suits)
 
     def _noun(self, name: str) -> _Noun:
@@ -109,11 +113,12 @@ class Matcher:
     def _forward_relation(self, asked: str, label: str) -> float:
         if asked == label:
             return SAME
-        if self.lexicon.are_together("synonyms", asked, label) or (
-            asked in _GENERAL_RELATIONS and label.endswith(" " + asked)
-        ):
+        is_synonym = self.lexicon.are_together("synonyms", asked, label)
+        is_narrower = asked in self.lexicon.heads("entailed", label)
+        adds_a_verb = asked in _GENERAL_RELATIONS and label.endswith(" " + asked)
+        if is_synonym or is_narrower or adds_a_verb:
             return ENTAILED
-        return RELATED if self.layout(asked) == self.layout(label) else 0.0
+        return RELATED if self.family(asked) == self.family(label) else 0.0
 
     def _suits(self, relation: str, role: str, name: str) -> float:
         """How likely a name is to be what an open question about a relation is after, as its subject or object."""
@@ -121,5 +126,13 @@ class Matcher:
             return SAME if self.lexicon.is_among(name, "objects", relation) else DISTANT
         return RELATED if self.lexicon.is_among(name, "answers", "incidental") else SAME
 
-    def _layout(self, relation: str) -> str:
+    def _family(self, relation: str) -> str:
         return next(iter(self.lexicon.heads("relations", relation)), relation)
+
+    def _rule(self, relation: str) -> Rule | None:
+        """The exact rule of a relation whose meaning is geometry."""
+        return RULES.get(next(iter(self.lexicon.heads("geometry", relation)), relation))
+
+    def is_spatial(self, relation: str) -> bool:
+        """Whether it only says where one thing lies from another, and has an opposite."""
+        return self.rule(relation) is not None or self.relation_text(relation).relation == "behind"

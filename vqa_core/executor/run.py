@@ -1,14 +1,17 @@
 """Runs a program on a scene, step by step, and settles on an answer."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
+from vqa_core.errors import InputError
 from vqa_core.executor.evidence import WHOLE_SCENE, Evidence, Scores
 from vqa_core.executor.matching import Matcher
-from vqa_core.executor.operations import OPERATIONS, Selection, leading
+from vqa_core.executor.operations import OPERATIONS, TAKE_FOR_GRANTED, Truth, Value
 from vqa_core.executor.prior import AnswerPrior
-from vqa_core.grammar import IllTypedError, Type, UnknownOperationError, dependencies, signature_of
+from vqa_core.executor.selecting import OwnOperation, run_own
+from vqa_core.executor.selection import Determiner, Selection, Weights, leading, times
+from vqa_core.grammar import IllTypedError, UnknownOperationError, dependencies
 from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.program import Program, Step
 from vqa_core.record import Mark, Status, TraceStep
@@ -22,15 +25,16 @@ RARE = 0.01
 """The prior's probability of an answer that it has not met."""
 TRUST = 0.2
 """The prior's exponent on a wholly incomplete scene."""
-_TESTS_OF_GIVEN_OBJECTS = ("verify", "same", "different")
+PRIOR_STEP = "weigh with the answer prior"
 
 
 @dataclass(slots=True)
 class Execution:
-    """`selections` has the indices of the objects found by each `select`, `filter` and `relate`, best first.
+    """`selections` has the indices of the objects found by each step that yields objects, best first.
 
     `support` is how strongly the scene bears the answer out. `options` are all the answers that the program
     can have, when they are few: yes and no, or those of a `choose` or `common`. `scores` are the last step's.
+    `missing` describes what was taken for granted and not found.
     """
 
     answer: str | None
@@ -40,13 +44,29 @@ class Execution:
     support: float = 0.0
     options: tuple[str, ...] = ()
     scores: Scores = field(default_factory=dict)
+    missing: tuple[str, ...] = ()
 
 
 class Executor:
-    def __init__(self, lexicon: Lexicon | None = None, prior: AnswerPrior | None = None) -> None:
-        self.lexicon = lexicon = lexicon or Lexicon(built_in_entries())
+    """`operations` are a user's own, by name."""
+
+    def __init__(
+        self,
+        lexicon: Lexicon | None = None,
+        prior: AnswerPrior | None = None,
+        operations: Mapping[str, OwnOperation] | None = None,
+    ) -> None:
+        self.lexicon = lexicon or Lexicon(built_in_entries())
         self.prior = prior or AnswerPrior()
-        self.matcher = Matcher(lexicon)
+        self.operations = dict(operations or {})
+        self.matcher = Matcher(self.lexicon)
+
+    def add_operations(self, operations: Iterable[OwnOperation]) -> None:
+        """Each is a step under its function's name."""
+        for operation in operations:
+            if operation.__name__ in OPERATIONS:
+                raise InputError(f"There is a built-in operation '{operation.__name__}'. Give yours another name.")
+            self.operations[operation.__name__] = operation
 
     def teach(self, lexicon: Lexicon, prior: AnswerPrior) -> None:
         """Adds what was learned from a training split."""
@@ -55,40 +75,63 @@ class Executor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The matcher's caches cannot be sent to a data loader's workers."""
-        return Executor, (self.lexicon, self.prior)
+        return Executor, (self.lexicon, self.prior, self.operations)
 
     def run(self, program: Program, scene: Scene) -> Execution:
+        return self.run_on(program, Evidence(scene, self.matcher))
+
+    def run_on(self, program: Program, evidence: Evidence) -> Execution:
+        """Runs a program with the predicates of `evidence`, which may be other than a scene graph's."""
         try:
-            inputs = dependencies(program)
+            values = self._values(program, evidence)
         except UnknownOperationError as error:
             return Execution(None, Status.UNKNOWN_OPERATION, (TraceStep("check", str(error)),))
         except IllTypedError as error:
             return Execution(None, Status.ILL_TYPED, (TraceStep("check", str(error)),))
 
-        evidence = Evidence(scene, self.matcher)
-        values: list[Any] = []
-        trace, selections, lacks_subject = [], [], False
-        for step, reads in zip(program, inputs, strict=True):
-            (family, text, output), arguments = _described(step), [values[index] for index in reads]
-            if family in _TESTS_OF_GIVEN_OBJECTS and not all(map(leading, arguments)):
-                lacks_subject = True
-            values.append(value := OPERATIONS[family](evidence, step, *arguments))
-            if output is Type.OBJECTS:
-                found = sorted(leading(value), key=value.get, reverse=True)[:MAX_SHOWN]
-                selections.append(tuple(range(len(scene.objects)) if found == [WHOLE_SCENE] else found))
-                trace.append(_trace_selection(evidence, text, value, found))
+        trace, selections = [], []
+        for step, value in zip(program, values, strict=True):
+            if isinstance(value, Selection):
+                shown = _shown(value)
+                selections.append(tuple(range(len(evidence.objects)) if WHOLE_SCENE in shown else shown))
+                trace.append(_trace_selection(evidence, step, shown))
             else:
-                scores = {"yes": value, "no": 1 - value} if output is Type.TRUTH else value
+                scores = _as_scores(value)
                 best = _best_answer(scores)
-                trace.append(TraceStep(text, f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
-        status = Status.OK if best and not lacks_subject else Status.UNDECIDABLE
-        answer = self._weigh(program, scores, prior, evidence.doubt) if (prior := self.prior(program)) else best
+                trace.append(TraceStep(str(step), f"{best} ({min(scores[best], 1):.2f})" if best else "undecidable"))
+
+        missing = tuple(evidence.missing)
+        trace += evidence.account_of_missing()
+        trace += [TraceStep(f"test '{each}'", "no scorer knows it") for each in dict.fromkeys(evidence.unknown_relations)]
+        is_decided = best and not evidence.unknown_relations
+        status = Status.MISSING if missing else Status.OK if is_decided else Status.UNDECIDABLE
+
+        prior = self.prior(program)
+        answer = self._weigh(program, scores, prior, evidence.doubt) if prior else best
         if answer != best:
-            trace.append(TraceStep("weigh with the answer prior", answer or "no answer"))
-        is_open = family in ("query", "count") or (family == "choose" and not step.has_argument)
+            trace.append(TraceStep(PRIOR_STEP, answer or "no answer"))
+        last = program[-1]
+        is_open = last.family in ("query", "count") or (last.family == "choose" and not last.has_argument)
         options = () if is_open else tuple(scores)
         support = scores.get(answer or "", 0.0)
-        return Execution(answer, status, tuple(trace), tuple(selections), support, options, scores)
+        return Execution(answer, status, tuple(trace), tuple(selections), support, options, scores, missing)
+
+    def _values(self, program: Program, evidence: Evidence) -> list[Value]:
+        """What each step yields."""
+        values: list[Value] = []
+        granted: dict[int, Selection] = {}
+        for step, reads in zip(program, dependencies(program, self.operations), strict=True):
+            family = step.family
+            inputs: list[Any] = [values[index] for index in reads]
+            if step.operation in self.operations:
+                values.append(run_own(self.operations[step.operation], evidence, *inputs))
+                continue
+            if family in TAKE_FOR_GRANTED:
+                for index, selection in zip(reads, inputs, strict=True):
+                    granted[index] = granted.get(index) or evidence.take_for_granted(selection)
+                inputs = [granted[index] for index in reads]
+            values.append(OPERATIONS[family](evidence, step, *inputs))
+        return values
 
     def _weigh(self, program: Program, scores: Scores, prior: Scores, doubt: float) -> str | None:
         """The prior counts as much as the scene is in doubt, and alone when the scene says nothing."""
@@ -102,21 +145,27 @@ class Executor:
         )
 
 
-@lru_cache(maxsize=1 << 16)
-def _described(step: Step) -> tuple[str, str, Type]:
-    return step.family, str(step), signature_of(step).output
+def _as_scores(value: Truth | Scores) -> Scores:
+    return {"yes": value.probability, "no": 1 - value.probability} if isinstance(value, Truth) else value
 
 
 def _best_answer(scores: Scores) -> str | None:
     """Ties go by the alphabet, so that the order of objects and options never matters."""
-    top = max(scores.values()) if scores else 0.0
-    return min([answer for answer, score in scores.items() if score == top]) if top > 0 else None
+    top = max(scores.values(), default=0.0)
+    return min(answer for answer, score in scores.items() if score >= top * (1 - 1e-9)) if top > 0 else None
 
 
-def _trace_selection(evidence: Evidence, action: str, selection: Selection, found: list[int]) -> TraceStep:
-    names, marks = [], []
-    for index in found:
-        node = evidence.node(index)
-        names.append(node.name)
-        marks.append(Mark(node.name, node.box, round(selection[index], 3)))
-    return TraceStep(action, ", ".join(names) or "nothing", tuple(marks))
+def _shown(selection: Selection) -> Weights:
+    """The best objects, best first. Those of `the` have their probability of being the one that is meant."""
+    weights = selection.found()
+    if selection.determiner is Determiner.THE:
+        weights = times(selection.referents(), selection.claims) if selection.claims else selection.referents()
+    best = sorted(leading(weights).items(), key=lambda pair: -pair[1])
+    return dict(best[:MAX_SHOWN])
+
+
+def _trace_selection(evidence: Evidence, step: Step, shown: Weights) -> TraceStep:
+    nodes = map(evidence.node, shown)
+    weights = (float(f"{weight:.3f}") for weight in shown.values())  # which may be PyTorch scalars
+    marks = tuple(Mark(node.name, node.box, weight) for node, weight in zip(nodes, weights, strict=True))
+    return TraceStep(str(step), ", ".join(mark.label for mark in marks) or "nothing", marks)
