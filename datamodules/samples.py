@@ -15,9 +15,15 @@ from datamodules.storage.region_store import RegionStore
 from vqa_core.program import Program
 from vqa_core.question import ImageSample, Question, Sample
 from vqa_core.scene import Regions, Scene
+from vqa_core.wording import YES_NO, is_statement
 
 Scenes = Mapping[str, Scene] | RegionScenes
 ProgramOf = Callable[[Question], Program]
+
+
+def choices_of(question: Question) -> tuple[str, ...]:
+    """A statement is true or false, so every method has to choose between yes and no."""
+    return question.choices or (YES_NO if is_statement(question.text) else ())
 
 
 @dataclass
@@ -47,7 +53,7 @@ class Samples(Dataset[Sample]):
         question = self.questions[index]
         image_id = question.image_id
         sample = Sample(question.id, image_id, question.text, question.answer if self.with_answers else None)
-        sample.choices = question.choices
+        sample.choices = choices_of(question)
         if self.program_of is not None:
             sample.program = self.program_of(question)
         if self.scenes is not None:

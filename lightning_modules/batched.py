@@ -14,6 +14,7 @@ from vqa_core.executor import Executor
 from vqa_core.metrics.custom import among_choices
 from vqa_core.question import Needs, Sample
 from vqa_core.record import Record, Status, TraceStep, unreadable
+from vqa_core.wording import as_question
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +42,10 @@ class BatchedStage(Stage):
             return record
         if (named := among_choices(record.answer or "", sample.choices)) or not isinstance(vision, VisionModel):
             return replace(record, answer=named, status=record.status if named else Status.UNDECIDABLE)
-        pick = yield from vision.choose(Crop(image, image.whole), sample.text, sample.choices)
+        pick = yield from vision.choose(Crop(image, image.whole), as_question(sample.text), sample.choices)
         step = TraceStep(f"the vision model picks from {', '.join(sample.choices)}", pick.fault or pick.answer)
-        return replace(record, answer=pick.answer or None, trace=(*record.trace, step), chosen=None)
+        trace = (*record.trace, step)
+        return replace(record, answer=pick.answer or None, trace=trace, chosen=None, confidence=pick.known_confidence)
 
     def gold_graphs(self, scenes: str | None, executor: Executor | None) -> GoldGraphs | None:
         """With `scenes=gold`, what stands in for the vision models. No photo is then needed."""

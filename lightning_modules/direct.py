@@ -12,6 +12,7 @@ from vqa_core.executor import Executor
 from vqa_core.question import Sample
 from vqa_core.record import Record, Status, TraceStep, Usage
 from vqa_core.short_answers import to_answer
+from vqa_core.wording import YES_NO, as_question
 
 
 class Direct(BatchedStage):
@@ -36,11 +37,19 @@ class Direct(BatchedStage):
 
 
 def ask_outright(answerer: Answerer, sample: Sample, image: QuestionImage) -> Batched[Record]:
-    prediction = yield from answerer.ask(Crop(image, image.whole), sample.text, usage := Usage())
-    trace = (TraceStep(f"query({sample.text!r})", prediction.fault or prediction.answer.strip().lower()),)
+    """A statement is put as a question. A constrained answerer then only weighs yes against no."""
+    crop = Crop(image, image.whole)
+    question = as_question(sample.text)
+    usage = Usage()
+    if question != sample.text and isinstance(answerer, ConstrainedAnswerer):
+        prediction = yield from answerer.model.choose(crop, question, YES_NO)
+    else:
+        prediction = yield from answerer.ask(crop, question, usage)
+    trace = (TraceStep(f"query({question!r})", prediction.fault or prediction.answer.strip().lower()),)
     if prediction.fault:
         return Record(sample.id, None, Status.REQUEST_FAILED, trace=trace, usage=usage)
     try:
-        return Record(sample.id, to_answer(prediction.answer), Status.OK, trace=trace, usage=usage)
+        answer = to_answer(prediction.answer)
     except ProgramError:
         return Record(sample.id, None, Status.UNDECIDABLE, trace=trace, usage=usage)
+    return Record(sample.id, answer, Status.OK, trace=trace, usage=usage, confidence=prediction.known_confidence)

@@ -1,90 +1,116 @@
 """A program's evidence from a detector, weighed with the vision model's answer and the answer prior."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from lightning_modules.batched import BatchedStage
 from lightning_modules.direct import ask_outright
 from models.batching import Batched
-from models.hybrid.reasoner import Reasoner, Reasoning, with_modifier
-from models.hybrid.scenes import PretrainedScenes
-from models.hybrid.weighing import kind_of, read_weights, weigh
+from models.hybrid.decision import decide
+from models.hybrid.own_scorers import AttributeScorer, OwnScorers, RelationScorer, load_functions
+from models.hybrid.programs import as_worded, calling_words
+from models.hybrid.reasoner import Reasoner
+from models.hybrid.weighing import kind_of, read_weights
+from models.llm.base import LLM
+from models.program_parser.llm_writer import LLMProgramWriter
 from models.vision.base import VisionModel
 from models.vision.constrained import ConstrainedAnswerer
 from models.vision.detectors import Detector
 from models.vision.images import Crop, QuestionImage
 from vqa_core.coverage import why_not
+from vqa_core.errors import ProgramError, require_choice
 from vqa_core.executor import Executor
-from vqa_core.executor.run import Execution
+from vqa_core.executor.selecting import OwnOperation
+from vqa_core.program import Program, format_program
 from vqa_core.question import Needs, Sample
-from vqa_core.record import DecidedBy, Record, Status, TraceStep, Weighing
-
-LEAST_SUPPORT, LEAST_LEAD = 0.1, 1.1
-"""A program whose best answer has less support, or leads the next by less, has no opinion."""
-
-
-def _support(execution: Execution, answers: Iterable[str], kind: str) -> dict[str, float]:
-    """From 0 to 1. A question about a position takes its objects for granted, so their faintness does not count."""
-    scores = {answer: execution.scores.get(answer, 0.0) * (execution.status == Status.OK) for answer in answers}
-    scale = max(*scores.values(), 1e-9 if kind == "position" else 1.0)
-    return {answer: score / scale for answer, score in scores.items()}
+from vqa_core.record import DecidedBy, Record, Status, TraceStep, Usage, Weighing
 
 
 class Hybrid(BatchedStage):
-    """`weights` names a file of them, as `python -m compvqa refit` writes it."""
+    """`weights` names a file of them, as `python -m compvqa refit` writes it. An `llm` writes the programs that the
+    parser cannot. The scorers and `operations` are a user's functions, or their names as `module.function`.
+    With `scenes=gold`, programs run on the gold scene graph, and the detector is not used."""
 
     needs = Needs.PROGRAM | Needs.PHOTO
 
     def __init__(
-        self, vision: VisionModel, detector: Detector, weights: str | None = None, executor: Executor | None = None
+        self,
+        vision: VisionModel,
+        detector: Detector,
+        weights: str | None = None,
+        executor: Executor | None = None,
+        llm: LLM | None = None,
+        attribute_scorers: Sequence[str | AttributeScorer] = (),
+        relation_scorers: Sequence[str | RelationScorer] = (),
+        operations: Sequence[str | OwnOperation] = (),
+        scenes: str | None = None,
     ) -> None:
         super().__init__()
-        self.vision, self.detector = vision, detector
-        self.answerer, self.weights = ConstrainedAnswerer(vision), read_weights(weights)
-        self.reasoner = Reasoner(vision, PretrainedScenes(detector, executor or Executor()))
+        require_choice("scenes", scenes or "null", ("null", "gold"))
+        if scenes:
+            self.needs |= Needs.SCENE
+        self.vision = vision
+        self.detector = detector
+        self.llm = llm
+        self.answerer = ConstrainedAnswerer(vision)
+        self.weights = read_weights(weights)
+        self.executor = executor or Executor()
+        self.executor.add_operations(load_functions("operations", operations))
+        self.own = OwnScorers(
+            load_functions("attribute_scorers", attribute_scorers), load_functions("relation_scorers", relation_scorers)
+        )
+        self.reasoner = Reasoner(vision, detector, self.executor, self.own)
+        self.own_words = calling_words(self.executor.operations)
+        self.writer = LLMProgramWriter(llm, self.own_words) if llm else None
+
+    def code(self) -> list[Any]:
+        return [type(self), *self.own.attributes, *self.own.relations, *self.executor.operations.values()]
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
-        program = with_modifier(sample.text, sample.program or ())
-        obstacle = "a program looks at one photo" if len(image.paths) > 1 else why_not(sample.text, program)
-        if obstacle:
-            record = yield from ask_outright(self.answerer, sample, image)
-            trace = (TraceStep("no program is used", obstacle), *record.trace)
-            return replace(record, program=sample.program, trace=trace, usage=None, decided_by=DecidedBy.VISION)
-        reasoning = yield from self.reasoner.reason(sample, program, Crop(image, image.whole))
-        if reasoning.fault:
-            trace = (TraceStep("ask the vision model", reasoning.fault),)
-            return Record(sample.id, None, Status.REQUEST_FAILED, program, trace)
-        return self._decide(sample, reasoning)
+        if len(image.paths) > 1:
+            return (yield from self._without_program(sample, image, "a program looks at one photo"))
+        program = as_worded(sample.text, sample.program, self.executor.operations)
+        obstacle = why_not(sample.text, program, self.own_words)
+        if not obstacle:
+            return (yield from self._with_program(sample, image, program))
 
-    def _decide(self, sample: Sample, reasoning: Reasoning) -> Record:
-        program, opinion, execution = sample.program or (), reasoning.opinion, reasoning.execution
-        kind, prior = kind_of(program), reasoning.prior
-        scores = _support(execution, opinion, kind) if self.weights[kind].program else dict.fromkeys(opinion, 0.0)
-        evidence = {
-            answer: (round(probability, 5), round(scores[answer], 4), round(prior.get(answer, 0.0), 4))
-            for answer, probability in opinion.items()
-            if round(probability, 5) or scores[answer] or len(opinion) <= 2
-        }
-        answer, seen = weigh(evidence, self.weights[kind]), max(opinion, key=lambda each: opinion[each])
-        best, second = [*sorted(scores.values(), reverse=True), 0.0][:2]
-        derived = max(scores, key=lambda each: scores[each]) if best > max(LEAST_SUPPORT, LEAST_LEAD * second) else None
-        asked = TraceStep("ask the vision model", f"{seen} ({opinion[seen]:.2f})")
-        if derived == answer:
-            *steps, last = execution.trace[: len(program)]
-            if not execution.options:  # the executor's best may be no possible answer
-                last = replace(last, result=f"{answer} ({min(execution.scores[answer], 1):.2f})")
-            trace = [*steps, last, asked]
-            decided_by = DecidedBy.BOTH if seen == answer else DecidedBy.PROGRAM
-        else:
-            why = (
-                f"it points to '{derived}' ({best:.2f}), and is outweighed" if derived else "the boxes do not settle it"
-            )
-            trace, decided_by = [TraceStep("set the program aside", why), asked], DecidedBy.VISION
-        if answer != seen:
-            with_what = (
-                "the program" if derived == answer else "the boxes and the answer prior" if prior else "the boxes"
-            )
-            trace.append(TraceStep(f"weigh with {with_what}", answer))
-        weighing = Weighing(kind, evidence)
-        return Record(sample.id, answer, Status.OK, program, (*trace,), decided_by=decided_by, weighing=weighing)
+        usage = Usage()
+        written = (yield from self.writer.write(sample.text, usage)) if self.writer else None
+        if not written:
+            record = yield from self._without_program(sample, image, obstacle)
+            return replace(record, usage=usage if self.writer else None)
+        record = yield from self._with_program(sample, image, written)
+        writing = TraceStep("the LLM writes the program", format_program(written))
+        return replace(record, program=written, trace=(writing, *record.trace), usage=usage)
+
+    def _with_program(self, sample: Sample, image: QuestionImage, program: Program) -> Batched[Record]:
+        try:
+            reasoning = yield from self.reasoner.reason(sample, program, Crop(image, image.whole))
+        except ProgramError as error:
+            trace = (TraceStep("ask the vision model", str(error)),)
+            return Record(sample.id, None, Status.REQUEST_FAILED, sample.program, trace)
+        unknown = reasoning.evidence.unknown_relations
+        if unknown and not reasoning.execution.missing:
+            obstacle = f"boxes cannot tell '{unknown[0]}'"
+            return (yield from self._without_program(sample, image, obstacle))
+
+        kind = kind_of(program, self.executor.matcher)
+        decision = decide(reasoning, self.weights[kind])
+        return Record(
+            sample.id,
+            decision.answer,
+            decision.status,
+            sample.program,
+            decision.trace,
+            decided_by=decision.decided_by,
+            weighing=Weighing(kind, decision.evidence) if decision.evidence else None,
+            confidence=round(decision.confidence, 5),
+            missing=reasoning.execution.missing,
+        )
+
+    def _without_program(self, sample: Sample, image: QuestionImage, why: str) -> Batched[Record]:
+        record = yield from ask_outright(self.answerer, sample, image)
+        trace = (TraceStep("no program is used", why), *record.trace)
+        return replace(record, program=sample.program, trace=trace, usage=None, decided_by=DecidedBy.VISION)

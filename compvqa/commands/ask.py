@@ -24,10 +24,12 @@ from compvqa.report.destination import write_page
 from compvqa.report.page import DECIDED_BY, render, row_of
 from compvqa.report.votes import aggregator_of
 from compvqa.runs.provenance import INHERITED
+from datamodules.samples import choices_of
 from datamodules.storage.region_store import require_extractor
 from lightning_modules.inference import inference
 from vqa_core.cache import caching
 from vqa_core.errors import InputError, printable
+from vqa_core.language.instructions import parse_prompt
 from vqa_core.limits import check_question
 from vqa_core.photos import is_photo, open_photo
 from vqa_core.question import Question, Sample
@@ -54,6 +56,10 @@ class Answer:
     def answer(self) -> str | None:
         return self.record.answer
 
+    @property
+    def confidence(self) -> float | None:
+        return self.record.confidence
+
     def __repr__(self) -> str:
         record = self.record
         lines = [record.question or ""]
@@ -62,10 +68,22 @@ class Answer:
             lines.append(f"  {votes} of {len(record.candidates)} programs gave this answer. The chosen one:")
             lines += [f"    {line}" for line in record.candidates[record.chosen].code.splitlines()]
         lines += [f"  {number}. {step.action} -> {step.result}" for number, step in enumerate(record.trace, 1)]
-        status = "" if record.status == Status.OK else f" ({record.status.replace('_', ' ')})"
-        decided = f" ({DECIDED_BY[record.decided_by]})" if record.decided_by and not status else ""
-        lines.append(f"Answer: {record.answer or 'none'}{status}{decided}")
+        lines.append(f"Answer: {record.answer or 'none'}{self._remarks()}")
         return "\n".join(printable(line.replace("\n", " ")) for line in lines)
+
+    def _remarks(self) -> str:
+        """What went wrong or else what decided, and the confidence, in brackets."""
+        record = self.record
+        remarks = []
+        if record.missing:
+            remarks += [f"no {thing} was found" for thing in record.missing]
+        elif record.status != Status.OK:
+            remarks.append(record.status.replace("_", " "))
+        elif record.decided_by:
+            remarks.append(DECIDED_BY[record.decided_by])
+        if record.confidence is not None:
+            remarks.append(f"confidence {record.confidence:.2f}")
+        return f" ({'; '.join(remarks)})" if remarks else ""
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 36rem; border: 0; resize: vertical"
@@ -139,11 +157,12 @@ class _Method:
             require_extractor("The model", method.extractor, self.parsers["regions"].parser.own_extractor())
 
     def answer(self, paths: tuple[Path, ...], questions: Sequence[str]) -> list[Answer]:
-        asked = [Question(str(n), IMAGE, " ".join(text.split())) for n, text in enumerate(questions, 1)]
+        prompts = enumerate(map(parse_prompt, questions), 1)
+        asked = [Question(str(number), IMAGE, text, choices=choices) for number, (text, choices) in prompts]
         if not asked or not all(check_question(question, "Your input").text for question in asked):
             raise InputError("A question is missing, or empty.")
         # Sampling is seeded by the id, and a question's answer should not depend on its place.
-        samples = [Sample(question.text, IMAGE, question.text, photos=paths) for question in asked]
+        samples = [Sample(each.text, IMAGE, each.text, photos=paths, choices=choices_of(each)) for each in asked]
         if "programs" in self.parsers:
             for sample, program in zip(samples, self.parsers["programs"].parse(samples), strict=True):
                 sample.program = program

@@ -3,14 +3,24 @@
 batch_size: 64
 limit: ${oc.select:llm_method_limit,null}
 programs: builtin
+scenes: null  # `gold` runs the programs on the gold scene graphs
 lexicon: null
 weights: null  # a file from `python -m compvqa refit`
+attribute_scorers: []  # your own functions, as [module.function]
+relation_scorers: []
+operations: []
+only_if_named: [llm]  # it writes the programs that the parser cannot
 
 method:
   _target_: lightning_modules.hybrid.Hybrid
   vision: ${vision}
   detector: ${detector}
+  llm: ${llm}
+  scenes: ${scenes}
   weights: ${weights}
+  attribute_scorers: ${attribute_scorers}
+  relation_scorers: ${relation_scorers}
+  operations: ${operations}
 
 data:
   workers: 0

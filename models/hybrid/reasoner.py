@@ -1,135 +1,129 @@
 """Runs a question's program on a photo, beside the vision model's opinion of the possible answers."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from math import exp
 
-from msgspec.structs import replace
-
-from models.batching import Batched
-from models.hybrid.scenes import PretrainedScenes
-from models.hybrid.weighing import BUILT_IN, log_score
+from models.batching import Batched, together
+from models.hybrid.evidence import NotScoredYet, PhotoEvidence, Sight
+from models.hybrid.opinion import Opinion, ask_opinion
+from models.hybrid.own_scorers import OwnScorers
+from models.hybrid.things import ThingFinder, phrases_for
+from models.hybrid.tracing import photo_trace
+from models.hybrid.weighing import BUILT_IN, Support, log_score
 from models.vision.base import VisionModel
+from models.vision.detectors import Detector
 from models.vision.images import Crop
-from vqa_core.errors import ProgramError
-from vqa_core.executor.run import Execution
-from vqa_core.grammar import Type, dependencies, signature_of
-from vqa_core.program import Program, Step
+from vqa_core.executor import Execution, Executor
+from vqa_core.executor.evidence import Evidence
+from vqa_core.grammar import dependencies
+from vqa_core.lexicon import Lexicon
+from vqa_core.program import Program
 from vqa_core.question import Sample
-from vqa_core.record import Mark, TraceStep, Usage
-from vqa_core.scene import Scene
-from vqa_core.short_answers import to_answer
-from vqa_core.wording import SIDES, allowed_answers, as_allowed, phrases
+from vqa_core.scene import Scene, SceneObject
 
-PROPOSALS, FROM_PRIOR, LARGEST_COUNT = 5, 30, 20
-FOUND, LEAST_SHARE, MOST_GUESSES = 0.5, 0.2, 3
-_EXIST = Step("exist", "?")
+MOST_PROPOSALS = 5
+LEAST_SHARE = 0.2
+"""A proposal needs this share of the best one's odds."""
 
 
 @dataclass
 class Reasoning:
-    """`opinion` has the vision model's probability of each possible answer. With a `fault`, it has none."""
+    """`evidence` is what the `execution` rests on, and `prior` has the answer prior's probability of each answer."""
 
-    opinion: dict[str, float]
+    opinion: Opinion
     prior: dict[str, float]
     execution: Execution
-    fault: str = ""
+    evidence: Evidence
+    has_choices: bool
 
 
 @dataclass
 class Reasoner:
     vision: VisionModel
-    scenes: PretrainedScenes
+    detector: Detector
+    executor: Executor
+    own: OwnScorers = field(default_factory=OwnScorers)
 
     def reason(self, sample: Sample, program: Program, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
-        """The program must be well typed. Open questions always need an opinion: it says what to look for."""
-        executor = self.scenes.executor
-        prior = executor.prior(sample.program or ())
-        opinion: dict[str, float] = {}
-        fault = ""
-        options = sample.choices or executor.run(program, Scene([], completeness=0.0)).options
-        if needs_opinion or (not options and program[-1].family == "query"):
-            options = options or (yield from self._open_options(sample, crop, prior))
-            if not options:
-                fault = "the vision model gave no answer"
+        """The program must be well typed. Open questions always need an opinion: it says what to look for.
+
+        A sample's own scene graph takes the detector's place. Raises a ProgramError if the vision model fails.
+        """
+        prior = self.executor.prior(sample.program)
+        options = sample.choices or self.executor.run(program, Scene([], completeness=0.0)).options
+        opinion = Opinion({})
+        if needs_opinion or program[-1].family == "query":
+            opinion = yield from ask_opinion(self.vision, crop, sample.text, program, options, prior)
+        if sample.scene:
+            evidence = Evidence(sample.scene, self.executor.matcher)
+            execution = self.executor.run_on(program, evidence)
+        else:
+            execution, evidence = yield from self._run_on_photo(program, crop, _proposals(opinion, prior))
+        return Reasoning(opinion, prior, execution, evidence, bool(sample.choices))
+
+    def _run_on_photo(
+        self, program: Program, crop: Crop, proposals: Mapping[str, float]
+    ) -> Batched[tuple[Execution, Evidence]]:
+        """Finds the program's things. Then runs it again and again, until it lacks no model's score."""
+        things = yield from self._things(ThingFinder(self.detector, crop), program, proposals)
+        sight = Sight(crop, self.vision, self.detector, self.own, things, list(proposals))
+        while True:
+            evidence = PhotoEvidence(sight, self.executor.matcher)
+            try:
+                execution = self.executor.run_on(program, evidence)
+            except NotScoredYet as wanted:
+                sight.scored[wanted.key] = yield from wanted.scoring
             else:
-                pick = yield from self.vision.choose(crop, sample.text, options)
-                opinion, fault = dict(zip(options, pick.probs, strict=False)), pick.fault
-        scene = yield from self.scenes.build(crop, program, _proposals(opinion, prior))
-        execution = executor.run(program, scene)
-        execution.trace = _with_confidences(program, execution.trace)
-        execution.trace = tuple(self._with_other_ends(program, scene, execution.trace))
-        return Reasoning(opinion, prior, execution, fault)
+                trace = photo_trace(program, execution.trace, evidence, self.executor.operations)
+                return replace(execution, trace=trace), evidence
 
-    def _with_other_ends(self, program: Program, scene: Scene, trace: tuple[TraceStep, ...]) -> Iterator[TraceStep]:
-        """A step that tests a relation also shows the thing at its other end."""
-        for step, shown in zip_longest(program, trace):
-            if step and step.qualifier == "rel":
-                (found, *_) = self.scenes.executor.run(
-                    (Step("select", step.argument.partition(",")[0]), _EXIST), scene
-                ).trace
-                marks = _sure_or_best(found.marks, may_guess=not shown.result.startswith("no "))
-                shown = replace(shown, result=f"{shown.result}, from {_listed(marks)}", marks=marks)
-            yield shown
+    def _things(
+        self, finder: ThingFinder, program: Program, proposals: Mapping[str, float]
+    ) -> Batched[dict[str, list[SceneObject]]]:
+        """The things of each name in a program. Those whose name is asked for are sought under the likely answers."""
+        lexicon = self.executor.lexicon
+        names = [step.name for step in program if step.name]
+        searches = {name: finder.named(name, lexicon) for name in names}
+        asked = self._last_subject(program)
+        answers = _names_to_tell_apart(program, asked, names, proposals, lexicon)
+        if answers:
+            searches[asked] = finder.among(answers)
+        found = yield from together(searches.values())
+        return dict(zip(searches, found, strict=True))
 
-    def _open_options(self, sample: Sample, crop: Crop, prior: dict[str, float]) -> Batched[tuple[str, ...]]:
-        """What the wording allows, what the prior has met, and the vision model's own answer if it fits."""
-        program, allowed = sample.program or (), allowed_answers(sample.text)
-        if program[-1].argument == "hposition":
-            return SIDES
-        try:
-            own = to_answer((yield from self.vision.ask(crop, sample.text, Usage())).answer)
-        except ProgramError:
-            own = ""
-        if program[-1].family == "count":
-            numbers = map(str, range(LARGEST_COUNT + 1))
-            return tuple(dict.fromkeys([*numbers, *filter(str.isdecimal, [own])]))
-        usual = sorted(prior, key=lambda answer: -prior[answer])[:FROM_PRIOR]
-        fitting = [as_allowed(answer, allowed) for answer in (own, *usual)]
-        return tuple(dict.fromkeys(filter(None, [*fitting, *allowed])))
+    def _last_subject(self, program: Program) -> str:
+        """The name of the objects that the last step looks at."""
+        subjects: list[str] = []
+        for step, reads in zip(program, dependencies(program, self.executor.operations), strict=True):
+            subjects.append(step.name or subjects[reads[0]])
+        return subjects[-1]
 
 
-def _proposals(opinion: dict[str, float], prior: dict[str, float]) -> dict[str, float]:
+def _names_to_tell_apart(
+    program: Program, asked: str, names: list[str], proposals: Mapping[str, float], lexicon: Lexicon
+) -> dict[str, float]:
+    """The names, with their weights, among which a program's last step chooses. None, if it asks for no name."""
+    last = program[-1]
+    own = dict.fromkeys(phrases_for(asked, lexicon), 1.0)
+    if last.operation == "choose name":
+        return dict.fromkeys(last.argument.split("|"), 1.0)
+    if last.operation == "verify name":
+        return own | {last.value: 1.0}
+    if (last.family, last.argument) != ("query", "name"):
+        return {}
+    is_also_an_anchor = names.count(asked) > 1
+    new = {name: weight for name, weight in proposals.items() if name == asked or name not in names}
+    return own | new if is_also_an_anchor else new
+
+
+def _proposals(opinion: Opinion, prior: Mapping[str, float]) -> dict[str, float]:
     """The likeliest answers before any box is seen. Whatever else a detector finds is not what was meant."""
-    odds = {a: exp(log_score((p, 0.0, prior.get(a, 0.0)), BUILT_IN["name"])) for a, p in opinion.items() if p}
-    best = sorted(odds, key=lambda answer: -odds[answer])[:PROPOSALS]
-    return {answer: share for answer in best if (share := odds[answer] / odds[best[0]]) >= LEAST_SHARE}
-
-
-def with_modifier(question: str, program: Program) -> Program:
-    """GQA's `choose rel` has no place for "young" in "Is the young girl left or right of ...", but a detector has."""
-    if not program or program[-1].operation != "choose rel":
-        return program
-    name, _, rest = program[-1].argument.partition(",")
-    for word, noun in pairwise(phrases(question)):
-        if noun.text == name:
-            is_lost = word.kind == "attribute" and all(step.value != word.text for step in program)
-            return (*program[:-1], Step("choose rel", f"{word.text} {name},{rest}")) if is_lost else program
-    return program
-
-
-def _sure_or_best(marks: tuple[Mark, ...], may_guess: bool) -> tuple[Mark, ...]:
-    return tuple(mark for mark in marks if mark.weight >= FOUND) or (marks[:MOST_GUESSES] if may_guess else ())
-
-
-def _listed(marks: tuple[Mark, ...]) -> str:
-    return ", ".join(f"{mark.label}{'?' * (mark.weight < FOUND)} ({mark.weight:.2f})" for mark in marks) or "nothing"
-
-
-def _with_confidences(program: Program, trace: tuple[TraceStep, ...]) -> tuple[TraceStep, ...]:
-    """Where a program asks whether things exist, or how many, a near miss is nothing, and gets no box.
-
-    An object that the question takes for granted is the best match, however weak, and is marked as a guess.
-    """
-    inputs, is_tested = dependencies(program), [False] * len(program)
-    for index in reversed(range(len(program))):
-        family = program[index].family
-        for read in inputs[index]:
-            is_tested[read] = family in ("exist", "count") or (family == "filter" and is_tested[index])
-    steps = list(trace)
-    for index, (step, shown) in enumerate(zip(program, trace, strict=False)):
-        if signature_of(step).output is Type.OBJECTS:
-            marks = _sure_or_best(shown.marks, may_guess=not is_tested[index])
-            steps[index] = replace(shown, result=_listed(marks), marks=marks)
-    return tuple(steps)
+    odds = {
+        answer.lower(): exp(log_score(Support(probability, 0.0, prior.get(answer, 0.0)), BUILT_IN["name"]))
+        for answer, probability in opinion.probabilities.items()
+        if probability
+    }
+    best = sorted(odds, key=lambda answer: -odds[answer])[:MOST_PROPOSALS]
+    shares = {answer: odds[answer] / odds[best[0]] for answer in best}
+    return {answer: share for answer, share in shares.items() if share >= LEAST_SHARE}

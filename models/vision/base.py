@@ -28,6 +28,11 @@ class Prediction(NamedTuple):
     probs: tuple[float, ...] = ()
     fault: str = ""
 
+    @property
+    def known_confidence(self) -> float | None:
+        """None for a model that gives no probabilities, whose confidence is always 1."""
+        return round(self.confidence, 5) if 0 < self.confidence < 1 else None
+
 
 class Detection(NamedTuple):
     """`box` is in the crop's own pixels."""

@@ -1,7 +1,6 @@
 """What detectors share, and two of them: DETR and GroundingDINO."""
 
-from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -23,15 +22,33 @@ LEAST_SCORE = 0.01
 
 
 class Detector(ImageModel):
-    """A box counts as found from a score of `threshold` on."""
+    """Finds the boxes of a phrase. A subclass writes `detect`, and may write `encode`.
+
+    A box counts as found from a score of `threshold` on.
+    """
+
+    schema: Any = list[Detection]
 
     def __init__(self, name: str, threshold: float, **options: Any) -> None:
         super().__init__(name, **options)
         self.threshold = threshold
 
-    @abstractmethod
+    def detect(self, image: Any, phrase: str) -> list[Detection]:
+        """The phrase's boxes in pixels, also those under the threshold. `image` is PIL's, or what `encode` made."""
+        raise NotImplementedError
+
+    def compute(self, requests: list[VisionRequest]) -> Iterable[Any]:
+        results = {}
+        for image, indices in self.by_crop(requests):
+            for index in indices:
+                found = self.detect(image, requests[index].text)
+                plain = [Detection([float(side) for side in box], float(score)) for box, score in found]
+                results[index] = sorted(plain, key=lambda detection: -detection.confidence)
+        return [results[index] for index in range(len(requests))]
+
     def candidates(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
         """Best first, with those under the threshold."""
+        return call(self.work, VisionRequest(crop, phrase))
 
     def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
         return [found for found in (yield from self.candidates(crop, phrase)) if found.confidence >= self.threshold]
@@ -74,8 +91,6 @@ class DetrDetector(Detector):
 
 class GroundingDetector(Detector):
     """GroundingDINO, which finds any phrase. It reads the crop and the phrase together."""
-
-    schema = list[Detection]
 
     @cached_property
     def parts(self) -> tuple[Any, Any]:

@@ -17,11 +17,13 @@ from models.vision.detectors import Detector
 from models.vision.images import Crop
 from vqa_core.errors import InputError
 
-MAX_BOXES, SAME_OBJECT_IOU = 20, 0.3
+MAX_BOXES = 30
+SAME_BOX_IOU = 0.6
+"""Candidates may overlap up to this, so that a box around two things does not hide the two."""
+SAME_OBJECT_IOU = 0.3
 
 
 class OwlDetector(Detector):
-    schema = list[Detection]
     kept_encodings = 32
 
     def __init__(self, name: str, threshold: float, **options: Any) -> None:
@@ -37,6 +39,12 @@ class OwlDetector(Detector):
 
     def candidates(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
         return call(self.work, VisionRequest(crop, phrase.lower().strip(". ")))
+
+    def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
+        found = yield from super().find(crop, phrase)
+        boxes = torch.tensor([box for box, _ in found]).view(-1, 4)
+        scores = torch.tensor([score for _, score in found])
+        return [found[index] for index in nms(boxes, scores, SAME_OBJECT_IOU).tolist()]
 
     def encode(self, images: list[Image]) -> list[tuple[Tensor, Tensor]]:
         """Each patch's features [P, D], and its box [P, 4] in pixels."""
@@ -74,6 +82,6 @@ class OwlDetector(Detector):
             scores = self.scores(features, [requests[index].text for index in indices])
             for index, column in zip(indices, scores.T, strict=True):
                 best = column.topk(min(5 * MAX_BOXES, len(column))).indices
-                kept = best[nms(boxes[best], column[best], SAME_OBJECT_IOU)[:MAX_BOXES]]
+                kept = best[nms(boxes[best], column[best], SAME_BOX_IOU)[:MAX_BOXES]]
                 results[index] = list(map(Detection, boxes[kept].tolist(), column[kept].tolist()))
         return [results[index] for index in range(len(requests))]

@@ -1,0 +1,71 @@
+"""The vision model's probability of each answer that a question can have."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from models.batching import Batched
+from models.vision.base import VisionModel
+from models.vision.images import Crop
+from vqa_core.errors import ProgramError
+from vqa_core.program import Program
+from vqa_core.record import Usage
+from vqa_core.short_answers import to_answer
+from vqa_core.wording import SIDES, allowed_answers, as_allowed, as_question
+
+FROM_PRIOR = 30
+LARGEST_COUNT = 20
+
+
+class Opinion(NamedTuple):
+    """`probabilities` sum to one. `coverage` is the model's probability that the answer is any of them."""
+
+    probabilities: dict[str, float]
+    coverage: float = 1.0
+
+    @property
+    def answer(self) -> str:
+        return max(self.probabilities, key=self.probabilities.__getitem__)
+
+
+def ask_opinion(
+    vision: VisionModel, crop: Crop, text: str, program: Program, options: tuple[str, ...], prior: Mapping[str, float]
+) -> Batched[Opinion]:
+    """Without `options`, the answers are the model's own, those that the wording allows, and the prior's likeliest."""
+    question = as_question(text)
+    if options or program[-1].argument == "hposition":
+        return Opinion((yield from _probabilities(vision, crop, question, options or SIDES)))
+
+    own = yield from vision.ask(crop, question, Usage())
+    try:
+        as_said = to_answer(own.answer)
+    except ProgramError:
+        as_said = ""
+    if program[-1].family == "count":
+        allowed = tuple(map(str, range(LARGEST_COUNT + 1)))
+        own_answer = as_said if as_said.isdecimal() else as_allowed(as_said, allowed)
+        usual = []
+    else:
+        allowed = allowed_answers(text)
+        own_answer = as_allowed(as_said, allowed)
+        usual = [as_allowed(answer, allowed) for answer in sorted(prior, key=lambda each: -prior[each])[:FROM_PRIOR]]
+    answers = [answer for answer in dict.fromkeys([own_answer, *usual, *allowed]) if answer]
+    if not answers:
+        raise ProgramError(own.fault or "the vision model gave no answer")
+
+    # The model is asked about its own answer in its own words: one that says "tv" finds "television" unlikely.
+    is_respelled = own_answer and as_said not in answers
+    spellings = [as_said, *answers[1:]] if is_respelled else answers
+    by_spelling = yield from _probabilities(vision, crop, question, tuple(spellings))
+    probabilities = dict(zip(answers, by_spelling.values(), strict=True))
+    if not own_answer:
+        return Opinion(probabilities, 1 - own.confidence)
+    return Opinion(probabilities, min(own.confidence / max(probabilities[own_answer], 1e-9), 1.0))
+
+
+def _probabilities(
+    vision: VisionModel, crop: Crop, question: str, options: tuple[str, ...]
+) -> Batched[dict[str, float]]:
+    pick = yield from vision.choose(crop, question, options)
+    if pick.fault:
+        raise ProgramError(pick.fault)
+    return dict(zip(options, pick.probs, strict=True))
