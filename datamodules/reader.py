@@ -21,13 +21,14 @@ Photos = dict[str, tuple[Path, ...]]
 
 class Exposure(NamedTuple):
     """That a model has met a split: its photos, or even its answers. `option` chooses that model, and
-    `instead` is a choice of it that has not."""
+    `instead` is a choice of it that has not. Without `moves_split`, a run is flagged and keeps its default split."""
 
     cause: str
     has_answers: bool = False
     advice: str = "Choose another data.split."
     option: str = ""
     instead: str = ""
+    moves_split: bool = True
 
 
 class Reader(Identified):

@@ -30,6 +30,14 @@ def choose_detector(detector: str, pretrained: bool) -> str:
     return detector
 
 
+def without_unused_owl(options: dict[str, Any]) -> dict[str, Any]:
+    """Returns a module's options without `owl`, where they are a scene parser's that has another detector."""
+    detector = options.get("detector")
+    is_used = detector == "owl" or (detector == "auto" and options.get("pretrained"))
+    is_unused = detector in DETECTORS and not is_used
+    return {key: value for key, value in options.items() if not (is_unused and key == "owl")}
+
+
 def refuse_unused(detector: str, given: Collection[str]) -> None:
     unused, other = (_FOR_FASTER_RCNN, "torchvision") if detector == "owl" else (("model.owl",), "owl")
     for key in sorted(given):

@@ -9,6 +9,7 @@ from compvqa.pipeline.options import with_choice
 from compvqa.pipeline.settings import Settings, leaves
 from datamodules.reader import REGION_FILE, Exposure, Reader
 from datamodules.splits import Split
+from lightning_modules.detector_choice import without_unused_owl
 from vqa_core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,8 @@ log = logging.getLogger(__name__)
 
 def pretrained_models(settings: Settings, inputs: Inputs) -> list[str]:
     """Those that the method names, and those that its checkpoint started from."""
-    named = (v for key, v in leaves(settings.module.options) if key.rpartition(".")[2] in ("name", "pretrained"))
+    options = without_unused_owl(settings.module.options)
+    named = (v for key, v in leaves(options) if key.rpartition(".")[2] in ("name", "pretrained"))
     inherited = (name for key in ("checkpoint", "init") for name in inputs.rests_on.get(key, {}).get("pretrained", ()))
     return [name for name in dict.fromkeys([*named, *inherited]) if isinstance(name, str)]
 
@@ -31,7 +33,7 @@ def _possible(settings: Settings, reader: Reader, inputs: Inputs) -> list[Exposu
     split = settings.data["split"]
     found = [] if settings.is_toy else reader.exposures(split, _sources(settings, inputs))
     for key, run in inputs.rests_on.items():
-        if split in run.get("trained_on", {}).get("also", {}).get(settings.dataset, ()):
+        if reader.parent_split(split) in run.get("trained_on", {}).get("also", {}).get(settings.dataset, ()):
             found.append(Exposure(f"{key}={inputs.names[key]} was trained on this split", has_answers=True))
     return found
 
@@ -49,7 +51,7 @@ def exposures(settings: Settings, reader: Reader, inputs: Inputs) -> list[Exposu
 def with_unseen_split(settings: Settings, reader: Reader, weights: Inputs) -> Settings:
     """A split or a model that is left unnamed gives way to a clean one. Seen answers need the user's word."""
     is_free = "data.split" not in settings.given and settings.named.get("scenes") != "gold"
-    found = _possible(settings, reader, weights) if is_free else []
+    found = [each for each in _possible(settings, reader, weights) if each.moves_split] if is_free else []
     if found and (unseen := reader.unseen_split(with_regions=REGION_FILE in _sources(settings, weights))):
         log.info("Using data.split=%s, since %s.", unseen, found[0].cause)
         config = settings.config.options

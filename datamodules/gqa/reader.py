@@ -8,6 +8,7 @@ from pathlib import Path
 from datamodules.gqa.ood import PARENT_SPLITS, ood_files, read_ood_questions
 from datamodules.gqa.parquet import read_parquet_questions, unpacked_photos
 from datamodules.gqa.questions import read_questions
+from datamodules.pretraining import photo_exposures
 from datamodules.reader import REGION_FILE, TRAIN, Exposure, Photos, Reader, photos_in
 from datamodules.region_files import find_region_files
 from vqa_core.errors import require_choice
@@ -91,6 +92,8 @@ class GQA(Reader):
                 found.append(Exposure(f"{name} was trained on other questions about GQA val's photos"))
             elif name == REGION_FILE:
                 found.append(Exposure("the detector behind GQA's region files was trained on photos of val"))
+            else:  # a detector, which a scene parser may have. Its scores need val's scene graphs.
+                found += [each._replace(moves_split=False) for each in photo_exposures([name], "GQA val")]
         return found
 
     def may_be_seen(self, image_ids: Collection[str]) -> bool:

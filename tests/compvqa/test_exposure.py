@@ -120,3 +120,18 @@ def test_adding_testdevs_regions_converts_no_other_file_again(with_testdev):
     shutil.copy(table, with_testdev / "gqa_testdev_obj36.tsv")
     stores = [Split(GQA(with_testdev), name).file_regions.path for name in ("train", "val", "testdev")]
     assert stores[:2] == [before, before] and stores[2] != before
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "is_flagged"),
+    [
+        ("eval", "method=hybrid size=full", True),
+        ("train", "model=scene_parser size=small", True),
+        ("train", "model=scene_parser size=full", False),
+    ],
+)
+def test_owl_is_flagged_on_val_where_it_is_used_and_moves_no_split(commands, with_testdev, kind, options, is_flagged):
+    reader = GQA(with_testdev)
+    settings = with_unseen_split(commands.settings(kind, *options.split()), reader, Inputs())
+    assert settings.data["split"] == "val"
+    assert ["owl" in each.cause for each in exposures(settings, reader, Inputs())] == [True] * is_flagged
