@@ -10,7 +10,7 @@ from vqa_core.scene import Scene
 
 
 class Status(StrEnum):
-    """How the reasoning went. Any status may come with an answer, from the method's stated fallback."""
+    """How the reasoning went. Any status but `abstained` may come with an answer, from the method's stated fallback."""
 
     OK = "ok"
     UNDECIDABLE = "undecidable"
@@ -20,10 +20,11 @@ class Status(StrEnum):
     ALL_PROGRAMS_FAILED = "all_programs_failed"
     REQUEST_FAILED = "request_failed"
     UNREADABLE_PHOTO = "unreadable_photo"
+    ABSTAINED = "abstained"
 
 
 class DecidedBy(StrEnum):
-    """Which of a program and a vision model gave the answer. A program that disagreed is not in the trace.
+    """Which of a program and a vision model gave the answer. A program that lost is in `Record.set_aside`.
 
     An answer is `combined` when it was neither's first choice, and won by their sum.
     """
@@ -35,10 +36,14 @@ class DecidedBy(StrEnum):
 
 
 class Weighing(Struct, frozen=True):
-    """For each possible answer, its probability by the vision model, by the program and by the answer prior."""
+    """For each possible answer, its probability by the vision model, by the program and by the answer prior.
+
+    `shares` says how much of the answer's lead over the next came from `vision`, from `program` and from `prior`.
+    """
 
     kind: str
     evidence: dict[str, tuple[float, float, float]]
+    shares: dict[str, float] = {}  # noqa: RUF012  (msgspec copies it)
 
 
 class Mark(Struct, frozen=True, gc=False):
@@ -98,7 +103,8 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
 
     `confidence` is the probability that the answer is right, where the method has one. `missing`
-    describes what the question takes for granted and was not found.
+    describes what the question takes for granted and was not found. `set_aside` has the steps of a program that is
+    not the reason for the answer. `withheld` is the answer that a method did not give, since it was too unsure.
     The scene parser has a Record for each image, under the image's id, with its `scene` and `matches`.
     The fields from `question` on are added after the method has answered. `credit` runs from 0 to 1, and is None for
     a question that is not scored.
@@ -125,6 +131,8 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     weighing: Weighing | None = None
     confidence: float | None = None
     missing: tuple[str, ...] = ()
+    set_aside: tuple[TraceStep, ...] = ()
+    withheld: str | None = None
 
 
 def unreadable(question_id: str, cause: object) -> Record:

@@ -179,6 +179,10 @@ def settings_of(kind: str, config: DictConfig, overrides: Sequence[str], folder:
         require_type(
             key, OmegaConf.select(config, key), OmegaConf.select(defaults, key, throw_on_resolution_failure=False)
         )
+    for group in config.get("only_if_named", ()):
+        if not any(is_under(key, group) for key in given):
+            resolved[MAIN_GROUP[kind]][group] = None
+            resolved.pop(group, None)
     names = {"stage": given[MAIN_GROUP[kind]], "dataset": given.get("data")}
     resolved |= {key: resolved.get(key) or name for key, name in names.items()} | merged | {"config_dir": folder}
     resolved.setdefault("size", {})["name"] = OmegaConf.select(config, "size.name")

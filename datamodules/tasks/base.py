@@ -74,7 +74,7 @@ class Task(ABC):
     def slim(self, record: Record) -> Record:
         """What is scored of a Record. The traces of a large split would not fit in memory."""
         candidates = record.candidates and tuple(replace(candidate, trace=()) for candidate in record.candidates)
-        return replace(record, trace=(), candidates=candidates, weighing=None)
+        return replace(record, trace=(), set_aside=(), candidates=candidates, weighing=None)
 
     def unless_unreadable(self, record: Record, image_id: str) -> Record:
         """What came of the blank that stood in for an unreadable photo is no answer."""

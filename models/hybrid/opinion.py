@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from models.batching import Batched
+from models.batching import Batched, together
 from models.vision.base import VisionModel
 from models.vision.images import Crop
 from vqa_core.errors import ProgramError
+from vqa_core.language.opposites import opposite_of
+from vqa_core.metrics.custom import among_choices
 from vqa_core.program import Program
 from vqa_core.record import Usage
 from vqa_core.short_answers import to_answer
-from vqa_core.wording import SIDES, allowed_answers, as_allowed, as_question
+from vqa_core.wording import LEXICON, SIDES, YES_NO, allowed_answers, as_allowed, as_question
 
 FROM_PRIOR = 30
 LARGEST_COUNT = 20
+_PLAIN_NAMES = sorted(name for name in LEXICON.names if " " not in name)
 
 
 class Opinion(NamedTuple):
@@ -48,6 +51,8 @@ def ask_opinion(
         allowed = allowed_answers(text)
         own_answer = as_allowed(as_said, allowed)
         usual = [as_allowed(answer, allowed) for answer in sorted(prior, key=lambda each: -prior[each])[:FROM_PRIOR]]
+        if not allowed and vision.ranks_long_lists and program[-1].argument == "name":
+            usual += _PLAIN_NAMES
     answers = [answer for answer in dict.fromkeys([own_answer, *usual, *allowed]) if answer]
     if not answers:
         raise ProgramError(own.fault or "the vision model gave no answer")
@@ -60,6 +65,21 @@ def ask_opinion(
     if not own_answer:
         return Opinion(probabilities, 1 - own.confidence)
     return Opinion(probabilities, min(own.confidence / max(probabilities[own_answer], 1e-9), 1.0))
+
+
+def ask_with_opposite(vision: VisionModel, crop: Crop, text: str, options: tuple[str, ...]) -> Batched[Opinion]:
+    """Returns the opinion of a spatial claim, from the ratio of its odds to those of its opposite.
+
+    A model that says yes to both "left of" and "right of" then has no opinion. `options` are yes and no, as written.
+    """
+    question = as_question(text)
+    opposite = opposite_of(question)
+    yes = 0.5
+    if opposite:
+        ours, theirs = yield from together(_probabilities(vision, crop, each, YES_NO) for each in (question, opposite))
+        support = ours["yes"] * theirs["no"] + 1e-9
+        yes = support / (support + ours["no"] * theirs["yes"] + 1e-9)
+    return Opinion({option: yes if among_choices(option, YES_NO) == "yes" else 1 - yes for option in options})
 
 
 def _probabilities(

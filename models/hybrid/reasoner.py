@@ -6,11 +6,11 @@ from math import exp
 
 from models.batching import Batched, together
 from models.hybrid.evidence import NotScoredYet, PhotoEvidence, Sight
-from models.hybrid.opinion import Opinion, ask_opinion
+from models.hybrid.opinion import Opinion, ask_opinion, ask_with_opposite
 from models.hybrid.own_scorers import OwnScorers
 from models.hybrid.things import ThingFinder, phrases_for
 from models.hybrid.tracing import photo_trace
-from models.hybrid.weighing import BUILT_IN, Support, log_score
+from models.hybrid.weighing import BUILT_IN, Support, kind_of, log_score
 from models.vision.base import VisionModel
 from models.vision.detectors import Detector
 from models.vision.images import Crop
@@ -53,7 +53,9 @@ class Reasoner:
         prior = self.executor.prior(sample.program)
         options = sample.choices or self.executor.run(program, Scene([], completeness=0.0)).options
         opinion = Opinion({})
-        if needs_opinion or program[-1].family == "query":
+        if needs_opinion and len(options) == 2 and kind_of(program, self.executor.matcher) == "spatial":
+            opinion = yield from ask_with_opposite(self.vision, crop, sample.text, options)
+        elif needs_opinion or program[-1].family == "query":
             opinion = yield from ask_opinion(self.vision, crop, sample.text, program, options, prior)
         if sample.scene:
             evidence = Evidence(sample.scene, self.executor.matcher)

@@ -119,6 +119,8 @@ class VisionModel(ImageModel):
     """Answers questions about an image. A subclass writes `answer`, and may write `score` and `encode`."""
 
     schema = Prediction
+    ranks_long_lists = False
+    """Whether a choice among a thousand options costs little more than one among ten."""
 
     def answer(self, image: Any, questions: list[str]) -> Sequence[Prediction]:
         """`image` is a PIL image, or what `encode` made of it."""

@@ -17,6 +17,8 @@ MAX_ANSWER_TOKENS, RANKED, KEPT_QUESTIONS, DECODED_TOGETHER = 10, 8, 256, 128
 
 
 class Blip(VisionModel):
+    ranks_long_lists = True
+
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)
         self._states: dict[Any, Tensor] = {}

@@ -59,7 +59,7 @@ def open_images(samples: Iterable[Sample]) -> dict[str, QuestionImage | InputErr
     images: dict[str, QuestionImage | InputError] = {}
     for key, sample in {sample.image_id: sample for sample in samples}.items():
         try:
-            images[key] = QuestionImage(sample.photos, sample.scene)
+            images[key] = QuestionImage(sample.photos, None if sample.photos else sample.scene)
         except InputError as error:
             images[key] = error
     return images
