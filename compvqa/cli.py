@@ -19,17 +19,19 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from compvqa.pipeline import options
+from compvqa.pipeline.messages import PACKAGES, is_later_process, message_handler, message_level
 from compvqa.pipeline.signals import Stopped, watch
 from compvqa.runs.folder import is_finished
 from vqa_core.errors import InputError, printable
 
-_PACKAGES = ("compvqa", "lightning_modules", "models", "datamodules", "vqa_core")
 _RESUME = "To resume, run the same command with its run folder as out=."
 _STDOUT = 1
 _HELP = {"-h", "--help"}
 _COMMANDS = {"train": "train", "eval": "evaluate"}
 _TOOLS = ("results", "compare", "diagnose", "table", "refit", "cache")
-_ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [option=value ...]
+_ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] ["question" ...] [option=value ...]
+
+With no question, it keeps its models loaded and asks for one after another.
 
   method=hybrid                the default: a program on a detector's boxes, weighed with a vision model
   method=pyramidcoder_plus     the default for two photos, or with an llm option; an LLM writes the programs
@@ -38,6 +40,7 @@ _ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] "question" ["question" ...] [
   checkpoint=RUN programs=RUN|builtin scenes=RUN|pretrained    other sources for it
   size=small|full              small on a CPU (2 GB of models), full on a GPU
   out=FILE.html                the page; by default a new folder under runs/
+  --notation                   prints the steps as the program has them, not in English
 
 Every other option of that method in eval.py works too, and so does --config-dir DIR."""
 _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
@@ -48,7 +51,7 @@ _TOOLS_USAGE = """Usage: python -m compvqa COMMAND ...
       Each later run against the first, paired by question. `all` lists every question fixed and broken.
       For two runs, `out` also writes a page, with the difference by kind of question and both traces.
   diagnose RUN | diagnose method=NAME [option=value ...]
-      Evaluates again with gold programs, gold scene graphs and both, as far as the data has them.
+      Splits the wrong answers by cause. Then evaluates again with gold programs and scene graphs, where there are any.
   table 1|2|3|4 gqa=DIR [vqav2=DIR] [nlvr2=DIR] [out=DIR] [option=value ...]
       Reruns a table of the PyramidCoder paper. Run it again to resume.
   refit RUN
@@ -136,15 +139,6 @@ def _run_job(kind: str, folder: str | None, config: DictConfig) -> None:
             getattr(load(_COMMANDS[kind]), _COMMANDS[kind])(settings)
 
 
-def _is_later_process() -> bool:
-    return any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID"))
-
-
-class _Printable(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
-
-
 def _system_error(error: BaseException | None) -> OSError | None:
     """Libraries turn a full disk into errors of their own."""
     while error and not (isinstance(error, OSError) and error.errno):
@@ -162,10 +156,10 @@ def _is_output_closed() -> bool:
 @contextmanager
 def friendly_errors() -> Iterator[None]:
     """Shows the packages' messages. Bad input, a signal or the system's refusal ends in one, without a traceback."""
-    for logger in map(logging.getLogger, _PACKAGES):
-        logger.handlers, logger.propagate = [logging.StreamHandler()], False
-        logger.handlers[0].setFormatter(_Printable())
-        logger.setLevel(logging.WARNING if _is_later_process() else logging.INFO)
+    for logger in map(logging.getLogger, PACKAGES):
+        logger.handlers = [message_handler()]
+        logger.propagate = False
+        logger.setLevel(message_level())
     watch.start()
     try:
         yield
@@ -174,7 +168,7 @@ def friendly_errors() -> Iterator[None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)
             return
         if isinstance(error, Stopped) or watch.received:  # the signal may have ended a worker first
-            if not _is_later_process():
+            if not is_later_process():
                 print(f"\nStopped by {Signals(watch.received or SIGTERM).name}. {_RESUME}", file=sys.stderr)
             sys.exit(128 + (watch.received or SIGTERM))
         if isinstance(error, InputError):  # a data loader's worker sends its traceback along, before the message

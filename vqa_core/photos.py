@@ -51,14 +51,18 @@ def open_photo(path: Path, longest: int | None = None) -> Image.Image:
         if longest and (scale := longest / max(opened.size)) < 0.5:
             opened.draft(None, (ceil(opened.width * scale), ceil(opened.height * scale)))
         ImageOps.exif_transpose(opened, in_place=True)
-        photo = opened
-        if photo.mode in ("I", "I;16", "I;16B", "F"):  # Pillow would clip these to white, or to black
-            values = np.asarray(photo, np.float32)
-            full = next((top for top in (1, 255) if values.max() <= top), 65535)
-            photo = Image.fromarray((values * (255 / full)).round().clip(0, 255).astype(np.uint8))
-        if photo.has_transparency_data:
-            photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
-        return photo.convert("RGB")
+        return in_rgb(opened)
+
+
+def in_rgb(photo: Image.Image) -> Image.Image:
+    """Returns a copy of the photo with 8 bits for each of red, green and blue. What is transparent is white."""
+    if photo.mode in ("I", "I;16", "I;16B", "F"):  # Pillow would clip these to white, or to black
+        values = np.asarray(photo, np.float32)
+        full = next((top for top in (1, 255) if values.max() <= top), 65535)
+        photo = Image.fromarray((values * (255 / full)).round().clip(0, 255).astype(np.uint8))
+    if photo.has_transparency_data:
+        photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
+    return photo.convert("RGB")
 
 
 def photo_size(path: Path) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentError, ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -77,9 +77,12 @@ def for_hydra(override: str, is_sweep: bool = False) -> str:
 
 def take_config_dir(arguments: Sequence[str]) -> tuple[str | None, list[str]]:
     """`--config-dir` and the rest. Modules in that folder, and in the working one, can then be imported."""
-    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--config-dir", "-cd", type=lambda text: str(Path(text).expanduser().resolve()))
-    flags, rest = parser.parse_known_args(arguments)
+    try:
+        flags, rest = parser.parse_known_args(arguments)
+    except ArgumentError:
+        raise InputError("--config-dir needs a folder after it.") from None
     if flags.config_dir and not Path(flags.config_dir).is_dir():
         raise InputError(f"--config-dir {flags.config_dir} is not a folder.")
     import_from(flags.config_dir)

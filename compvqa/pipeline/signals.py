@@ -3,6 +3,8 @@
 import os
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -22,6 +24,18 @@ class _Watch:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, self._handle)
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Watches within the context, and then puts back the handlers that were there before."""
+        before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+        self.start()
+        try:
+            yield
+        finally:
+            if threading.current_thread() is threading.main_thread():
+                for number, handler in before.items():
+                    signal.signal(number, handler or signal.SIG_DFL)
 
     def _handle(self, number: int, _: Any) -> None:
         if os.getpid() != self._process:  # a data loader's worker ends with its parent

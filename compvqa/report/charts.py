@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from compvqa.report.causes import Mistake, failure_of
+from compvqa.report.coverage import answered_with_confidence
+from compvqa.report.sources import DECIDERS
 from vqa_core.executor.evidence import POSITIONS
 from vqa_core.metrics.gqa import reasoning_steps
 from vqa_core.metrics.intervals import Interval, score_interval
@@ -14,16 +17,21 @@ from vqa_core.record import Record, Status
 
 _CAUSES = {"found no": "object not found", "wrong arguments": "wrong arguments", "the answer is": "no usable answer"}
 _CAUSES |= {"not available": "unknown function", "API calls": "too many calls", "worker": "crashed"}
+BANDS = 10
 
 
 class Bar(NamedTuple):
-    """`group` names its questions in the page's address. `ids` has a question once for each time that it counts."""
+    """`group` names its questions in the page's address. `ids` has a question once for each time that it counts.
+
+    `expected` is the share that the method's confidence promised.
+    """
 
     name: str
     share: float
     interval: Interval | None
     group: str
     ids: list[str]
+    expected: float | None = None
 
 
 def _length(question: Question) -> tuple[int, str]:
@@ -81,25 +89,43 @@ def _shares(title: str, items: Iterable[tuple[str, str, float]], total: int) -> 
     return sorted(bars, key=lambda bar: -bar.share)
 
 
-def _failure(record: Record) -> str:
-    return "ran, but wrong" if record.status == Status.OK else record.status.replace("_", " ")
+def _accuracy(title: str, name: str, records: Sequence[Record]) -> Bar:
+    credits = [record.credit or 0 for record in records]
+    interval = score_interval(credits, [record.image_id for record in records])
+    return Bar(name, 100 * fmean(credits), interval, f"{title}: {name}", [record.question_id for record in records])
 
 
-def charts_of(questions: Mapping[str, Question], records: Sequence[Record]) -> dict[str, list[Bar]]:
+def reliability_of(records: Sequence[Record]) -> list[Bar]:
+    """Returns the accuracy in each band of confidence, from the surest down, beside the band's mean confidence."""
+    bands = defaultdict(list)
+    for record in answered_with_confidence(records):
+        bands[min(int(BANDS * (record.confidence or 0)), BANDS - 1)].append(record)
+    bars = []
+    for band in sorted(bands, reverse=True):
+        bar = _accuracy("confidence", f"{band / BANDS:.1f} to {(band + 1) / BANDS:.1f}", bands[band])
+        bars.append(bar._replace(expected=100 * fmean(record.confidence or 0 for record in bands[band])))
+    return bars
+
+
+def charts_of(
+    questions: Mapping[str, Question], records: Sequence[Record], mistakes: Sequence[Mistake]
+) -> dict[str, list[Bar]]:
     """The failures are the credit that was lost, so that they and the accuracy add up to 100."""
     charts: dict[str, list[Bar]] = defaultdict(list)
-    credits = {record.question_id: record.credit for record in records if record.credit is not None}
-    for title, groups in by_kind(questions[key] for key in credits).items():
-        for name, ids in groups.items():
-            values = [credits[key] for key in ids]
-            interval = score_interval(values, [questions[key].image_id for key in ids])
-            charts[f"Accuracy by {title}"].append(Bar(name, 100 * fmean(values), interval, f"{title}: {name}", ids))
-    if credits:
-        lost = [(_failure(r), r.question_id, 1 - r.credit) for r in records if r.credit is not None and r.credit < 1]
-        charts["Accuracy lost, in points"] = _shares("failure", lost, len(credits))
+    scored = {record.question_id: record for record in records if record.credit is not None}
+    if scored:
+        lost = [(mistake.cause, mistake.question_id, mistake.lost) for mistake in mistakes]
+        charts["Accuracy lost, in points"] = _shares("failure", lost, len(scored))
     else:
-        failed = [(_failure(record), record.question_id, 1) for record in records if record.status != Status.OK]
+        failed = [(failure_of(record), record.question_id, 1) for record in records if record.status != Status.OK]
         charts["Failures, in per cent"] = _shares("failure", failed, len(records))
+    for decider, name in DECIDERS.items():
+        decided = [record for record in scored.values() if record.decided_by == decider]
+        if decided:
+            charts["Accuracy by what decided"].append(_accuracy("decided by", name, decided))
+    for title, groups in by_kind(questions[key] for key in scored if key in questions).items():
+        for name, ids in groups.items():
+            charts[f"Accuracy by {title}"].append(_accuracy(title, name, [scored[key] for key in ids]))
     errors = [(candidate.error, record.question_id) for record in records for candidate in record.candidates]
     causes = [(_cause(error), key, 1) for error, key in errors if error]
     charts["Failed programs, in per cent"] = _shares("failed program", causes, len(errors))[:8]

@@ -4,18 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from compvqa.pipeline.options import import_from
-from compvqa.pipeline.settings import Settings
 from compvqa.report.charts import by_kind
 from compvqa.report.differences import Difference, paired
-from compvqa.report.page import render, row_of, terms_among
+from compvqa.report.page import render, terms_among
+from compvqa.report.rows import row_of
 from compvqa.report.run_page import answered_by, caveats, sample_of
 from compvqa.report.votes import aggregator_of
 from compvqa.runs.folder import describe
 from compvqa.runs.records import Records
-from datamodules.datamodule import DataModule
-from datamodules.tasks.answering import Answering, QuestionTask
-from vqa_core.errors import InputError
+from datamodules.tasks.answering import QuestionTask
 from vqa_core.record import Record
 
 
@@ -27,26 +24,6 @@ class Kind(NamedTuple):
     size: int
     difference: Difference
     ids: list[str]
-
-
-def _task_of(folder: Path, description: dict[str, Any], ids: set[str]) -> QuestionTask:
-    """The run's questions and photos, from where it read them. A `root` may have been given from another folder."""
-    import_from((config := description["config"]).get("config_dir"))
-    data = dict(config["data"])
-    if data.get("root") and (root := description.get("data_root")):
-        data["root"] = str(file) if (file := Path(root, Path(data["root"]).name)).is_file() else root
-    if description.get("left_out"):  # its sample was drawn from fewer questions than the split has
-        data["limit"] = None
-    if "download" in data:
-        data["download"] = False
-    settings = Settings.of(description["kind"], config | {"data": data})
-    try:
-        task = Answering(DataModule(settings.reader.build(), **settings.data))
-        if not ids <= task.questions.keys():
-            raise InputError("Its questions have changed.")
-    except InputError as error:
-        raise InputError(f"The page needs the data of {folder}. {error}") from None
-    return task
 
 
 def _side(record: Record, folder: Path, description: dict[str, Any]) -> dict[str, Any]:
@@ -65,10 +42,19 @@ def _kinds(task: QuestionTask, pairs: Mapping[str, tuple[Record, Record]]) -> di
     return tables
 
 
-def compare_page(folders: Sequence[Path], pairs: Sequence[tuple[Record, Record]]) -> str:
+def _why_empty(kind: Kind) -> str:
+    """Says why the list would have no question of this kind."""
+    if kind.ids:
+        return f"None of those that changed in '{kind.group}' is in this page's sample."
+    questions = "The one question" if kind.size == 1 else f"Each of the {kind.size:,} questions"
+    return f"{questions} in '{kind.group}' scored the same in both runs, and only those that changed are listed."
+
+
+def compare_page(folders: Sequence[Path], pairs: Sequence[tuple[Record, Record]], task: QuestionTask) -> str:
     """`pairs` has each scored question's Records in the two runs, which may lack their traces."""
-    descriptions, by_id = [describe(folder) for folder in folders], {pair[0].question_id: pair for pair in pairs}
-    task, whole = _task_of(folders[0], descriptions[0], set(by_id)), paired(pairs)
+    descriptions = [describe(folder) for folder in folders]
+    by_id = {pair[0].question_id: pair for pair in pairs}
+    whole = paired(pairs)
     verdicts = {old.question_id: "fixed" for old, _ in whole.fixed}
     verdicts |= {old.question_id: "broken" for old, _ in whole.broken}
     shown = sample_of([old for old, _ in pairs if old.question_id in verdicts])
@@ -93,12 +79,13 @@ def compare_page(folders: Sequence[Path], pairs: Sequence[tuple[Record, Record]]
         end for each in kinds for end in each.difference.interval or [each.difference.after - each.difference.before]
     ]
     return render(
-        " against ".join(folder.resolve().name for folder in reversed(folders)),
+        f"A: {folders[0].resolve().name}, against B: {folders[1].resolve().name}",
         rows,
         {key: paths for key, paths in task.split.find_photos().items() if key in images},
         {},
         groups={kind.group: kind.ids for kind in kinds},
         template="compare.html",
+        empty_notes={kind.group: _why_empty(kind) for kind in kinds},
         runs=[
             each | {"folder": folder, "score": score, "models": answered_by(each), "caveats": caveats(each, task)}
             for folder, each, score in zip(folders, descriptions, (whole.before, whole.after), strict=True)

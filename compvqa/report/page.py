@@ -3,11 +3,9 @@
 import logging
 import warnings
 from base64 import b64encode
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
 from math import prod
@@ -17,26 +15,24 @@ from typing import Any
 import msgspec
 from jinja2 import Environment, FileSystemLoader
 
-from compvqa.report.votes import reason, tally
+from compvqa.report.rows import drawn
 from vqa_core.errors import InputError
 from vqa_core.geometry import SIDEWAYS
 from vqa_core.photos import photo_size, side_by_side
-from vqa_core.program import format_program
-from vqa_core.record import DecidedBy, Mark, Record, TraceStep
+from vqa_core.record import Mark
 from vqa_core.scene import Scene
 
 PHOTO_SIDE, THREADS = 400, 4
 LARGE_PIXELS = 13e6
 LIKELY = 0.5
 SHOWN_SIDEWAYS = 12
-DECIDED_BY: dict[str, str] = {
-    DecidedBy.PROGRAM: "the program outweighed the vision model",
-    DecidedBy.BOTH: "the program and the vision model agree",
-    DecidedBy.VISION: "from the vision model",
-    "combined": "best by the program and the vision model together, though the first choice of neither",
-}
 _TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPTS = ("pictures.js", "traces.js", "questions.js")
+_SCRIPTS = ("pictures.js", "traces.js", "search.js", "questions.js")
+_READING_TERMS = (
+    *("step", "weight", "dashed box", "weakest step", "found nothing"),
+    *("confidence", "share in the result", "answer prior", "set aside", "notation"),
+)
+"""Those that every page explains."""
 log = logging.getLogger(__name__)
 
 
@@ -66,16 +62,6 @@ def _thumbnails(photos: Mapping[str, Sequence[Path]]) -> dict[str, list[Any] | N
         return large | dict(zip(small, pool.map(_thumbnail, small.values()), strict=True))
 
 
-@lru_cache(maxsize=1 << 16)
-def _mark(mark: Mark) -> tuple[Any, ...]:
-    x1, y1, x2, y2 = mark.box
-    return mark.label, round(x1, 3), round(y1, 3), round(x2, 3), round(y2, 3), round(mark.weight, 2)
-
-
-def _trace(trace: Iterable[TraceStep]) -> list[Any]:
-    return [[step.action, step.result, [_mark(mark) for mark in step.marks]] for step in trace]
-
-
 def _graph(whole: Scene) -> list[Any]:
     scene = whole.likely(LIKELY)
     edges = [
@@ -89,44 +75,9 @@ def _graph(whole: Scene) -> list[Any]:
     if sideways > SHOWN_SIDEWAYS:
         edges = [edge for edge in edges if edge[1] not in SIDEWAYS]
         left_out.append(f"{sideways} left and right relations")
-    objects = [[_mark(Mark(node.name, node.box, node.confidence)), list(node.attributes)] for node in scene.objects]
+    objects = [[drawn(Mark(node.name, node.box, node.confidence)), list(node.attributes)] for node in scene.objects]
     width, height = whole.size or (4, 3)
     return [objects, edges, f"Not shown: {' and '.join(left_out)}." if left_out else "", round(height / width, 3)]
-
-
-def _candidates(record: Record, aggregator: str | None) -> dict[str, Any]:
-    """Each distinct program once, and for each query, which of them it got and how often."""
-    distinct = {candidate.code: candidate for candidate in record.candidates}
-    places = {code: place for place, code in enumerate(distinct)}
-    chosen = None if record.chosen is None else record.candidates[record.chosen]
-    queries: dict[str, list[Any]] = {}
-    for (query, code), times in Counter((c.query, c.code) for c in record.candidates).items():
-        is_chosen = chosen is not None and (query, code) == (chosen.query, chosen.code)
-        queries.setdefault(query, []).append([places[code], times, is_chosen])
-    programs = [[c.code, c.answer, c.error, _trace(c.trace)] for c in distinct.values()]
-    vote = {"votes": tally(record), "reason": reason(record, aggregator)}
-    return {"programs": programs, "queries": list(queries.items()), **vote}
-
-
-def row_of(record: Record, aggregator: str | None = None, /, **more: str | None) -> dict[str, Any]:
-    program = record.program and format_program(record.program).replace("->", "→")
-    row = {
-        "id": record.question_id,
-        "image": record.image_id,
-        "question": record.question,
-        "answer": record.answer or "no answer",
-        "expected": record.expected,
-        "verdict": None if record.credit is None else "right" if record.credit >= 0.5 else "wrong",
-        "credit": round(record.credit, 2) if record.credit and record.credit < 1 else None,
-        "status": record.status.replace("_", " "),
-        "program" if record.decided_by != DecidedBy.VISION else "unused_program": program,
-        "decided_by": record.decided_by and DECIDED_BY.get(record.decided_by, record.decided_by),
-        "confidence": None if record.confidence is None else f"{record.confidence:.2f}",
-        "trace": _trace(record.trace) if record.chosen is None else None,
-        **(_candidates(record, aggregator) if record.candidates else {}),
-        **more,
-    }
-    return {key: value for key, value in row.items() if value}
 
 
 def terms_among(names: Iterable[str]) -> dict[str, str]:
@@ -142,15 +93,20 @@ def render(
     scenes: Mapping[str, Scene],
     groups: Mapping[str, Iterable[str]] | None = None,
     template: str = "page.html",
+    empty_notes: Mapping[str, str] | None = None,
     **sections: Any,
 ) -> str:
-    """`groups` has the ids of the questions that each bar filters to. `sections` are the template's variables."""
+    """`groups` has the ids of the questions that each bar filters to, and `empty_notes` why a bar has none.
+
+    `sections` are the template's variables.
+    """
     places = {row.get("id"): place for place, row in enumerate(rows)}
     content = {
         "rows": rows,
         "groups": [
             [name, sorted({places[key] for key in ids if key in places})] for name, ids in (groups or {}).items()
         ],
+        "emptyNotes": list((empty_notes or {}).items()),
         "photos": _thumbnails(photos),
         "scenes": {key: _graph(scene) for key, scene in scenes.items()},
     }
@@ -160,4 +116,5 @@ def render(
     form = Environment(loader=FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True).get_template(template)
     script_hash = b64encode(sha256(script.encode()).digest()).decode()
     date = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    sections["terms"] = sections.get("terms", {}) | terms_among(_READING_TERMS)
     return form.render(title=title, date=date, data=data, script=script, script_hash=script_hash, **sections)

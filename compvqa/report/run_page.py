@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from compvqa.report.charts import charts_of
+from compvqa.report.causes import credit_in, failure_of, mistakes_among
+from compvqa.report.charts import charts_of, reliability_of
+from compvqa.report.coverage import coverage_of
 from compvqa.report.curves import curves_of
-from compvqa.report.page import render, row_of, terms_among
+from compvqa.report.page import render, terms_among
+from compvqa.report.rows import row_of
 from compvqa.report.votes import aggregator_of
 from compvqa.runs.folder import Run
 from datamodules.tasks.base import Task
 from vqa_core.files import write_whole
-from vqa_core.record import Record
+from vqa_core.record import Record, Status
 
 LEAST_COVERAGE = 50
 """Consistency is a headline only if this many per cent of the entailed questions were evaluated."""
@@ -110,16 +113,27 @@ def write_report(
     by_image = {record.image_id or "": record for record in shown}
     note = f"This page has the questions of {len(by_image):,} images drawn at random; all {len(slim):,} are scored."
     split = f", {task.split.name} split" if task.split.name != config["dataset"] else ""
-    charts, figures = charts_of(task.questions, slim), shown_scores(scores)
-    bars = [bar for chart in charts.values() for bar in chart]
-    statuses = sorted({f"failure: {record.status.replace('_', ' ')}" for record in shown})
+    missed = (records[record.question_id] for record in slim if record.credit is not None and record.credit < 1)
+    mistakes = mistakes_among(missed, credit_in(task))
+    causes = {mistake.question_id: mistake.cause for mistake in mistakes}
+    is_weighed = any(record.decided_by for record in slim)
+    charts = charts_of(task.questions, slim, mistakes)
+    reliability = reliability_of(slim)
+    figures = shown_scores(scores)
+    bars = [bar for chart in (*charts.values(), reliability) for bar in chart]
+    statuses = sorted({f"failure: {failure_of(record)}" for record in shown if record.status != Status.OK})
     photos = {key: paths for key, paths in task.split.find_photos().items() if key in by_image}
     if not photos:
         notes = [*notes, "No photos were found with the data, so this page has none."]
     credits = [record.credit for record in slim if record.credit is not None]
+    regained = sum(mistake.regained for mistake in mistakes)
+    rows = []
+    for record in shown:
+        cause = causes.get(record.question_id) if is_weighed else None
+        rows.append(row_of(record, aggregator_of(config), cause=cause, **task.row(record)))
     page = render(
         f"{config['stage']} on {config['dataset']}{split}",
-        [row_of(record, aggregator_of(config), **task.row(record)) for record in shown],
+        rows,
         photos,
         {key: scene for key, record in by_image.items() if (scene := task.scene(record))},
         groups={bar.group: bar.ids for bar in bars},
@@ -132,6 +146,11 @@ def write_report(
         counts=(int(sum(credits)), len(credits)) if credits and set(credits) <= {0, 1} else None,
         terms=terms_among([*(score.name for score in figures), *(bar.group for bar in bars), *statuses]),
         charts=charts,
+        perfect_choice=100 * (sum(credits) + regained) / len(credits) if is_weighed and credits else None,
+        reliability=reliability,
+        calibration_error=scores.get("calibration_error"),
+        coverage=coverage_of(slim),
+        abstentions=(sum(record.status == Status.ABSTAINED for record in slim), len(slim)),
         curves=curves_of(run.folder, task.main_score),
         sample_note=note if len(shown) < len(slim) else "",
     )

@@ -23,7 +23,7 @@ from models.vision.base import Answerer, Finder
 from models.vision.images import QuestionImage
 from vqa_core.errors import InputError, ProgramError, require_choice
 from vqa_core.question import Sample
-from vqa_core.record import Candidate, Record, Status, Usage
+from vqa_core.record import Candidate, Record, Status, TraceStep, Usage
 from vqa_core.short_answers import to_answer
 
 AGGREGATORS = ("llm", "majority", "unrun", "confidence")
@@ -31,12 +31,13 @@ AGGREGATORS = ("llm", "majority", "unrun", "confidence")
 
 @dataclass
 class Case:
-    """A question in progress."""
+    """A question in progress. `unused` says what became of each rephrasing that gave way to the question itself."""
 
     sample: Sample
     image: QuestionImage
     examples: list[Example] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    unused: list[TraceStep] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -89,7 +90,8 @@ class PyramidCoder:
             final, status = (yield from self.execute(case, sample.text, direct)), Status.ALL_PROGRAMS_FAILED
         else:
             final, status = candidates[chosen], Status.OK
-        return Record(sample.id, final.answer, status, None, final.trace, tuple(candidates), chosen, case.usage)
+        record = Record(sample.id, final.answer, status, None, final.trace, tuple(candidates), chosen, case.usage)
+        return replace(record, set_aside=tuple(case.unused))
 
     def _draw(
         self, case: Case, prompt: Prompt, name: str, count: int, greedy: int, **limits: Any
@@ -118,11 +120,25 @@ class PyramidCoder:
         replies = yield from self._draw(
             case, self._prompt("rephrase", case), "rephrase", self.queries - 1, 0, max_tokens=64
         )
-        question, lines = case.sample.text, ["" if reply.fault else first_line(reply.text) for reply in replies]
-        usable = [
-            line if line and (not self.check_rephrasings or is_faithful(line, question)) else question for line in lines
-        ]
-        return [question, *usable]
+        question = case.sample.text
+        queries = [question]
+        for reply in replies:
+            line = "" if reply.fault else first_line(reply.text)
+            objection = reply.fault or self._objection(line, question)
+            if objection:
+                case.unused.append(TraceStep(f'rephrase as "{line}"' if line else "rephrase", objection))
+            queries.append(question if objection else line)
+        return queries
+
+    def _objection(self, rephrasing: str, question: str) -> str:
+        """Returns why a rephrasing is of no use, or nothing."""
+        if not rephrasing:
+            return "the LLM wrote nothing"
+        if rephrasing == question:
+            return "it repeats the question"
+        if self.check_rephrasings and not is_faithful(rephrasing, question):
+            return "refused, since it may ask something else"
+        return ""
 
     def write(self, case: Case, query: str, number: int) -> Batched[list[Candidate]]:
         """Programs that have yet to run. One whose reply had a fault has failed already."""

@@ -6,6 +6,7 @@ from compvqa.commands.evaluate import evaluate
 from compvqa.commands.train import train
 from compvqa.pipeline.options import compose_settings, last_of_each
 from tests import tiny_models
+from tests.browser import CHROMIUM, Browser
 
 TINY_PARSER = ["model.network.hidden_size=48", "model.network.embedding_size=48", "model.network.layers=1"]
 TINY_SCENE_PARSER = [
@@ -58,6 +59,15 @@ class Commands:
 @pytest.fixture(scope="session")
 def commands(toy, tmp_path_factory):
     return Commands(toy, tmp_path_factory.mktemp("runs"))
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("needs Chromium")
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    with browser.process:  # it ends when its pipes are closed
+        yield browser
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.survey import BENCHMARKS
+from compvqa.api.loaded_method import ask_settings
 from compvqa.commands import table as tables
-from compvqa.commands.ask import ask_settings
 from compvqa.pipeline.options import compose_settings, describe_options
 from vqa_core.errors import InputError
 

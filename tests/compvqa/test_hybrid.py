@@ -6,7 +6,7 @@ from PIL import Image
 
 import compvqa
 from compvqa.commands.refit import refit
-from compvqa.report.page import row_of
+from compvqa.report.rows import row_of
 from lightning_modules.hybrid import Hybrid
 from lightning_modules.symbolic import Symbolic
 from models.batching import done

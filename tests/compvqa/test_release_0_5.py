@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from compvqa.commands.compare import compare, difference
+import compvqa
+from compvqa.commands.compare import compare
 from compvqa.commands.results import results
 from compvqa.runs.folder import is_finished
 from compvqa.runs.records import Records
@@ -132,7 +133,7 @@ def test_hybrids_records_keep_their_weighing(old):
 
 
 def test_run_folders_are_compared_and_tabulated(old):
-    result = difference(Path("direct"), Path("hybrid"))
+    result = compvqa.compare("direct", "hybrid").difference
     assert (result.before, result.after, len(result.fixed)) == (30, 55, 5)
     compare(["direct", "hybrid", "out=compare.html"])
     assert "Is there a dog?" in Path("compare.html").read_text()

@@ -2,22 +2,22 @@
 
 import json
 import re
-import shutil
-import subprocess
 from itertools import combinations
 from urllib.parse import urlencode
-from uuid import uuid4
 
 import pytest
 from PIL import Image
 
 from compvqa.commands.compare import compare
 from compvqa.report import run_page
+from compvqa.report.causes import mistakes_among
 from compvqa.report.charts import by_kind, charts_of
-from compvqa.report.page import render, row_of
+from compvqa.report.page import render
+from compvqa.report.rows import row_of
 from models.pyramidcoder.api import VisionAPI
 from models.vision.base import Detection
 from models.vision.images import QuestionImage
+from tests.browser import LAPTOP, PHONE
 from vqa_core.metrics.grounding import grounding
 from vqa_core.metrics.intervals import difference_interval
 from vqa_core.metrics.means import standard_error
@@ -26,78 +26,8 @@ from vqa_core.question import Question
 from vqa_core.record import Candidate, DecidedBy, Mark, Record, Status, TraceStep, Usage
 from vqa_core.scene import Scene, SceneObject
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = '</script><b id="injected">"é" & {{ 7 * 7 }}<!--'
-LAPTOP, PHONE = (1280, 800), (390, 844)
 SIDES = (("left", "right"), ("top", "bottom"))
-
-
-class Browser:
-    """One tab, driven by the DevTools protocol over pipes."""
-
-    def __init__(self, profile):
-        flags = ["--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-        flags += ["--disable-component-update", f"--user-data-dir={profile}", "--remote-debugging-pipe"]
-        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", CHROMIUM, *flags]
-        self.process, self.session = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE), {}
-        tab = self.send("Target.createTarget", url="about:blank")
-        self.session = self.send("Target.attachToTarget", flatten=True, **tab)
-        self.send("Page.enable")
-        self.send("Runtime.enable")
-        self.send("Emulation.setFocusEmulationEnabled", enabled=True)
-
-    def send(self, method, **params):
-        self.process.stdin.write(json.dumps({"id": 1, "method": method, "params": params, **self.session}).encode())
-        self.process.stdin.write(b"\0")
-        self.process.stdin.flush()
-        return self.wait("id", 1)["result"]
-
-    def wait(self, key, value):
-        while True:
-            message = json.loads(bytes(iter(lambda: self.process.stdout.read(1)[0], 0)))
-            assert message.get("method") != "Runtime.exceptionThrown", message
-            if message.get(key) == value:
-                return message
-
-    def open(self, path, address="", size=LAPTOP):
-        screen = {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": size == PHONE}
-        self.send("Emulation.setDeviceMetricsOverride", **screen)
-        self.send("Page.navigate", url=f"{path.as_uri()}?{uuid4().hex}#{address}")
-        self.wait("method", "Page.loadEventFired")
-
-    def __call__(self, script):
-        reply = self.send("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
-        assert "exceptionDetails" not in reply, reply
-        return reply["result"].get("value")
-
-    def each(self, selector, script="node.textContent"):
-        return self(f"[...document.querySelectorAll({selector!r})].map(node => {script})")
-
-    def boxes(self, selector):
-        return self.each(selector, "node.getBoundingClientRect().toJSON()")
-
-    def press(self, selector, touch=False):
-        self(f"document.querySelector({selector!r}).scrollIntoView({{block: 'nearest'}})")
-        box = self.boxes(selector)[0]
-        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        if touch:
-            self.send("Input.dispatchTouchEvent", type="touchStart", touchPoints=[place])
-            self.send("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
-            return
-        for kind in ("mousePressed", "mouseReleased"):
-            self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
-
-    def back(self):
-        self("new Promise(done => { addEventListener('popstate', () => done()); history.back(); })")
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if not CHROMIUM:
-        pytest.skip("needs Chromium")
-    browser = Browser(tmp_path_factory.mktemp("profile"))
-    with browser.process:  # it ends when its pipes are closed
-        yield browser
 
 
 @pytest.fixture
@@ -183,16 +113,17 @@ def test_search_takes_words_in_any_order_from_ids_errors_and_rephrasings(browser
 def test_the_step_that_lost_the_weight_is_marked(browser, show):
     weights = {"select: toilet": 1, "relate: bowl,of,s": 0.048, "filter color: white": 0.04}
     trace = [TraceStep(action, "bowl", (Mark("bowl", (0, 0, 1, 1), weight),)) for action, weight in weights.items()]
-    show([row_of(Record("1", "no", Status.OK, (Step("select", "toilet"),), (*trace,)))])
-    assert browser.each(".weakest code") == ["relate: bowl,of,s"]
-    assert browser.each(".weights") == ["weight 0.05", "weight 0.04"]
+    show([row_of(Record("1", "no", Status.OK, parse_program(" -> ".join(weights)), (*trace,)))])
+    assert browser.each(".blamed code") == ["relate: bowl,of,s"]
+    assert browser.each(".result")[1] == "no sure match; the best guess is bowl 0.05"
     assert browser.each(".chip.weak") == ["weakest step", "weak match"] and len(browser.each("rect.weak")) == 2
 
 
 def test_a_program_that_was_set_aside_is_no_reason_and_partial_credit_is_stated(browser, show):
     trace, program = (TraceStep("ask the vision model", "yes (0.90)"),), (Step("select", "cup"),)
     show([row_of(Record("1", "yes", Status.OK, program, trace, credit=0.6, decided_by=DecidedBy.VISION))])
-    assert not browser.each("pre, rect") and "Not the reason for this answer: select: cup" in browser.each("main p")
+    browser.press("#notation")
+    assert not browser.each("rect") and "Not the reason for this answer:\nselect: cup" in browser.shown("main")[0]
     assert browser.each("summary small") == ["from the vision model · credit 0.6"]
 
 
@@ -257,16 +188,36 @@ def test_whatever_users_and_models_write_stays_text(browser, show):
     candidates = (Candidate(MARKUP, MARKUP, MARKUP, None, trace), Candidate("Other?", "x", None, MARKUP, ()))
     record = Record(MARKUP, MARKUP, Status.OK, None, trace, candidates, 0, question=MARKUP, image_id="i")
     scene = Scene([SceneObject(MARKUP, (0, 0, 1, 1), attributes={MARKUP: 1.0})])
-    show([row_of(record)], {"i": scene}, heading="Reasoning", groups={MARKUP: [MARKUP]}, terms={MARKUP: MARKUP})
-    assert not browser.each("#injected")
-    for place in ("h1", "dd", "option", "summary span", "pre", "code", ".program .chip", "rect", ".graph b"):
+    show(
+        [row_of(record)],
+        {"i": scene},
+        address=urlencode({"group": MARKUP}),
+        heading="Reasoning",
+        groups={MARKUP: [MARKUP]},
+        terms={MARKUP: MARKUP},
+    )
+    assert not browser.each("#injected") and browser.each("#pressed button") == [f"{MARKUP} ✕"]
+    for place in (
+        "h1",
+        "dd",
+        "summary span",
+        "pre",
+        "code",
+        ".action",
+        ".result",
+        ".program .chip",
+        "rect",
+        ".graph b",
+    ):
         assert MARKUP in browser.each(place), place
 
 
 def test_accuracy_and_what_was_lost_add_up_with_partial_credit():
     results = [(1, Status.UNDECIDABLE), (0.6, Status.OK), (0.3, Status.UNDECIDABLE), (0, Status.OK), (None, Status.OK)]
     records = [Record(str(n), "a", status, credit=credit) for n, (credit, status) in enumerate(results)]
-    charts = charts_of({str(n): Question(str(n), "i", "Why?") for n in range(5)}, records)
+    charts = charts_of(
+        {str(n): Question(str(n), "i", "Why?") for n in range(5)}, records, mistakes_among(records, None)
+    )
     lost = {bar.name: bar.share for bar in charts["Accuracy lost, in points"]}
     assert lost == pytest.approx({"ran, but wrong": 35, "undecidable": 17.5})
 
@@ -301,7 +252,7 @@ def test_the_page_of_a_comparison_has_each_kind_and_both_traces(commands, run, b
     browser.press(bar)
     changed = [pair for pair, change in zip(pairs, changes, strict=True) if change]
     assert browser.each("#count")[0].startswith(f"{len(changed)} of ")
-    assert browser.each("main .steps b") == [f"→ {step['result']}" for side in changed[0] for step in side["trace"]]
+    assert browser.each("main .steps samp") == [f"→ {step['result']}" for side in changed[0] for step in side["trace"]]
     assert browser.each("main image") and browser("document.documentElement.scrollWidth") <= PHONE[0]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from compvqa.commands.compare import difference
+import compvqa
 from compvqa.commands.diagnose import diagnose
 from compvqa.commands.results import results
 from compvqa.pipeline.settings import Settings
@@ -64,7 +64,7 @@ def test_a_killed_training_resumes(old):
 
 
 def test_run_folders_are_compared_diagnosed_and_tabulated(old):
-    assert difference(Path("codevqa"), Path("direct")).fixed == []
+    assert compvqa.compare("codevqa", "direct").fixed == []
     assert "gold programs and scenes  100.0" in diagnose(["symbolic"])
     assert "| codevqa |" in results(["."])
     for name in ("codevqa", "direct"):

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from compvqa.commands.compare import compare, difference
+import compvqa
+from compvqa.commands.compare import compare
 from compvqa.commands.diagnose import diagnose
 from vqa_core.errors import InputError
 from vqa_core.metrics.intervals import difference_interval
@@ -36,14 +37,14 @@ def scored(commands, tmp_path):
 def test_runs_are_compared_question_by_question(scored):
     # The first image's eight questions are broken, and those of the last three are fixed.
     first, second = scored(lambda n: n < 176), scored(lambda n: n >= 8)
-    result = difference(first, second)
+    result = compvqa.compare(first, second).difference
     changes = [-1] * 8 + [0] * 168 + [1] * 24
     assert (result.before, result.after, len(result.fixed), len(result.broken)) == (88, 96, 24, 8)
     assert result.interval == pytest.approx(difference_interval(changes, [n // 8 for n in range(200)]))
     assert "over 25 photos" in str(result)
     assert compare([str(first), str(second), "all"]).count("'dunno'") == 32
     with pytest.raises(InputError, match="different questions: 150 are not the same"):
-        difference(first, scored(lambda n: True, "limit=50"))
+        compvqa.compare(first, scored(lambda n: True, "limit=50"))
 
 
 def test_a_comparison_overwrites_only_a_page_of_its_own(scored, tmp_path):
@@ -63,7 +64,7 @@ def test_a_comparison_overwrites_only_a_page_of_its_own(scored, tmp_path):
 def test_diagnosis_swaps_each_stage_that_has_a_gold_version(commands, parser_run, toy, tmp_path):
     options = ["method=symbolic", f"programs={parser_run}", "scenes=regions"]
     lines = diagnose([str(commands.evaluate(*options))]).splitlines()
-    scores = {line[:26].strip(): float(line[26:31]) for line in lines[1:5]}
+    scores = {line[:26].strip(): float(line[26:31]) for line in lines if line.startswith(("as eval", "gold"))}
     # The parser is nearly perfect, and the region file's labels have no size or material.
     assert scores["gold programs"] == pytest.approx(scores["as evaluated"], abs=3)
     assert scores["as evaluated"] + 10 < scores["gold scenes"] <= scores["gold programs and scenes"] == 100

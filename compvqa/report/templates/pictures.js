@@ -1,5 +1,7 @@
 // Questions, answers and code reach the page only as text nodes, so none of them can become markup.
 const data = JSON.parse(document.getElementById("data").textContent);
+// In a notebook's frame the page has no address or history of its own.
+const isFramed = location.protocol === "about:";
 const WEAK = 0.5, ruler = document.createElement("canvas").getContext("2d");
 ruler.font = "600 100px sans-serif";
 
@@ -62,6 +64,10 @@ function picture(photo, marks, options = {}) {
     dialog.replaceChildren(canvas(photo, marks, large), make("button", "", "Close"));
     dialog.onclick = () => dialog.close();
     dialog.showModal();
+    // It is a step of the history, so that Back closes it and leaves the list alone.
+    if (isFramed) return;
+    history.pushState({ isEnlarged: true }, "");
+    dialog.onclose = () => history.state?.isEnlarged && history.back();
   };
   return button;
 }

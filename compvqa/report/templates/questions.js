@@ -1,13 +1,23 @@
 // The list of questions. Its filters and the opened question live in the address, so that Back and bookmarks work.
 const filters = document.getElementById("filters"), list = document.getElementById("questions");
 const more = document.getElementById("more"), earlier = document.getElementById("earlier"), PAGE = 50;
-const address = () => new URLSearchParams(location.hash.slice(1));
+const count = document.getElementById("count"), groups = new Map(data.groups), emptyNotes = new Map(data.emptyNotes);
+let shownAddress = location.hash.slice(1);
+const address = () => new URLSearchParams(shownAddress);
+
+// The browser would scroll to where a longer list had been, so an address that names a place is left to this script.
+function setAddress(wanted, isNewStep) {
+  shownAddress = String(new URLSearchParams([...wanted].filter(([, value]) => value)));
+  if (isFramed) return;
+  history[isNewStep ? "pushState" : "replaceState"](null, "", `#${shownAddress}`);
+  history.scrollRestoration = shownAddress ? "manual" : "auto";
+}
 
 function question(row, isOpen) {
   const notes = [row.verdict !== "right" && row.verdict && row.expected && `expected ${row.expected}`, ...remarks(row)];
   const answers = row.sides ? make("span", "", answerChip(row.sides[0]), " → ", answerChip(row.sides[1])) : answerChip(row);
   const summary = make("summary", "", make("span", "", row.question), make("small", "", notes.filter(Boolean).join(" · ")), answers);
-  const node = make("details", "question", summary), link = make("a", "", `Question ${row.id}`);
+  const node = make("details", "question", summary), link = make(isFramed ? "span" : "a", "", `Question ${row.id}`);
   link.href = `#${new URLSearchParams({ question: row.id })}`;
   const fill = () => node.children.length === 1
     && node.append(explain(row), filters ? make("p", "quiet", link, `, image ${row.image}`) : "");
@@ -15,7 +25,7 @@ function question(row, isOpen) {
   if (filters) summary.onclick = () => {
     const wanted = address();
     node.open ? wanted.delete("question") : wanted.set("question", row.id);
-    history.replaceState(null, "", `#${wanted}`);
+    setAddress(wanted, false);
   };
   if ((node.open = isOpen)) fill();
   return node;
@@ -33,46 +43,91 @@ function show(rows, opened) {
   return list.children[opened - start];
 }
 
-function searched(row) {
-  return row.words ??= [row.id, row.image, row.question, row.answer, row.expected, row.program, row.unused_program, ...remarks(row),
-    ...(row.trace ?? []).map(step => step[1]), ...(row.programs ?? []).flatMap(each => each.slice(0, 3)),
-    ...(row.queries ?? []).map(([query]) => query), ...(row.sides ?? []).map(searched)].join("\n").toLowerCase();
+// The filters, and the bars of different charts, add up.
+function matching(wanted) {
+  const bars = wanted.getAll("group").map(name => new Set(groups.get(name)));
+  const isChosen = row => ["verdict", "type", "status", "decider"].every(key => !wanted.get(key) || row[key] === wanted.get(key));
+  return search(data.rows.filter((row, place) => isChosen(row) && bars.every(bar => bar.has(place))), wanted.get("text") ?? "");
 }
 
-function filter() {
-  const wanted = address(), words = (wanted.get("text") ?? "").toLowerCase().split(/\s+/), id = wanted.get("question");
-  for (const field of filters.elements) if (field.value !== (wanted.get(field.name) ?? "")) field.value = wanted.get(field.name) ?? "";
-  for (const bar of document.querySelectorAll(".bar")) bar.setAttribute("aria-pressed", bar.value === wanted.get("group"));
-  const group = wanted.get("group") ? (groups.get(wanted.get("group")) ?? []).map(place => data.rows[place]) : data.rows;
-  const rows = group.filter(row => ["verdict", "type", "status"].every(key => !wanted.get(key) || row[key] === wanted.get(key))
-    && words.every(word => !word || searched(row).includes(word)));
-  const place = rows.findIndex(row => row.id === id), missing = id && place < 0 ? ` Question ${id} is not among them.` : "";
-  const count = document.getElementById("count"), opened = show(rows, Math.max(place, 0));
-  count.textContent = `${rows.length.toLocaleString("en")} of ${data.rows.length.toLocaleString("en")} match.${missing}`;
-  if (id) (missing ? filters : opened).scrollIntoView();
+function showFilters(wanted) {
+  const pressed = wanted.getAll("group");
+  for (const field of filters.querySelectorAll("[name]")) {
+    const value = wanted.get(field.name) ?? "";
+    if (field.value !== value) field.value = value;
+  }
+  for (const bar of document.querySelectorAll(".bar")) bar.setAttribute("aria-pressed", pressed.includes(bar.value));
+  document.getElementById("pressed").replaceChildren(...pressed.map(name => {
+    const button = make("button", "", `${name} ✕`);
+    button.type = "button";
+    button.title = "Clear this filter";
+    button.onclick = () => { toggle(name); follow(count, filters); };
+    return button;
+  }));
+}
+
+function follow(focused, top) {
+  top.scrollIntoView();
+  focused.focus({ preventScroll: true });
+}
+
+// Draws the list that the address names. With `goesThere`, the screen and the keyboard's focus move to it.
+function filter(goesThere) {
+  const wanted = address(), id = wanted.get("question"), rows = matching(wanted);
+  const place = rows.findIndex(row => row.id === id), opened = show(rows, Math.max(place, 0));
+  const whyEmpty = wanted.getAll("group").filter(name => groups.get(name)?.length === 0)
+    .map(name => emptyNotes.get(name) ?? `No question in '${name}' is in this page's sample.`);
+  showFilters(wanted);
+  count.textContent = [`${rows.length.toLocaleString("en")} of ${data.rows.length.toLocaleString("en")} match.`, ...whyEmpty,
+    id && place < 0 && `Question ${id} is not among them.`].filter(Boolean).join(" ");
+  if (goesThere && place >= 0) follow(opened.firstChild, opened);
+  else if (goesThere && shownAddress) follow(count, filters);
 }
 
 // Each filter is one step of the history, and so is a whole search, however many keys it took.
 let isTyping = false;
 function go(wanted, isKey) {
-  history[isKey && isTyping ? "replaceState" : "pushState"](null, "", `#${new URLSearchParams([...wanted].filter(([, value]) => value))}`);
+  wanted.delete("question");
+  setAddress(wanted, !(isKey && isTyping));
   isTyping = isKey;
-  filter();
+  filter(false);
 }
 
-const groups = new Map(data.groups);
+// A bar takes the place of another of its chart, since no question is in both. Returns whether it is now pressed.
+function toggle(name) {
+  const wanted = address(), pressed = wanted.getAll("group"), chartOf = group => group.split(": ")[0];
+  const kept = pressed.filter(group => chartOf(group) !== chartOf(name)), isPressed = !pressed.includes(name);
+  wanted.delete("group");
+  for (const group of isPressed ? [...kept, name] : kept) wanted.append("group", group);
+  go(wanted, false);
+  return isPressed;
+}
+
 if (filters) {
   for (const select of filters.querySelectorAll("select")) {
-    const values = select.name === "group" ? [...groups.keys()] : [...new Set(data.rows.map(row => row[select.name]))].filter(Boolean).sort();
-    select.append(...values.map(value => new Option(value, value)));
+    const values = [...new Set(data.rows.map(row => row[select.name]))].filter(Boolean).sort();
+    select.append(...values.map(value => new Option(select.name === "decider" ? `Decided by ${value}` : value, value)));
     select.hidden = values.length === 0;
   }
-  for (const bar of document.querySelectorAll(".bar")) bar.onclick = () => { go([["group", bar.value]], false); filters.scrollIntoView(); };
-  filters.oninput = event => go(new FormData(filters), event.target.name === "text");
+  for (const bar of document.querySelectorAll(".bar")) bar.onclick = () => toggle(bar.value) && follow(count, filters);
+  filters.oninput = ({ target }) => {
+    const wanted = address();
+    wanted.set(target.name, target.value);
+    go(wanted, target.name === "text");
+  };
   filters.onsubmit = event => event.preventDefault();
   filters.elements.text.onblur = () => { isTyping = false; };
-  onpopstate = () => { isTyping = false; filter(); };
-  filter();
+  if (shownAddress) history.scrollRestoration = "manual";
+  filter(true);
 } else {
   show(data.rows, 0);
 }
+
+// A step back from an enlarged picture leads to the same address, and changes nothing else.
+onpopstate = () => {
+  document.querySelector("dialog").close();
+  if (!filters || location.hash.slice(1) === shownAddress) return;
+  shownAddress = location.hash.slice(1);
+  isTyping = false;
+  filter(true);
+};

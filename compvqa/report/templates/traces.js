@@ -1,34 +1,33 @@
 // What lies under an opened question: its steps, its programs and its scene graph.
-const strength = marks => Math.max(...marks.map(mark => mark[5]));
+const BLAMED = ["weakest step", "found nothing"], NOT_THE_REASON = "Set aside: the program's steps, which are not the reason for this answer";
 
-// A weight passes on to the next steps, so the weakest is the step that kept the least of what it was given.
-function weakest(trace) {
-  let given = 1, place = -1, least = Infinity;
-  trace.forEach(([action, , marks], i) => {
-    if (!marks.length) return;
-    const weight = Math.max(strength(marks), 0.001), kept = weight / (action.startsWith("select") ? 1 : given);
-    if (weight < WEAK && kept < least) [place, least] = [i, kept];
-    given = weight;
-  });
-  return place;
-}
-
-function steps(trace, photo, showPhoto, isProgram) {
-  const blamed = isProgram ? weakest(trace) : -1;
+// Each card has the step in English and in its notation. The page's checkbox shows the second.
+function steps(trace, photo, showPhoto) {
   let showsWhole = false;
-  const cards = trace.map(([action, result, marks], i) => {
+  const cards = trace.map(([action, result, marks, wordedAction, wordedResult, flag]) => {
     const isCall = /^\w+\(/.test(action), isQuery = action.startsWith("query(");
     const options = { ...(isCall && { named: [] }), crop: isQuery && marks.length > 0 };
-    const figure = (marks.length || (isQuery && showPhoto && photo[2])) && picture(photo, marks, options);
+    const needsPhoto = (isQuery && showPhoto) || flag === "found nothing";
+    const figure = (marks.length || (needsPhoto && photo[2])) && picture(photo, marks, options);
     if (figure && !options.crop) showsWhole = true;
-    const isUntold = ([, , , , , weight]) => weight < 1 && !result.includes(weight.toFixed(2));
-    const weights = marks.some(isUntold) && make("small", "weights", `weight ${marks.map(mark => mark[5].toFixed(2)).join(", ")}`);
-    const isWeak = isProgram && marks.length > 0 && strength(marks) < WEAK;
-    return make("li", i === blamed ? "weakest" : "", figure || "", make("code", "", action), make("b", "", `→ ${result}`), weights,
-      isWeak && make("span", "chip weak", i === blamed ? "weakest step" : "weak match"));
+    return make("li", BLAMED.includes(flag) ? "blamed" : "", figure || "",
+      make("span", "action", wordedAction), " ", make("b", "result", wordedResult),
+      flag && make("span", "chip weak", flag), make("span", "notation", make("code", "", action), make("samp", "", `→ ${result}`)));
   });
   if (showPhoto && photo[2] && !showsWhole) cards.unshift(make("li", "", picture(photo, [])));
   return make("ol", "steps", ...cards);
+}
+
+function weighing(row) {
+  const [heading, ...answers] = row.weighed, line = (tag, cells) => make("tr", "", ...cells.map(cell => make(tag, "", cell)));
+  return make("div", "weighing", make("table", "", line("th", heading), ...answers.map(cells => line("td", cells))),
+    row.shares && make("p", "shares", row.shares));
+}
+
+function setAside(row, photo) {
+  const notation = row.unused_program && make("pre", "notation", row.unused_program);
+  if (!row.set_aside) return notation && make("div", "notation quiet", "Not the reason for this answer:", notation);
+  return make("details", "aside", make("summary", "", NOT_THE_REASON), notation, steps(row.set_aside, photo, false));
 }
 
 function program(row, [place, times], photo, isChosen) {
@@ -50,7 +49,8 @@ function programs(row, photo) {
   const tally = make("p", "tally", ...row.votes.map(([text, isFailure]) => make("span", isFailure ? "chip wrong" : "chip", text)));
   const fold = others.length > 0 && make("details", "others", make("summary", "", chosen.length ? "The other programs" : "The programs"), ...others);
   if (fold) fold.open = !chosen.length;
-  return [tally, make("p", "reason", row.reason), ...chosen, row.trace && steps(row.trace, photo, true), fold];
+  const rephrasings = row.rephrasings && make("ul", "rephrasings quiet", ...row.rephrasings.map(text => make("li", "", text)));
+  return [tally, make("p", "reason", row.reason), rephrasings, ...chosen, row.trace && steps(row.trace, photo, true), fold];
 }
 
 function graph([objects, edges, note], photo) {
@@ -68,23 +68,28 @@ function graph([objects, edges, note], photo) {
     return node;
   };
   const probability = value => value < 1 && make("small", "", ` ${value.toFixed(2)}`), name = i => make("b", "", objects[i][0][0]);
-  return [make("h3", "", "Scene graph"), make("div", isCrowded ? "graph crowded" : "graph", figure, make("ul", "",
+  const facts = make("ul", "",
     ...objects.map(([mark, attributes], i) => item([i], name(i), probability(mark[5]), attributes.length > 0 && ` is ${attributes.join(", ")}`)),
-    ...edges.map(([from, relation, to, value]) => item([from, to], name(from), ` ${relation} `, name(to), probability(value))),
-    note && make("li", "quiet", note)))];
+    ...edges.map(([from, relation, to, value]) => item([from, to], name(from), ` ${relation} `, name(to), probability(value))));
+  const cue = make("p", "quiet cue", `The list goes on: scroll it for all ${objects.length + edges.length} facts.`);
+  new ResizeObserver(() => { cue.hidden = facts.scrollHeight <= facts.clientHeight + 1; }).observe(facts);
+  return [make("h3", "", "Scene graph"),
+    make("div", isCrowded ? "graph crowded" : "graph", figure, make("div", "", facts, cue, note && make("p", "quiet", note)))];
 }
 
+// A program that has no steps to show, as a parser's, is always given in its notation.
 function reasoning(row, photo) {
   return [
-    row.program && make("pre", "", row.program),
+    row.cause && make("p", "cause", `Cause of the error: ${row.cause}`),
+    row.program && make("pre", row.trace ? "notation" : "", row.program),
     row.expected_program && make("pre", "quiet", `expected ${row.expected_program}`),
-    ...(row.queries ? programs(row, photo) : [steps(row.trace ?? [], photo, true, Boolean(row.program))]),
-    row.unused_program && make("p", "quiet", `Not the reason for this answer: ${row.unused_program}`),
+    ...(row.queries ? programs(row, photo) : [steps(row.trace ?? [], photo, true)]),
+    row.weighed && weighing(row),
+    setAside(row, photo),
   ];
 }
 
-const remarks = row => [row.status !== "ok" && row.status, row.decided_by, row.credit && `credit ${row.credit}`,
-  row.confidence && `confidence ${row.confidence}`].filter(Boolean);
+const remarks = row => row.remarks ?? [];
 const answerChip = row => make("span", `chip answer ${row.verdict ?? ""}`, row.answer);
 
 // A row of a comparison has `sides`: the rows of its two runs.

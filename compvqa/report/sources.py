@@ -1,0 +1,60 @@
+"""Says what decided an answer, how sure it is, and what each source had to do with it."""
+
+from vqa_core.record import DecidedBy, Record, Status
+
+DECIDED_BY = {
+    DecidedBy.PROGRAM: "the program outweighed the vision model",
+    DecidedBy.BOTH: "the program and the vision model agree",
+    DecidedBy.VISION: "from the vision model",
+    DecidedBy.COMBINED: "best by the program and the vision model together, though the first choice of neither",
+}
+DECIDERS = {
+    DecidedBy.PROGRAM: "the program",
+    DecidedBy.BOTH: "both, agreeing",
+    DecidedBy.VISION: "the vision model",
+    DecidedBy.COMBINED: "their sum",
+}
+"""The short names of the same, for a filter or a chart."""
+SOURCES = {"vision": "vision model", "program": "program", "prior": "answer prior"}
+"""In the order of a `Weighing`'s probabilities."""
+SHOWN_ANSWERS = 3
+
+
+def remarks_on(record: Record) -> list[str]:
+    """Returns what went wrong or else what decided, and then the confidence."""
+    remarks = [f"no {thing} was found" for thing in record.missing]
+    if record.status == Status.ABSTAINED:
+        remarks.append(f"abstained; it would have said '{record.withheld}'" if record.withheld else "abstained")
+    elif record.status != Status.OK and not record.missing:
+        remarks.append(record.status.replace("_", " "))
+    elif record.decided_by and not record.missing:
+        remarks.append(DECIDED_BY[record.decided_by])
+    if record.confidence is not None:
+        remarks.append(f"confidence {record.confidence:.2f}")
+    return remarks
+
+
+def shares_of(record: Record) -> str:
+    """Returns a sentence with each source's share in the answer's lead, or nothing where none were weighed."""
+    shares = record.weighing.shares if record.weighing else {}
+    largest_first = sorted(shares, key=lambda source: -shares[source])
+    parts = [f"{SOURCES.get(source, source)} {round(100 * shares[source])}%" for source in largest_first]
+    return f"Share in the result: {', '.join(parts)}" if parts else ""
+
+
+def weighed_answers(record: Record) -> list[list[str]]:
+    """Returns a table of each source's probabilities, with a heading. It has the answer, the expected one, and each
+    source's first choice, and then the likeliest others."""
+    evidence = record.weighing.evidence if record.weighing else {}
+    if not evidence:
+        return []
+    spoken = [place for place in range(len(SOURCES)) if any(each[place] for each in evidence.values())]
+    favourites = [max(evidence, key=lambda answer: evidence[answer][place]) for place in spoken]
+    likeliest = sorted(evidence, key=lambda answer: -sum(evidence[answer]))[:SHOWN_ANSWERS]
+    answers = dict.fromkeys([record.answer or record.withheld, *favourites, record.expected, *likeliest])
+    names = list(SOURCES.values())
+    table = [["answer", *(names[place] for place in spoken)]]
+    for answer in answers:
+        if answer in evidence:
+            table.append([answer, *(f"{evidence[answer][place]:.2f}" for place in spoken)])
+    return table
