@@ -1,6 +1,7 @@
 """The base of the methods that ask frozen models about a question's image."""
 
 import logging
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -13,16 +14,30 @@ from vqa_core.errors import InputError, require_choice
 from vqa_core.executor import Executor
 from vqa_core.metrics.custom import among_choices
 from vqa_core.question import Needs, Sample
-from vqa_core.record import Record, Status, TraceStep, unreadable
+from vqa_core.record import Record, Status, TraceStep, unless_unsure, unreadable
 from vqa_core.wording import as_question
 
 log = logging.getLogger(__name__)
 
 
 class BatchedStage(Stage):
-    """`answer` is a coroutine for one question. The model calls of a batch's questions are made together."""
+    """`answer` is a coroutine for one question. The model calls of a batch's questions are made together.
+
+    An answer with less than `min_confidence` is withheld.
+    """
 
     needs = Needs.PHOTO
+
+    def __init__(self, min_confidence: float = 0.0) -> None:
+        super().__init__()
+        if not 0 <= min_confidence <= 1:
+            raise InputError(f"min_confidence={min_confidence} must be a probability, from 0 to 1.")
+        self.min_confidence = min_confidence
+
+    def vet(self, records: Sequence[Record]) -> None:
+        answered = [record for record in records if record.answer or record.withheld]
+        if self.min_confidence and answered and all(record.confidence is None for record in answered):
+            raise InputError("'min_confidence' has no effect: the vision model gives no probabilities.")
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
         raise NotImplementedError
@@ -31,7 +46,8 @@ class BatchedStage(Stage):
         images = open_images(batch)
         for error in (image for image in images.values() if isinstance(image, InputError)):
             log.warning("%s Its questions count as failed.", error)
-        return run(together(self._answer_or_fail(sample, images[sample.image_id]) for sample in batch))
+        records = run(together(self._answer_or_fail(sample, images[sample.image_id]) for sample in batch))
+        return [unless_unsure(record, self.min_confidence) for record in records]
 
     def _answer_or_fail(self, sample: Sample, image: QuestionImage | InputError) -> Batched[Record]:
         """An answer that is not among a question's choices gives way to the vision model's pick of them."""

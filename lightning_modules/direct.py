@@ -25,8 +25,9 @@ class Direct(BatchedStage):
         constrained: bool = False,
         scenes: str | None = None,
         executor: Executor | None = None,
+        min_confidence: float = 0.0,
     ) -> None:
-        super().__init__()
+        super().__init__(min_confidence)
         self.vision = (graphs := self.gold_graphs(scenes, executor)) or captioner or vision
         self.answerer: Answerer = (
             ConstrainedAnswerer(captioner or vision) if constrained and not graphs else self.vision

@@ -40,8 +40,11 @@ class Step(Struct, frozen=True, gc=False):
 
     @property
     def relation(self) -> str:
-        """The relation of a `filter rel`, without its negation and its role."""
-        return Step("filter", self.argument.partition(",")[0]).value
+        """The relation that the step tests, without its negation, or nothing. A `choose rel` has several."""
+        fields = self.argument.split(",")
+        if self.operation == "filter rel":
+            return Step("filter", fields[0]).value
+        return fields[1] if self.name and len(fields) == 3 else ""
 
     @property
     def is_negated(self) -> bool:

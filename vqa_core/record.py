@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from vqa_core.geometry import Box
 from vqa_core.program import Program
@@ -39,11 +40,13 @@ class Weighing(Struct, frozen=True):
     """For each possible answer, its probability by the vision model, by the program and by the answer prior.
 
     `shares` says how much of the answer's lead over the next came from `vision`, from `program` and from `prior`.
+    `coverage` is the vision model's probability that the answer is any of these.
     """
 
     kind: str
     evidence: dict[str, tuple[float, float, float]]
-    shares: dict[str, float] = {}  # noqa: RUF012  (msgspec copies it)
+    shares: dict[str, float] = {}
+    coverage: float = 1.0
 
 
 class Mark(Struct, frozen=True, gc=False):
@@ -133,6 +136,14 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     missing: tuple[str, ...] = ()
     set_aside: tuple[TraceStep, ...] = ()
     withheld: str | None = None
+
+
+def unless_unsure(record: Record, min_confidence: float) -> Record:
+    """Returns the Record, or an abstention in its place if its confidence is too low."""
+    if record.confidence is None or record.confidence >= min_confidence:
+        return record
+    step = TraceStep("abstain", f"the confidence of {record.confidence:.2f} is under {min_confidence:g}")
+    return replace(record, answer=None, withheld=record.answer, status=Status.ABSTAINED, trace=(*record.trace, step))
 
 
 def unreadable(question_id: str, cause: object) -> Record:

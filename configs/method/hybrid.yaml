@@ -2,6 +2,7 @@
 # A program runs on a detector's boxes, and its result is weighed with the vision model's answer.
 batch_size: 64
 limit: ${oc.select:llm_method_limit,null}
+checkpoint: null  # a run of train.py model=hybrid; by default, what ships
 programs: builtin
 scenes: null  # `gold` runs the programs on the gold scene graphs
 lexicon: null
@@ -9,7 +10,9 @@ weights: null  # a file from `python -m compvqa refit`
 attribute_scorers: []  # your own functions, as [module.function]
 relation_scorers: []
 operations: []
-only_if_named: [llm]  # it writes the programs that the parser cannot
+only_if_named: [checkpoint, llm]  # an LLM writes the programs that the parser cannot
+kept_from_training: [vision, detector, programs, lexicon]
+min_confidence: 0.0  # a less sure answer is withheld
 
 method:
   _target_: lightning_modules.hybrid.Hybrid
@@ -17,6 +20,7 @@ method:
   detector: ${detector}
   llm: ${llm}
   scenes: ${scenes}
+  min_confidence: ${min_confidence}
   weights: ${weights}
   attribute_scorers: ${attribute_scorers}
   relation_scorers: ${relation_scorers}

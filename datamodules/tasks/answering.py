@@ -20,6 +20,7 @@ from datamodules.splits import Split
 from datamodules.tasks.base import Task
 from datamodules.tasks.practice import Practice, practice_questions
 from vqa_core.metrics.answers import AnswerMetrics
+from vqa_core.metrics.calibration import score_confidence
 from vqa_core.metrics.code import score_code
 from vqa_core.metrics.grounding import grounding
 from vqa_core.metrics.programs import ProgramMetrics
@@ -160,7 +161,7 @@ class Answering(QuestionTask):
         return record if self.has_parsed_programs else msgspec.structs.replace(record, program=None)
 
     def measure(self, records: Sequence[Record]) -> dict[str, Any]:
-        scores = self.metrics.score(records)
+        scores = self.metrics.score(records) | score_confidence(records)
         if self.has_parsed_programs:
             scores |= ProgramMetrics(self.questions).score(records)
         if deciders := Counter(record.decided_by.value for record in records if record.decided_by):

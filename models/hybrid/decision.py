@@ -1,15 +1,14 @@
 """From what the program and the vision model say to one answer, with a true account of what decided it."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from models.hybrid.reasoner import Reasoning
-from models.hybrid.weighing import Support, Weights, weigh
+from models.hybrid.weighing import Scales, Support, Weights, logits_by_source, weigh
 from vqa_core.executor.run import PRIOR_STEP
 from vqa_core.metrics.custom import among_choices
-from vqa_core.record import DecidedBy, Status, TraceStep
+from vqa_core.record import DecidedBy, Record, Status, TraceStep, Weighing
 from vqa_core.wording import LEXICON, YES_NO
 
 LEAST_SUPPORT = 0.4
@@ -22,114 +21,142 @@ TRUST = 0.1
 UNSETTLED = "the boxes do not settle it"
 
 
-class Decision(NamedTuple):
-    answer: str
-    confidence: float
-    status: Status
-    decided_by: DecidedBy
-    trace: tuple[TraceStep, ...]
-    evidence: dict[str, tuple[float, float, float]]
-
-
 def program_scores(reasoning: Reasoning, answers: Iterable[str]) -> dict[str, float]:
-    """The program's probability of each possible answer, however that is written."""
+    """Returns the program's probability of each possible answer, however that is written."""
     scores = dict.fromkeys(answers, 0.0)
     if reasoning.execution.status != Status.OK:
         return scores
     by_spelling = {LEXICON.spelling(answer.lower()): answer for answer in scores}
     for own, score in reasoning.execution.scores.items():
         answer = by_spelling.get(LEXICON.spelling(own))
-        if answer is None and reasoning.has_choices:
+        if answer is None and reasoning.sample.choices:
             answer = among_choices(own, list(scores))
         if answer is not None:
             scores[answer] = max(scores[answer], min(score, 1.0))
     return scores
 
 
-def _tempered(scores: dict[str, float], weakest_granted: float) -> dict[str, float]:
-    """Moves scores towards their mean, as far as a faint box may be on the wrong thing."""
-    trust = weakest_granted**TRUST
+def decide(reasoning: Reasoning, scales: Scales) -> Record:
+    """Returns the Record of the answer that the weighed sources favour."""
+    opinion = reasoning.opinion
+    question = reasoning.sample.text
+    weights = scales.weights[reasoning.kind]
+    if reasoning.execution.status == Status.MISSING:
+        return _without_its_subject(reasoning, weights)
+
+    evidence = _evidence(reasoning, weights)
+    probabilities = weigh(evidence, question, weights)
+    answer = _best(probabilities)
+    if _is_sure(reasoning, weights) and answer != opinion.answer:
+        answer = opinion.answer
+        shares = {"vision": 1.0, "program": 0.0, "prior": 0.0}
+    else:
+        shares = _shares(logits_by_source(evidence, question, weights), answer)
+
+    if len(opinion.probabilities) == 2 and opinion.coverage == 1:
+        confidence = max(probabilities[answer], 0.5)
+    else:
+        probability = probabilities[answer] * opinion.coverage
+        confidence = scales.calibrations[reasoning.kind].confidence(probability, evidence[answer].program)
+    weighing = Weighing(reasoning.kind, dict(evidence), shares, round(opinion.coverage, 5))
+    record = _explained(reasoning, evidence, weights, answer)
+    return replace(record, weighing=weighing, confidence=round(confidence, 5))
+
+
+def _evidence(reasoning: Reasoning, weights: Weights) -> dict[str, Support]:
+    """Returns each possible answer's support. Answers that no source supports are left out."""
+    vision = reasoning.opinion.probabilities
+    scores = program_scores(reasoning, vision) if weights.program else dict.fromkeys(vision, 0.0)
+    likely = [answer for answer in vision if round(vision[answer], 5) or scores[answer] > 0.01 or len(vision) <= 2]
+
+    # A faint box may be on the wrong thing, so the scores move towards their mean.
+    trust = reasoning.evidence.weakest_granted**TRUST
     mean = sum(scores.values()) / len(scores)
-    return {answer: trust * score + (1 - trust) * mean for answer, score in scores.items()}
+    evidence = {}
+    for answer in likely:
+        tempered = trust * scores[answer] + (1 - trust) * mean
+        prior = reasoning.prior.get(answer, 0.0)
+        evidence[answer] = Support(round(vision[answer], 5), round(tempered, 5), round(prior, 4))
+    return evidence
 
 
-def _best(scores: dict[str, float]) -> str:
+def _best(scores: Mapping[str, float]) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def decide(reasoning: Reasoning, weights: Weights) -> Decision:
-    opinion = reasoning.opinion
-    scores = program_scores(reasoning, opinion.probabilities)
-    scores = _tempered(scores, reasoning.evidence.weakest_granted) if weights.program else dict.fromkeys(scores, 0.0)
-    evidence = {
-        answer: Support(round(probability, 5), round(scores[answer], 5), round(reasoning.prior.get(answer, 0.0), 4))
-        for answer, probability in opinion.probabilities.items()
-        if round(probability, 5) or scores[answer] > 0.01 or len(scores) <= 2
-    }
-    if reasoning.execution.status == Status.MISSING:
-        return _without_its_subject(reasoning, evidence)
+def _is_sure(reasoning: Reasoning, weights: Weights) -> bool:
+    return weights.vision > 0 and reasoning.opinion.confidence >= weights.sure
 
+
+def _shares(logits: dict[str, Support], answer: str) -> dict[str, float]:
+    """Returns each source's share in the answer's lead over the next best. One that favours the other has none."""
+    others = [parts for other, parts in logits.items() if other != answer]
+    if not others:
+        return {"vision": 1.0, "program": 0.0, "prior": 0.0}
+    leads = [max(ours - theirs, 0.0) for ours, theirs in zip(logits[answer], max(others, key=sum), strict=True)]
+    return {source: round(lead / (sum(leads) or 1), 3) for source, lead in zip(Support._fields, leads, strict=True)}
+
+
+def _explained(reasoning: Reasoning, evidence: dict[str, Support], weights: Weights, answer: str) -> Record:
+    """Returns a Record whose trace has the program's steps only if they speak for the answer."""
+    question = reasoning.sample.text
+    favourite = reasoning.opinion.answer
+    scores = {each: support.program for each, support in evidence.items()}
     best, second = [*sorted(scores.values(), reverse=True), 0.0][:2]
     leaning = _best(scores) if best > second else None
-    if leaning is None and not weights.vision:
-        weights = weights._replace(vision=1.0)
-    probabilities = weigh(evidence, weights)
-    answer = _best(probabilities)
-    has_found_its_things = reasoning.evidence.weakest_granted >= FAINT
-    is_firm = best >= max(LEAST_SUPPORT, LEAST_LEAD * second) and has_found_its_things
-
-    if answer == opinion.answer and answer == leaning and is_firm:
-        decided_by = DecidedBy.BOTH
-    elif answer == opinion.answer and weights.vision:
-        decided_by = DecidedBy.VISION
-    elif answer == leaning == _best(weigh(evidence, weights._replace(prior=0.0))):
-        decided_by = DecidedBy.PROGRAM
-    else:
-        decided_by = DecidedBy.COMBINED
-
+    is_firm = best >= max(LEAST_SUPPORT, LEAST_LEAD * second) and reasoning.evidence.weakest_granted >= FAINT
+    steps = _steps(reasoning, leaning)
     asked = _asking(reasoning)
-    if decided_by == DecidedBy.VISION:
+
+    def record(decided_by: DecidedBy, *trace: TraceStep, set_aside: tuple[TraceStep, ...] = ()) -> Record:
+        return Record(reasoning.sample.id, answer, Status.OK, trace=trace, decided_by=decided_by, set_aside=set_aside)
+
+    if answer == favourite == leaning and is_firm:
+        return record(DecidedBy.BOTH, *steps, asked)
+    if answer == favourite and weights.vision:
         is_outweighed = leaning not in (None, answer) and is_firm
         why = f"it points to '{leaning}' ({best:.2f}), and is outweighed" if is_outweighed else UNSETTLED
-        trace = [TraceStep("set the program aside", why), asked]
-    elif decided_by == DecidedBy.COMBINED:
-        sources = ["the boxes"] * (scores[answer] > scores[opinion.answer])
-        steps = _steps(reasoning, leaning) if sources else [TraceStep("set the program aside", UNSETTLED)]
-        sources += ["the answer prior"] * (weights.prior > 0 and evidence[answer].prior > evidence[opinion.answer].prior)
-        trace = [*steps, asked, TraceStep(f"weigh with {' and '.join(sources)}", answer)]
-    else:
-        trace = [*_steps(reasoning, answer), asked]
-        if answer != opinion.answer:
-            trace.append(TraceStep("weigh with the program", answer))
-    confidence = probabilities[answer] * opinion.coverage
-    return Decision(answer, confidence, Status.OK, decided_by, tuple(trace), dict(evidence))
+        return record(DecidedBy.VISION, TraceStep("set the program aside", why), asked, set_aside=steps)
+    if answer == leaning == _best(weigh(evidence, question, Weights(weights.vision, weights.program, 0.0))):
+        return record(DecidedBy.PROGRAM, *steps, asked, TraceStep("weigh with the program", answer))
+
+    logits = logits_by_source(evidence, question, weights)
+    has_prior = logits[answer].prior > logits[favourite].prior
+    if logits[answer].program > logits[favourite].program:
+        sources = "the boxes and the answer prior" if has_prior else "the boxes"
+        return record(DecidedBy.COMBINED, *steps, asked, TraceStep(f"weigh with {sources}", answer))
+    trace = (TraceStep("set the program aside", UNSETTLED), asked, TraceStep(PRIOR_STEP, answer))
+    return record(DecidedBy.COMBINED, *trace, set_aside=steps)
 
 
 def _asking(reasoning: Reasoning) -> TraceStep:
     opinion = reasoning.opinion
-    probability = opinion.probabilities[opinion.answer] * opinion.coverage
-    return TraceStep("ask the vision model", f"{opinion.answer} ({probability:.2f})")
+    action = f"ask the vision model, against: {opinion.opposite}" if opinion.opposite else "ask the vision model"
+    return TraceStep(action, f"{opinion.answer} ({opinion.confidence:.2f})")
 
 
-def _steps(reasoning: Reasoning, leaning: str | None) -> list[TraceStep]:
-    """The program's steps. The last one of an open question gives the best of the possible answers."""
+def _steps(reasoning: Reasoning, leaning: str | None) -> tuple[TraceStep, ...]:
+    """Returns the program's steps. The last one of an open question gives the best of the possible answers."""
     execution = reasoning.execution
     steps = [step for step in execution.trace if step.action != PRIOR_STEP]
     if leaning and not execution.options:
         score = program_scores(reasoning, reasoning.opinion.probabilities)[leaning]
         steps[-1] = replace(steps[-1], result=f"{leaning} ({score:.2f})")
-    return steps
+    return tuple(steps)
 
 
-def _without_its_subject(reasoning: Reasoning, evidence: dict[str, Support]) -> Decision:
+def _without_its_subject(reasoning: Reasoning, weights: Weights) -> Record:
     """What is said of a thing that is not there is false. Any other answer about it is the vision model's guess."""
     opinion, execution = reasoning.opinion, reasoning.execution
     absent = max(reasoning.evidence.missing.values())
-    misses = reasoning.evidence.account_of_missing()
-    if execution.options == YES_NO:
-        verdict = among_choices(_best(execution.scores), list(evidence))
-        if verdict:
-            confidence = max(absent * max(execution.scores.values()), 0.5)
-            return Decision(verdict, confidence, Status.MISSING, DecidedBy.PROGRAM, tuple(misses), {})
-    confidence = opinion.probabilities[opinion.answer] * opinion.coverage * (1 - absent)
-    return Decision(opinion.answer, confidence, Status.MISSING, DecidedBy.VISION, (*misses, _asking(reasoning)), {})
+    misses = tuple(reasoning.evidence.account_of_missing())
+    record = Record(reasoning.sample.id, opinion.answer, Status.MISSING, missing=execution.missing)
+    if execution.options != YES_NO:
+        confidence = round(opinion.confidence * (1 - absent), 5)
+        return replace(record, trace=(*misses, _asking(reasoning)), decided_by=DecidedBy.VISION, confidence=confidence)
+
+    verdict = among_choices(_best(execution.scores), list(opinion.probabilities))
+    if verdict is None or (verdict != opinion.answer and _is_sure(reasoning, weights)):
+        return replace(record, trace=(*misses, _asking(reasoning)), decided_by=DecidedBy.VISION, confidence=0.5)
+    confidence = round(max(absent * max(execution.scores.values()), 0.5), 5)
+    return replace(record, answer=verdict, trace=misses, decided_by=DecidedBy.PROGRAM, confidence=confidence)

@@ -3,20 +3,26 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from math import exp, log
 from typing import Any, TypeVar
+
+import numpy as np
 
 from models.batching import Batched, together
 from models.hybrid.attributes import by_detector
 from models.hybrid.own_scorers import OwnScorers
+from models.hybrid.senses import ATTRIBUTE, RELATION, Senses
 from models.hybrid.things import in_words, is_person, phrases_for
+from models.hybrid.weighing import logit
 from models.vision.base import VisionModel
 from models.vision.detectors import Detector
 from models.vision.images import Crop
 from vqa_core.errors import ProgramError
-from vqa_core.executor.evidence import POSITIONS, WHOLE_SCENE, Evidence, Scores
+from vqa_core.executor.box_relations import pair_features
+from vqa_core.executor.evidence import POSITIONS, UNKNOWN, WHOLE_SCENE, Evidence, Scores
 from vqa_core.executor.matching import Matcher
-from vqa_core.executor.selection import Determiner, Selection, Weights, best_of, times
+from vqa_core.executor.selection import Selection, Weights, best_of, times
 from vqa_core.geometry import Box
 from vqa_core.record import Mark, TraceStep
 from vqa_core.scene import Scene, SceneObject
@@ -36,7 +42,7 @@ ANY = (1.0, 0.7, 0.0)
 NORM = 1
 
 
-class NotScoredYet(Exception):  # noqa: N818
+class NotScoredYet(Exception):
     """Interrupts a run of the executor, which is repeated once `scoring` has given the result for `key`."""
 
     def __init__(self, key: Hashable, scoring: Batched[Any]) -> None:
@@ -56,13 +62,14 @@ class Sight:
     vision: VisionModel
     detector: Detector
     own: OwnScorers
+    senses: Senses
     things: dict[str, list[SceneObject]]
     values: Sequence[str] = ()
     scored: dict[Hashable, Any] = field(default_factory=dict)
 
 
-def logit(probability: float) -> float:
-    return log(probability + 1e-4) - log(1 - probability + 1e-4)
+def _odds(probability: float) -> float:
+    return (probability + 1e-4) / (1 - probability + 1e-4)
 
 
 class PhotoEvidence(Evidence):
@@ -98,13 +105,24 @@ class PhotoEvidence(Evidence):
 
     def _attribute(self, index: int, value: str) -> float | None:
         """By a user's scorer, by what the name implies, or by the detector."""
-        sight, thing, name = self.sight, self.objects[index], self.sought_as[index]
-        own = sight.own.attribute(sight.crop.image.pixels, thing, value)
+        thing = self.objects[index]
+        own = self.sight.own.attribute(self.sight.crop.image.pixels, thing, value)
         if own is not None or value in self.match.implications(thing.name):
             return own
+        name = self.sought_as[index]
+        beliefs = self._scored((ATTRIBUTE, name, value), partial(self._score_attribute, name, value))
+        return beliefs[list(self.named(name)).index(index)]
+
+    def _score_attribute(self, name: str, value: str) -> Batched[Sequence[float | None]]:
+        """Returns the probability that each thing of a name has the value, in the sense that training gave it."""
+        sight = self.sight
+        things = sight.things[name]
         is_color = "color" in self.lexicon.heads("attributes", value)
-        scoring = partial(by_detector, sight.detector, sight.crop, sight.things[name], value, is_color)
-        return self._scored(("attribute", name, value), scoring)[list(self.named(name)).index(index)]
+        beliefs = yield from by_detector(sight.detector, sight.crop, things, value, is_color)
+        if not sight.senses.knows(ATTRIBUTE, value):
+            return beliefs
+        features = yield from sight.detector.features(sight.crop, [thing.box for thing in things])
+        return sight.senses.adjust(ATTRIBUTE, value, [UNKNOWN if each is None else each for each in beliefs], features)
 
     def absence(self, selection: Selection) -> float:
         """A detector overlooks many things, so the vision model must also say that this one is not there."""
@@ -116,7 +134,7 @@ class PhotoEvidence(Evidence):
         thing = Selection(" ".join(words), {}, {}).with_article()
         question = f"{'Are' if is_plural else 'Is'} there {thing}?"
         (seen,) = self._scored(question, partial(self._ask, question, [self.sight.crop]))
-        is_absent = seen < 0.5 and logit(found) + logit(seen) + log(GRANTED_ODDS) < 0
+        is_absent = seen < 0.5 and _odds(found) * _odds(seen) * GRANTED_ODDS < 1
         if is_absent:
             self._denials.append(TraceStep(f"ask the vision model: {question}", f"no ({1 - seen:.2f})"))
         return 1 - seen if is_absent else 0.0
@@ -137,25 +155,36 @@ class PhotoEvidence(Evidence):
         own = self._own_relations(ours, relation, role, theirs)
         if own is not None:
             return own
-        if not self.match.rule(relation) and not self._is_learned(relation):
+        if self.match.rule(relation):
+            return super().from_boxes(ours, relation, role, theirs)
+        is_learned = self.match.relation_text(relation).relation in self.box_relations.learned
+        if not is_learned and not self.sight.senses.knows(RELATION, relation):
             self.unknown_relations.append(relation)
-        return super().from_boxes(ours, relation, role, theirs)
+        return self.typicality(ours, relation, role, theirs)
+
+    def typicality(self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]) -> dict[int, Weights]:
+        beliefs = super().typicality(ours, relation, role, theirs)
+        pairs = list(product(ours, theirs))
+        if pairs and self.sight.senses.knows(RELATION, relation):
+            boxes = np.array([[self.node(a).box, self.node(b).box] for a, b in pairs]).transpose(1, 0, 2)
+            features = pair_features(*(boxes if role == "s" else boxes[::-1]))
+            taught = self.sight.senses.adjust(RELATION, relation, [beliefs[a][b] for a, b in pairs], features)
+            for (a, b), belief in zip(pairs, taught, strict=True):
+                beliefs[a][b] = belief
+        return beliefs
 
     def _own_relations(
         self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]
     ) -> dict[int, Weights] | None:
         """None unless the user's scorers have an opinion of every pair."""
         beliefs: dict[int, Weights] = {a: {} for a in ours}
-        for a, b in ((a, b) for a in ours for b in theirs):
+        for a, b in product(ours, theirs):
             subject, target = (self.node(a), self.node(b)) if role == "s" else (self.node(b), self.node(a))
             belief = self.sight.own.relation(self.sight.crop.image.pixels, subject, relation, target)
             if belief is None:
                 return None
             beliefs[a][b] = belief
         return beliefs if ours and theirs else None
-
-    def _is_learned(self, relation: str) -> bool:
-        return self.match.relation_text(relation).relation in self.box_relations.learned
 
     def linked(self, selection: Selection, relation: str, role: str, other: Selection) -> Weights:
         """What a person wears, holds or does is asked of the vision model, person by person."""

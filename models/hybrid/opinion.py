@@ -8,7 +8,6 @@ from models.vision.base import VisionModel
 from models.vision.images import Crop
 from vqa_core.errors import ProgramError
 from vqa_core.language.opposites import opposite_of
-from vqa_core.metrics.custom import among_choices
 from vqa_core.program import Program
 from vqa_core.record import Usage
 from vqa_core.short_answers import to_answer
@@ -20,10 +19,18 @@ _PLAIN_NAMES = sorted(name for name in LEXICON.names if " " not in name)
 
 
 class Opinion(NamedTuple):
-    """`probabilities` sum to one. `coverage` is the model's probability that the answer is any of them."""
+    """`probabilities` sum to one. `coverage` is the model's probability that the answer is any of them.
+
+    `opposite` is the question that a spatial one was weighed against.
+    """
 
     probabilities: dict[str, float]
     coverage: float = 1.0
+    opposite: str | None = None
+
+    @property
+    def confidence(self) -> float:
+        return self.probabilities[self.answer] * self.coverage
 
     @property
     def answer(self) -> str:
@@ -67,19 +74,20 @@ def ask_opinion(
     return Opinion(probabilities, min(own.confidence / max(probabilities[own_answer], 1e-9), 1.0))
 
 
-def ask_with_opposite(vision: VisionModel, crop: Crop, text: str, options: tuple[str, ...]) -> Batched[Opinion]:
+def ask_with_opposite(vision: VisionModel, crop: Crop, text: str, yes: str, no: str) -> Batched[Opinion]:
     """Returns the opinion of a spatial claim, from the ratio of its odds to those of its opposite.
 
-    A model that says yes to both "left of" and "right of" then has no opinion. `options` are yes and no, as written.
+    A model that says yes to both "left of" and "right of" then has no opinion. `yes` and `no` are the two answers.
     """
     question = as_question(text)
     opposite = opposite_of(question)
-    yes = 0.5
-    if opposite:
-        ours, theirs = yield from together(_probabilities(vision, crop, each, YES_NO) for each in (question, opposite))
-        support = ours["yes"] * theirs["no"] + 1e-9
-        yes = support / (support + ours["no"] * theirs["yes"] + 1e-9)
-    return Opinion({option: yes if among_choices(option, YES_NO) == "yes" else 1 - yes for option in options})
+    if opposite is None:
+        return Opinion({yes: 0.5, no: 0.5})
+    ours, theirs = yield from together(_probabilities(vision, crop, each, YES_NO) for each in (question, opposite))
+    in_favour = ours["yes"] * theirs["no"] + 1e-9
+    against = ours["no"] * theirs["yes"] + 1e-9
+    probability = in_favour / (in_favour + against)
+    return Opinion({yes: probability, no: 1 - probability}, opposite=opposite)
 
 
 def _probabilities(

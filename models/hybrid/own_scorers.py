@@ -51,6 +51,8 @@ def _first_opinion(scorers: Iterable[Callable[..., float | None]], *arguments: o
             continue
         if isinstance(probability, str) or not 0 <= probability <= 1:
             name = getattr(scorer, "__name__", scorer)
-            raise InputError(f"The scorer {name} returned {probability!r}. It must return a number from 0 to 1, or None.")
+            raise InputError(
+                f"The scorer {name} returned {probability!r}. It must return a number from 0 to 1, or None."
+            )
         return probability * 1.0
     return None

@@ -2,74 +2,106 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from math import exp
 
 from models.batching import Batched, together
 from models.hybrid.evidence import NotScoredYet, PhotoEvidence, Sight
+from models.hybrid.kinds import kind_of
 from models.hybrid.opinion import Opinion, ask_opinion, ask_with_opposite
 from models.hybrid.own_scorers import OwnScorers
+from models.hybrid.senses import ATTRIBUTE, NAME, Senses
 from models.hybrid.things import ThingFinder, phrases_for
 from models.hybrid.tracing import photo_trace
-from models.hybrid.weighing import BUILT_IN, Support, kind_of, log_score
+from models.hybrid.weighing import FLOORS
 from models.vision.base import VisionModel
 from models.vision.detectors import Detector
 from models.vision.images import Crop
-from vqa_core.executor import Execution, Executor
+from vqa_core.executor import AnswerPrior, Execution, Executor
 from vqa_core.executor.evidence import Evidence
-from vqa_core.grammar import dependencies
+from vqa_core.grammar import dependencies, is_well_typed
 from vqa_core.lexicon import Lexicon
+from vqa_core.metrics.custom import among_choices
 from vqa_core.program import Program
 from vqa_core.question import Sample
 from vqa_core.scene import Scene, SceneObject
+from vqa_core.wording import YES_NO
 
 MOST_PROPOSALS = 5
 LEAST_SHARE = 0.2
 """A proposal needs this share of the best one's odds."""
+PRIOR_WEIGHT = 0.25
 
 
 @dataclass
 class Reasoning:
     """`evidence` is what the `execution` rests on, and `prior` has the answer prior's probability of each answer."""
 
+    sample: Sample
+    kind: str
     opinion: Opinion
     prior: dict[str, float]
     execution: Execution
     evidence: Evidence
-    has_choices: bool
 
 
 @dataclass
 class Reasoner:
+    """A `prior` takes the place of the executor's."""
+
     vision: VisionModel
     detector: Detector
     executor: Executor
     own: OwnScorers = field(default_factory=OwnScorers)
+    senses: Senses = field(default_factory=Senses)
+    prior: AnswerPrior | None = None
 
     def reason(self, sample: Sample, program: Program, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
         """The program must be well typed. Open questions always need an opinion: it says what to look for.
 
         A sample's own scene graph takes the detector's place. Raises a ProgramError if the vision model fails.
         """
-        prior = self.executor.prior(sample.program)
-        options = sample.choices or self.executor.run(program, Scene([], completeness=0.0)).options
+        kind = kind_of(program, self.executor.matcher)
+        prior = (self.prior or self.executor.prior)(sample.program if is_well_typed(sample.program) else program)
         opinion = Opinion({})
-        if needs_opinion and len(options) == 2 and kind_of(program, self.executor.matcher) == "spatial":
-            opinion = yield from ask_with_opposite(self.vision, crop, sample.text, options)
-        elif needs_opinion or program[-1].family == "query":
-            opinion = yield from ask_opinion(self.vision, crop, sample.text, program, options, prior)
+        if needs_opinion or program[-1].family == "query":
+            opinion = yield from self._opinion(sample, program, kind, crop, prior)
         if sample.scene:
             evidence = Evidence(sample.scene, self.executor.matcher)
             execution = self.executor.run_on(program, evidence)
         else:
-            execution, evidence = yield from self._run_on_photo(program, crop, _proposals(opinion, prior))
-        return Reasoning(opinion, prior, execution, evidence, bool(sample.choices))
+            proposals = self._proposals(opinion, prior, program)
+            execution, evidence = yield from self._run_on_photo(program, crop, proposals)
+        return Reasoning(sample, kind, opinion, prior, execution, evidence)
+
+    def _opinion(
+        self, sample: Sample, program: Program, kind: str, crop: Crop, prior: Mapping[str, float]
+    ) -> Batched[Opinion]:
+        options = sample.choices or self.executor.run(program, Scene([], completeness=0.0)).options
+        if kind == "spatial" and len(options) == 2:
+            yes, no = (among_choices(verdict, options) for verdict in YES_NO)
+            if yes and no:
+                return ask_with_opposite(self.vision, crop, sample.text, yes, no)
+        return ask_opinion(self.vision, crop, sample.text, program, options, prior)
+
+    def _proposals(self, opinion: Opinion, prior: Mapping[str, float], program: Program) -> dict[str, float]:
+        """Returns the likeliest answers before any box is seen. Whatever else a detector finds is not what was meant.
+
+        The vision model may never have met a word that training taught, so the likeliest of those are added.
+        """
+        odds = {
+            answer.lower(): (probability + FLOORS.vision) * (prior.get(answer, 0.0) + FLOORS.prior) ** PRIOR_WEIGHT
+            for answer, probability in opinion.probabilities.items()
+            if probability
+        }
+        predicate = NAME if program[-1].argument == "name" else ATTRIBUTE
+        taught = {answer: share for answer, share in prior.items() if self.senses.knows(predicate, answer)}
+        return _leading(odds) | _leading(taught)
 
     def _run_on_photo(
         self, program: Program, crop: Crop, proposals: Mapping[str, float]
     ) -> Batched[tuple[Execution, Evidence]]:
         """Finds the program's things. Then runs it again and again, until it lacks no model's score."""
-        things = yield from self._things(ThingFinder(self.detector, crop), program, proposals)
-        sight = Sight(crop, self.vision, self.detector, self.own, things, list(proposals))
+        things = yield from self._things(ThingFinder(self.detector, crop, self.senses), program, proposals)
+        sight = Sight(crop, self.vision, self.detector, self.own, self.senses, things, list(proposals))
         while True:
             evidence = PhotoEvidence(sight, self.executor.matcher)
             try:
@@ -119,13 +151,8 @@ def _names_to_tell_apart(
     return own | new if is_also_an_anchor else new
 
 
-def _proposals(opinion: Opinion, prior: Mapping[str, float]) -> dict[str, float]:
-    """The likeliest answers before any box is seen. Whatever else a detector finds is not what was meant."""
-    odds = {
-        answer.lower(): exp(log_score(Support(probability, 0.0, prior.get(answer, 0.0)), BUILT_IN["name"]))
-        for answer, probability in opinion.probabilities.items()
-        if probability
-    }
+def _leading(odds: Mapping[str, float]) -> dict[str, float]:
+    """Returns the best few answers, with their odds as shares of the best one's."""
     best = sorted(odds, key=lambda answer: -odds[answer])[:MOST_PROPOSALS]
     shares = {answer: odds[answer] / odds[best[0]] for answer in best}
     return {answer: share for answer, share in shares.items() if share >= LEAST_SHARE}

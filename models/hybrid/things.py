@@ -1,13 +1,14 @@
 """The scorer of names: from a detector's boxes to distinct things, each with the probability that it has a name."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, combinations
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from models.batching import Batched, together
+from models.hybrid.senses import NAME, Senses
 from models.vision.base import Detection
 from models.vision.detectors import Detector
 from models.vision.images import Crop
@@ -23,6 +24,7 @@ MOST_THINGS = 20
 MOST_MEMBERS = 16
 NESTED = 0.85
 """A box lies in another when this share of it does."""
+ANY_OBJECT = "object"
 PEOPLE = ("person", "man", "woman", "child")
 _SOUGHT_AS = {"he": "man", "she": "woman", "they": "person", "people": "person"}
 
@@ -66,6 +68,10 @@ def _boxes(detections: Sequence[Detection]) -> Array:
     return np.array([box for box, _ in detections], float).reshape(-1, 4)
 
 
+def _places(things: Sequence[SceneObject]) -> Array:
+    return np.array([thing.box for thing in things], float).reshape(-1, 4)
+
+
 def scores_at(boxes: Array, detections: Sequence[Detection]) -> Array:
     """Returns, for each of the boxes [N, 4], the best score among the detections that lie on it."""
     scores = np.array([score for _, score in detections])
@@ -102,6 +108,7 @@ class ThingFinder:
 
     detector: Detector
     crop: Crop
+    senses: Senses
 
     def named(self, name: str, lexicon: Lexicon) -> Batched[list[SceneObject]]:
         """The things of a name. A box that fits a rival name better loses by the ratio of the two scores.
@@ -114,31 +121,48 @@ class ThingFinder:
         found = yield from self._candidates([*sought, *rivals])
         boxes = _boxes(distinct(chain(*(found[phrase] for phrase in sought))))
         if not len(boxes):
-            return []
+            return (yield from self._as_taught(name, []))
         fits = np.array([scores_at(boxes, found[phrase]) for phrase in phrases])
         best = fits.max(0)
         best_rival = np.max([best, *(scores_at(boxes, found[rival]) for rival in rivals)], axis=0)
         scores = best * best / best_rival.clip(min=1e-9)
-        return [self._thing(phrases[row], *each) for row, *each in zip(fits.argmax(0), boxes, scores, strict=True)]
+        things = [self._thing(phrases[row], *each) for row, *each in zip(fits.argmax(0), boxes, scores, strict=True)]
+        return (yield from self._as_taught(name, things))
 
     def among(self, names: Mapping[str, float]) -> Batched[list[SceneObject]]:
         """The things that have any of several names. A box gets the one with the best product of fit and weight."""
         found = yield from self._candidates(names)
-        things = [self._thing(name, np.array(box), score) for name in names for box, score in distinct(found[name])]
+        by_name = {name: [self._thing(name, *each) for each in distinct(found[name])] for name in names}
+        taught = yield from together(self._as_taught(name, things) for name, things in by_name.items())
+        things = list(chain(*taught))
         things.sort(key=lambda thing: -thing.confidence * names[thing.name])
-        boxes = np.array([thing.box for thing in things]).reshape(-1, 4)
-        is_same = iou(boxes, boxes) >= MIN_IOU
+        is_same = iou(_places(things), _places(things)) >= MIN_IOU
         kept: list[int] = []
         for index in range(len(things)):
             if not is_same[index, kept].any():
                 kept.append(index)
         return [things[index] for index in kept[:MOST_THINGS]]
 
+    def _as_taught(self, name: str, things: list[SceneObject]) -> Batched[list[SceneObject]]:
+        """Scores the things anew if training gave their name a sense. Any object may then turn out to have it."""
+        if not self.senses.knows(NAME, name):
+            return things
+        objects = distinct((yield from self.detector.candidates(self.crop, ANY_OBJECT)))
+        others = [self._thing(name, box, 0.0) for box, _ in objects]
+        is_known = iou(_places(others), _places(things)) >= MIN_IOU
+        things = [*things, *(other for other, row in zip(others, is_known, strict=True) if not row.any())]
+        if not things:
+            return []
+        features = yield from self.detector.features(self.crop, [thing.box for thing in things])
+        confidences = self.senses.adjust(NAME, name, [thing.confidence for thing in things], features)
+        things = [replace(thing, confidence=each) for thing, each in zip(things, confidences, strict=True)]
+        return sorted(things, key=lambda thing: -thing.confidence)
+
     def _candidates(self, phrases: Iterable[str]) -> Batched[dict[str, list[Detection]]]:
         unique = list(dict.fromkeys(phrases))
         found = yield from together(self.detector.candidates(self.crop, phrase) for phrase in unique)
         return dict(zip(unique, found, strict=True))
 
-    def _thing(self, name: str, pixels: Array, score: float) -> SceneObject:
-        box = tuple((pixels / (self.crop.image.pixels.size * 2)).tolist())
+    def _thing(self, name: str, pixels: ArrayLike, score: float) -> SceneObject:
+        box = tuple((np.asarray(pixels) / (self.crop.image.pixels.size * 2)).tolist())
         return SceneObject(name, box, belief(score, self.detector.threshold, NAME_SLOPE))

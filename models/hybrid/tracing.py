@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from models.hybrid.evidence import FOUND, PhotoEvidence
+from vqa_core.executor.selection import rounded
 from vqa_core.grammar import DETERMINERS, dependencies
 from vqa_core.program import Program, Step
 from vqa_core.record import Mark, TraceStep
@@ -53,7 +54,7 @@ def _are_tested(program: Program, own_operations: Collection[str]) -> list[bool]
 def _with_other_end(step: Step, shown: TraceStep, evidence: PhotoEvidence) -> TraceStep:
     """A `verify rel` or a `choose rel` also shows the things that it names."""
     things = sorted(map(evidence.node, evidence.named(step.name)), key=lambda thing: -thing.confidence)
-    found = [Mark(thing.name, thing.box, round(thing.confidence, 3)) for thing in things]
+    found = [Mark(thing.name, thing.box, rounded(thing.confidence)) for thing in things]
     marks = _sure_or_best(found, may_guess=not shown.result.startswith("no ") and not evidence.missing)
     return replace(shown, result=f"{shown.result}, from {_listed(marks)}", marks=marks)
 

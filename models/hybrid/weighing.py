@@ -1,29 +1,26 @@
-"""Weighs the vision model, the program and the answer prior, with three weights for each kind of program."""
+"""Weighs the vision model, the program and the answer prior, and says how likely the result is to be right."""
 
+import re
 from collections.abc import Mapping
-from math import exp, log
+from functools import cache
+from math import exp, inf, log
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from models.hybrid.kinds import KINDS
 from vqa_core.errors import InputError, require_choice
-from vqa_core.executor.evidence import POSITIONS
-from vqa_core.executor.matching import Matcher
 from vqa_core.files import read_text
-from vqa_core.program import Program, Step
+from vqa_core.wording import LEXICON
+
+BUILT_IN = Path(__file__).with_name("scales.json")
+NO_PROGRAM = "no program"
+"""The kind, for calibration, of a question that the vision model answers alone."""
 
 
 class Support(NamedTuple):
     """An answer's probability by each source."""
-
-    vision: float
-    program: float
-    prior: float
-
-
-class Weights(NamedTuple):
-    """The exponents of the three probabilities."""
 
     vision: float
     program: float
@@ -35,80 +32,93 @@ AnswerEvidence = Mapping[str, tuple[float, float, float]]
 FLOORS = Support(1e-4, 0.02, 0.01)
 """Added to each source's probability, so that none has a veto."""
 
-BUILT_IN = {
-    "spatial": Weights(0.0, 1.0, 0.0),
-    "position": Weights(0.25, 2.0, 0.0),
-    "existence": Weights(0.5, 1.0, 0.0),
-    "count": Weights(1.0, 1.0, 0.0),
-    "binding": Weights(0.1, 1.0, 0.0),
-    "relation": Weights(1.0, 1.0, 0.0),
-    "attribute": Weights(1.0, 1.0, 0.5),
-    "name": Weights(1.0, 1.0, 0.25),
-    "other": Weights(1.0, 0.0, 0.5),
-}
-"""A vision model may say yes to both of two opposites, so it has no say in `spatial`. Boxes tell nothing of `other`."""
+
+class Weights(NamedTuple):
+    """The exponents of the three probabilities, and what is added to the logit of `yes` and of an answer that
+    `repeats` a word of the question. A vision model that is at least as `sure` as this is never overruled."""
+
+    vision: float
+    program: float
+    prior: float
+    yes: float = 0.0
+    repeats: float = 0.0
+    sure: float = 0.9
 
 
-def kind_of(program: Program, matcher: Matcher) -> str:
-    """Returns the kind of a program, by what decides its answer."""
-    last = program[-1]
-    families = {step.family for step in program}
-    is_comparison = last.family == "choose" and not last.has_argument
-    is_global = any(step.argument == "scene" or ",same " in step.argument for step in program)
-    if is_comparison or is_global or not families.isdisjoint({"same", "different", "common"}):
-        return "other"
-    if "count" in families:
-        return "count"
-    if last.family == "holds":
-        return _kind_of_claim(program, matcher)
-    asked = last.argument if last.family == "query" else last.qualifier
-    if asked in POSITIONS or last.operation == "choose rel":
-        return "position"
-    if asked == "name":
-        return "name"
-    has_relation = any(step.qualifier == "rel" or step.family == "relate" for step in program)
-    if asked == "rel" or (has_relation and not families.isdisjoint({"exist", "holds"})):
-        return "relation"
-    return "existence" if "exist" in families else "attribute"
+class Calibration(NamedTuple):
+    """A logistic model of being right, on the logit of an answer's probability and on the program's score for it."""
+
+    bias: float = 0.0
+    slope: float = 1.0
+    program: float = 0.0
+
+    def confidence(self, probability: float, program_score: float = 0.0) -> float:
+        return 1 / (1 + exp(-self.bias - self.slope * logit(probability) - self.program * program_score))
 
 
-def _kind_of_claim(program: Program, matcher: Matcher) -> str:
-    """A claim is `spatial` if it places one particular thing from another, or in the picture."""
-    *_, before, claim, _ = (Step(""), *program)
-    relations = [step.relation for step in program if step.operation == "filter rel"]
-    if sum(not matcher.is_spatial(relation) for relation in relations) > 1:
-        return "binding"
-    if claim.operation != "filter rel":
-        return "spatial" if claim.qualifier in POSITIONS else "attribute"
-    is_definite = before.family in ("the", "pick")
-    return "spatial" if is_definite and matcher.is_spatial(claim.relation) else "relation"
+class Scales(msgspec.Struct, frozen=True):
+    """The weights and the calibration of each kind of program."""
+
+    weights: dict[str, Weights]
+    calibrations: dict[str, Calibration]
 
 
-def features(support: tuple[float, float, float]) -> list[float]:
-    return [log(probability + floor) for probability, floor in zip(support, FLOORS, strict=True)]
+def neutral_scales() -> Scales:
+    """Returns scales that are fitted to nothing. Boxes tell nothing of `other`."""
+    weights = dict.fromkeys(KINDS, Weights(1.0, 1.0, 0.0))
+    weights |= dict.fromkeys(("attribute", "name"), Weights(1.0, 1.0, 0.5))
+    weights["other"] = Weights(1.0, 0.0, 0.5)
+    # Vision models accept a statement whose things are all there, whoever has which.
+    weights["binding"] = Weights(1.0, 1.0, 0.0, sure=0.99)
+    return Scales(weights, dict.fromkeys([*KINDS, NO_PROGRAM], Calibration()))
 
 
-def log_score(support: tuple[float, float, float], weights: Weights) -> float:
-    return sum(weight * feature for weight, feature in zip(weights, features(support), strict=True))
+@cache
+def built_in_scales() -> Scales:
+    return msgspec.json.decode(BUILT_IN.read_bytes(), type=Scales)
 
 
-def weigh(evidence: AnswerEvidence, weights: Weights) -> dict[str, float]:
-    """Returns each answer's probability: the softmax of its weighted log-probabilities."""
-    scores = {answer: log_score(support, weights) for answer, support in evidence.items()}
-    odds = {answer: exp(score - max(scores.values())) for answer, score in scores.items()}
-    return {answer: each / sum(odds.values()) for answer, each in odds.items()}
+def logit(probability: float) -> float:
+    return log(probability + 1e-4) - log(1 - probability + 1e-4)
 
 
-def read_weights(path: str | None) -> dict[str, Weights]:
-    """A TOML file with `kind = [vision, program, prior]`. The kinds that it leaves out keep their built-in weights."""
-    if path is None:
-        return BUILT_IN
+def features(evidence: AnswerEvidence, question: str) -> dict[str, list[float]]:
+    """Returns, for each answer, what the first five of the `Weights` multiply."""
+    words = {LEXICON.lemma(word) for word in re.findall(r"\w+", question.lower())}
+    rows = {}
+    for answer, support in evidence.items():
+        logs = [log(probability + floor) for probability, floor in zip(support, FLOORS, strict=True)]
+        rows[answer] = [*logs, float(answer.lower() == "yes"), float(LEXICON.lemma(answer.lower()) in words)]
+    return rows
+
+
+def logits_by_source(evidence: AnswerEvidence, question: str, weights: Weights) -> dict[str, Support]:
+    """Returns what each source adds to each answer's logit. What follows from the wording counts as the prior's."""
+    logits = {}
+    for answer, row in features(evidence, question).items():
+        vision, program, *wording = (weight * feature for weight, feature in zip(weights, row, strict=False))
+        logits[answer] = Support(vision, program, sum(wording))
+    return logits
+
+
+def weigh(evidence: AnswerEvidence, question: str, weights: Weights) -> dict[str, float]:
+    """Returns each answer's probability: the softmax of the weighted log-probabilities."""
+    logits = {answer: sum(parts) for answer, parts in logits_by_source(evidence, question, weights).items()}
+    highest = max(logits.values())
+    odds = {answer: exp(each - highest) for answer, each in logits.items()}
+    total = sum(odds.values())
+    return {answer: each / total for answer, each in odds.items()}
+
+
+def read_weights(path: str) -> dict[str, Weights]:
+    """Reads a TOML file with lines such as `kind = [vision, program, prior]`."""
     try:
         table = msgspec.toml.decode(read_text(Path(path).expanduser()), type=dict[str, Weights])
     except msgspec.DecodeError as error:
         raise InputError(f"{path} must have lines such as name = [1.0, 0.5, 0.5]: {error}.") from None
     for kind, weights in table.items():
-        require_choice(f"{path}: kind", kind, BUILT_IN)
-        if not all(0 <= weight < float("inf") for weight in weights) or not any(weights):
+        require_choice(f"{path}: kind", kind, KINDS)
+        exponents = weights[:3]
+        if not all(abs(each) < inf for each in weights) or min(exponents) < 0 or not any(exponents):
             raise InputError(f"{path}: the weights of '{kind}' must be numbers from 0 up, and not all 0.")
-    return BUILT_IN | table
+    return table

@@ -1,9 +1,11 @@
 """What detectors share, and two of them: DETR and GroundingDINO."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from transformers import (
     AutoImageProcessor,
     AutoModelForObjectDetection,
@@ -11,11 +13,12 @@ from transformers import (
     AutoProcessor,
 )
 
-from models.batching import Batched, call
+from models.batching import Batched, call, done
 from models.hub import load_pretrained
 from models.vision.base import CROPS_PER_BATCH, Detection, ImageModel, VisionRequest
 from models.vision.images import Crop
 from vqa_core.executor.matching import Matcher
+from vqa_core.geometry import Box
 from vqa_core.lexicon import Lexicon, built_in_entries
 
 LEAST_SCORE = 0.01
@@ -49,6 +52,17 @@ class Detector(ImageModel):
     def candidates(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
         """Best first, with those under the threshold."""
         return call(self.work, VisionRequest(crop, phrase))
+
+    @property
+    def feature_size(self) -> int:
+        return 0
+
+    def features(self, crop: Crop, boxes: Sequence[Box]) -> Batched[NDArray[np.float32]]:
+        """Returns [boxes, feature_size] features of unit length, on which training learns what a word looks like.
+
+        The boxes are shares of the crop's sides.
+        """
+        return done(np.zeros((len(boxes), 0), np.float32))
 
     def find(self, crop: Crop, phrase: str) -> Batched[list[Detection]]:
         return [found for found in (yield from self.candidates(crop, phrase)) if found.confidence >= self.threshold]

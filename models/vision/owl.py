@@ -1,21 +1,28 @@
 """OWL-ViT and OWLv2, which find any phrase. An image is encoded once for all phrases."""
 
+import json
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
-from torchvision.ops import box_convert, nms
+from torch.nn.functional import normalize
+from torchvision.ops import box_convert, box_iou, nms
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from models.batching import Batched, call
 from models.hub import load_pretrained
+from models.reply_cache import through_cache
 from models.vision.attention import use_fastest_attention
 from models.vision.base import Detection, VisionRequest
 from models.vision.detectors import Detector
 from models.vision.images import Crop
 from vqa_core.errors import InputError
+from vqa_core.geometry import Box
 
 MAX_BOXES = 30
 SAME_BOX_IOU = 0.6
@@ -45,6 +52,40 @@ class OwlDetector(Detector):
         boxes = torch.tensor([box for box, _ in found]).view(-1, 4)
         scores = torch.tensor([score for _, score in found])
         return [found[index] for index in nms(boxes, scores, SAME_OBJECT_IOU).tolist()]
+
+    @property
+    def feature_size(self) -> int:
+        return self.parts[0].config.text_config.hidden_size
+
+    def features(self, crop: Crop, boxes: Sequence[Box]) -> Batched[NDArray[np.float32]]:
+        packed = yield from call(self._packed_features, VisionRequest(crop, json.dumps(boxes)))
+        return np.frombuffer(packed, np.float16).reshape(len(boxes), -1).astype(np.float32)
+
+    def _packed_features(self, requests: list[VisionRequest]) -> list[bytes]:
+        identity = self.identity()
+        results = through_cache(
+            requests,
+            key=lambda request: (identity, "features", request.crop.key, request.text),
+            compute=self._embed_boxes,
+            schema=bytes,
+            is_sound=lambda *_: True,
+            is_served=False,
+        )
+        return [packed for packed, _ in results]
+
+    @torch.inference_mode()
+    def _embed_boxes(self, requests: list[VisionRequest]) -> list[bytes]:
+        """A box gets the class embedding of the patch whose own box overlaps it most."""
+        results = {}
+        for (features, boxes), indices in self.by_crop(requests):
+            for index in indices:
+                crop, listed, _ = requests[index]
+                left, top, right, bottom = crop.box
+                wanted = torch.tensor(json.loads(listed)) * torch.tensor([right - left, bottom - top] * 2)
+                patches = box_iou(wanted, boxes).nan_to_num().argmax(1)
+                embedded = self.parts[0].class_head.dense0(features[patches]).float()
+                results[index] = normalize(embedded, dim=1).half().cpu().numpy().tobytes()
+        return [results[index] for index in range(len(requests))]
 
     def encode(self, images: list[Image]) -> list[tuple[Tensor, Tensor]]:
         """Each patch's features [P, D], and its box [P, 4] in pixels."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 from pytorch_lightning import Trainer
 from torchmetrics import Metric
 
@@ -156,3 +157,23 @@ def test_a_subclasss_checkpoint_loads_as_that_subclass(own_folder, commands):
     with pytest.raises(InputError, match=r"holds this\.Loud"):
         LxmertExec.load("other.ckpt")
     assert "this" not in sys.modules
+
+
+def test_a_detector_scorers_and_an_operation_of_ones_own(own_folder):
+    photo = Image.new("RGB", (100, 100), "gray")
+    for box, color in [((5, 10, 35, 40), "red"), ((50, 70, 60, 80), "#300"), ((70, 20, 80, 30), "green")]:
+        photo.paste(color, box)
+    photo.save("fruit.png")
+    options = ["--config-dir", "conf", "size=small", "vision=day_or_night", "detector=fruit"]
+    options += ["attribute_scorers=[predicates.ripeness]", "relation_scorers=[predicates.alignment]"]
+    asker = compvqa.Asker(*options, "operations=[predicates.largest]")
+    for question, expected in [
+        ("How many tomatoes are there?", "2"),
+        ("Is the largest tomato ripe?", "yes"),
+        ("Is the lime ripe?", "no"),
+        ("Is the lime aligned with the largest tomato?", "yes"),
+        ("Is the lime aligned with the smallest tomato?", "no"),
+    ]:
+        record = asker("fruit.png", question).record
+        assert (record.answer, record.decided_by in ("program", "both")) == (expected, True), question
+        assert ("largest" in [step.action for step in record.trace]) == ("largest" in question)

@@ -100,7 +100,7 @@ def test_the_trace_has_each_steps_objects():
         ("select: cup -> weigh", Status.UNKNOWN_OPERATION),
         ("select: cup -> and", Status.ILL_TYPED),
         ("select: cake -> query: color", Status.UNDECIDABLE),
-        ("select: zorb -> query: name", Status.UNDECIDABLE),
+        ("select: zorb -> query: name", Status.MISSING),
     ],
 )
 def test_what_cannot_be_answered_has_a_status(program, status):
@@ -110,8 +110,9 @@ def test_what_cannot_be_answered_has_a_status(program, status):
 
 def test_a_test_of_an_absent_object_is_flagged():
     execution = run("select: zorb -> verify color: red")
-    assert (execution.answer, execution.status) == ("no", Status.UNDECIDABLE)
-    assert run("select: zorb -> select: cup -> different color").status is Status.UNDECIDABLE
+    assert (execution.answer, execution.status) == ("no", Status.MISSING)
+    assert (execution.missing, execution.trace[-1].result) == (("zorb",), "no zorb was found")
+    assert run("select: zorb -> select: cup -> different color").status is Status.MISSING
 
 
 def test_of_equal_matches_the_larger_is_meant():
@@ -145,16 +146,16 @@ def test_the_prior_fills_gaps_and_never_overrules_a_true_graph():
     executor = pickle.loads(pickle.dumps(Executor(EXECUTOR.lexicon, AnswerPrior.learn(seen))))
     assert run(program, KITCHEN, executor).answer == "green"
     guess = run(program, Scene([]), executor)
-    assert (guess.answer, guess.status) == ("red", Status.UNDECIDABLE)
+    assert (guess.answer, guess.status) == ("red", Status.MISSING)
 
 
 @given(programs, scenes())
 def test_any_well_typed_program_runs_on_any_scene(program, scene):
     for each in (scene, Scene([])):
         execution = EXECUTOR.run(program, each)
-        assert execution.status in (Status.OK, Status.UNDECIDABLE)
-        assert execution.answer is not None or execution.status is Status.UNDECIDABLE
-        assert [step.action for step in execution.trace] == list(map(str, program))
+        assert execution.status in (Status.OK, Status.UNDECIDABLE, Status.MISSING)
+        assert execution.answer is not None or execution.status is not Status.OK
+        assert [step.action for step in execution.trace[: len(program)]] == list(map(str, program))
         assert all(0 <= index < len(each.objects) for found in execution.selections for index in found)
 
 
@@ -205,19 +206,18 @@ def dogs(*confidences):
 @pytest.mark.parametrize(
     ("confidences", "program", "answer", "support"),
     [
-        ((0.9, 0.7, 0.4), "count", "2", 0.6),
-        ((0.9, 0.5), "count", "2", 0.5),
-        ((0.4, 0.4, 0.4), "count", "0", 0.6),
-        ((0.9, 0.55), "count -> compare at least: 1", "yes", 0.9),
-        ((0.9, 0.7, 0.2), "count -> compare at least: 3", "no", 0.8),
-        ((0.9, 0.5), "count -> compare exactly: 2", "yes", 0.5),
+        # Two more dogs may have got no box: with 0.12 and 0.06 beside a box of 0.9, and with 0.3 and 0.15 beside none.
+        ((0.9,), "count", "1", 0.9 * 0.88 * 0.94 + 0.1 * (0.12 * 0.94 + 0.88 * 0.06)),
+        ((), "count", "0", 0.7 * 0.85),
+        ((0.9, 0.8), "count -> compare at least: 1", "yes", 1 - 0.1 * 0.2 * 0.88 * 0.94),
+        ((0.9,), "count -> compare at least: 3", "no", 1 - 0.9 * 0.12 * 0.06),
         ((0.2,), "exist -> not", "yes", 0.8),
         ((0.5,), "exist -> not", "yes", 0.5),
     ],
 )
 def test_counts_on_a_soft_scene(confidences, program, answer, support):
     execution = run(f"select: dog -> {program}", dogs(*confidences))
-    assert (execution.answer, execution.support) == (answer, pytest.approx(support))
+    assert (execution.answer, execution.support) == (answer, pytest.approx(support, abs=1e-5))
 
 
 def test_a_count_is_open_and_goes_past_what_the_trace_shows():

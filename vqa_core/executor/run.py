@@ -10,7 +10,7 @@ from vqa_core.executor.matching import Matcher
 from vqa_core.executor.operations import OPERATIONS, TAKE_FOR_GRANTED, Truth, Value
 from vqa_core.executor.prior import AnswerPrior
 from vqa_core.executor.selecting import OwnOperation, run_own
-from vqa_core.executor.selection import Determiner, Selection, Weights, leading, times
+from vqa_core.executor.selection import Determiner, Selection, Weights, leading, rounded, times
 from vqa_core.grammar import IllTypedError, UnknownOperationError, dependencies
 from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.program import Program, Step
@@ -102,7 +102,9 @@ class Executor:
 
         missing = tuple(evidence.missing)
         trace += evidence.account_of_missing()
-        trace += [TraceStep(f"test '{each}'", "no scorer knows it") for each in dict.fromkeys(evidence.unknown_relations)]
+        trace += [
+            TraceStep(f"test '{each}'", "no scorer knows it") for each in dict.fromkeys(evidence.unknown_relations)
+        ]
         is_decided = best and not evidence.unknown_relations
         status = Status.MISSING if missing else Status.OK if is_decided else Status.UNDECIDABLE
 
@@ -165,7 +167,6 @@ def _shown(selection: Selection) -> Weights:
 
 
 def _trace_selection(evidence: Evidence, step: Step, shown: Weights) -> TraceStep:
-    nodes = map(evidence.node, shown)
-    weights = (float(f"{weight:.3f}") for weight in shown.values())  # which may be PyTorch scalars
-    marks = tuple(Mark(node.name, node.box, weight) for node, weight in zip(nodes, weights, strict=True))
+    nodes = {index: evidence.node(index) for index in shown}
+    marks = tuple(Mark(node.name, node.box, rounded(shown[index])) for index, node in nodes.items())
     return TraceStep(str(step), ", ".join(mark.label for mark in marks) or "nothing", marks)

@@ -24,6 +24,11 @@ def times(weights: Mapping[int, float], factors: Mapping[int, float]) -> Weights
     return {index: weight * factors[index] for index, weight in weights.items()}
 
 
+def rounded(probability: float) -> float:
+    """Returns a plain number for a trace, also from a PyTorch scalar."""
+    return float(f"{probability:.3f}")
+
+
 def best_of(weights: Mapping[int, float]) -> float:
     return max(weights.values(), default=0.0)
 

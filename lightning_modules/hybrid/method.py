@@ -1,18 +1,20 @@
 """A program's evidence from a detector, weighed with the vision model's answer and the answer prior."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from lightning_modules.batched import BatchedStage
 from lightning_modules.direct import ask_outright
+from lightning_modules.hybrid.learned import Learned, read_learned
 from models.batching import Batched
 from models.hybrid.decision import decide
 from models.hybrid.own_scorers import AttributeScorer, OwnScorers, RelationScorer, load_functions
 from models.hybrid.programs import as_worded, calling_words
 from models.hybrid.reasoner import Reasoner
-from models.hybrid.weighing import kind_of, read_weights
+from models.hybrid.weighing import NO_PROGRAM, read_weights
 from models.llm.base import LLM
 from models.program_parser.llm_writer import LLMProgramWriter
 from models.vision.base import VisionModel
@@ -25,13 +27,16 @@ from vqa_core.executor import Executor
 from vqa_core.executor.selecting import OwnOperation
 from vqa_core.program import Program, format_program
 from vqa_core.question import Needs, Sample
-from vqa_core.record import DecidedBy, Record, Status, TraceStep, Usage, Weighing
+from vqa_core.record import DecidedBy, Record, Status, TraceStep, Usage
+from vqa_core.wording import YES_NO
 
 
 class Hybrid(BatchedStage):
-    """`weights` names a file of them, as `python -m compvqa refit` writes it. An `llm` writes the programs that the
-    parser cannot. The scorers and `operations` are a user's functions, or their names as `module.function`.
-    With `scenes=gold`, programs run on the gold scene graph, and the detector is not used."""
+    """`checkpoint` is a trained one, or what one has `Learned`. `weights` names a file that overrides its weights.
+
+    An `llm` writes the programs that the parser cannot. The scorers and `operations` are a user's functions, or their
+    names as `module.function`. With `scenes=gold`, programs run on the gold scene graph, and no detector is used.
+    """
 
     needs = Needs.PROGRAM | Needs.PHOTO
 
@@ -41,13 +46,15 @@ class Hybrid(BatchedStage):
         detector: Detector,
         weights: str | None = None,
         executor: Executor | None = None,
+        checkpoint: Path | Learned | None = None,
         llm: LLM | None = None,
         attribute_scorers: Sequence[str | AttributeScorer] = (),
         relation_scorers: Sequence[str | RelationScorer] = (),
         operations: Sequence[str | OwnOperation] = (),
         scenes: str | None = None,
+        min_confidence: float = 0.0,
     ) -> None:
-        super().__init__()
+        super().__init__(min_confidence)
         require_choice("scenes", scenes or "null", ("null", "gold"))
         if scenes:
             self.needs |= Needs.SCENE
@@ -55,24 +62,33 @@ class Hybrid(BatchedStage):
         self.detector = detector
         self.llm = llm
         self.answerer = ConstrainedAnswerer(vision)
-        self.weights = read_weights(weights)
+
+        learned = read_learned(checkpoint) if isinstance(checkpoint, Path) else checkpoint or Learned()
+        learned.require_detector(detector.name)
+        own_weights = read_weights(weights) if weights else {}
+        self.scales = replace(learned.scales, weights=learned.scales.weights | own_weights)
+
         self.executor = executor or Executor()
         self.executor.add_operations(load_functions("operations", operations))
         self.own = OwnScorers(
             load_functions("attribute_scorers", attribute_scorers), load_functions("relation_scorers", relation_scorers)
         )
-        self.reasoner = Reasoner(vision, detector, self.executor, self.own)
+        self.reasoner = Reasoner(vision, detector, self.executor, self.own, learned.senses, learned.prior)
         self.own_words = calling_words(self.executor.operations)
         self.writer = LLMProgramWriter(llm, self.own_words) if llm else None
 
     def code(self) -> list[Any]:
         return [type(self), *self.own.attributes, *self.own.relations, *self.executor.operations.values()]
 
+    def program_for(self, sample: Sample) -> tuple[Program, str | None]:
+        """Returns the program to run, and why it cannot be trusted to mean what the question does, if so."""
+        program = as_worded(sample.text, sample.program, self.executor.operations)
+        return program, why_not(sample.text, program, self.own_words)
+
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
         if len(image.paths) > 1:
             return (yield from self._without_program(sample, image, "a program looks at one photo"))
-        program = as_worded(sample.text, sample.program, self.executor.operations)
-        obstacle = why_not(sample.text, program, self.own_words)
+        program, obstacle = self.program_for(sample)
         if not obstacle:
             return (yield from self._with_program(sample, image, program))
 
@@ -83,34 +99,25 @@ class Hybrid(BatchedStage):
             return replace(record, usage=usage if self.writer else None)
         record = yield from self._with_program(sample, image, written)
         writing = TraceStep("the LLM writes the program", format_program(written))
-        return replace(record, program=written, trace=(writing, *record.trace), usage=usage)
+        return replace(record, trace=(writing, *record.trace), usage=usage)
 
     def _with_program(self, sample: Sample, image: QuestionImage, program: Program) -> Batched[Record]:
         try:
             reasoning = yield from self.reasoner.reason(sample, program, Crop(image, image.whole))
         except ProgramError as error:
             trace = (TraceStep("ask the vision model", str(error)),)
-            return Record(sample.id, None, Status.REQUEST_FAILED, sample.program, trace)
+            return Record(sample.id, None, Status.REQUEST_FAILED, program, trace)
         unknown = reasoning.evidence.unknown_relations
         if unknown and not reasoning.execution.missing:
-            obstacle = f"boxes cannot tell '{unknown[0]}'"
-            return (yield from self._without_program(sample, image, obstacle))
-
-        kind = kind_of(program, self.executor.matcher)
-        decision = decide(reasoning, self.weights[kind])
-        return Record(
-            sample.id,
-            decision.answer,
-            decision.status,
-            sample.program,
-            decision.trace,
-            decided_by=decision.decided_by,
-            weighing=Weighing(kind, decision.evidence) if decision.evidence else None,
-            confidence=round(decision.confidence, 5),
-            missing=reasoning.execution.missing,
-        )
+            record = yield from self._without_program(sample, image, f"boxes cannot tell '{unknown[0]}'")
+        else:
+            record = decide(reasoning, self.scales)
+        return replace(record, program=program)
 
     def _without_program(self, sample: Sample, image: QuestionImage, why: str) -> Batched[Record]:
         record = yield from ask_outright(self.answerer, sample, image)
+        if record.confidence and record.answer not in YES_NO:
+            confidence = self.scales.calibrations[NO_PROGRAM].confidence(record.confidence)
+            record = replace(record, confidence=round(confidence, 5))
         trace = (TraceStep("no program is used", why), *record.trace)
         return replace(record, program=sample.program, trace=trace, usage=None, decided_by=DecidedBy.VISION)
