@@ -6,10 +6,12 @@ import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
 from threading import Thread
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 import torch
 from lightning_fabric.utilities.seed import pl_worker_init_function
+from numpy.typing import NDArray
 from pytorch_lightning.utilities import suggested_max_num_workers
 from torch import distributed
 from torch.utils.data import DataLoader, DistributedSampler
@@ -48,6 +50,13 @@ def make_loader(samples: Any, collate: Collate, batch_size: int | None, workers:
     return DataLoader(samples, batch_size=batch_size, **_options(collate, workers))
 
 
+@runtime_checkable
+class OwnOrder(Protocol):
+    """Samples that shuffle themselves, so as to keep some of them side by side."""
+
+    def shuffled(self, seed: int) -> NDArray[np.int64]: ...
+
+
 class _Shuffled(DistributedSampler):
     """Each epoch's order comes from one `seed`, which the first process draws. `skipped` resumes that order."""
 
@@ -60,7 +69,11 @@ class _Shuffled(DistributedSampler):
                 distributed.broadcast_object_list(drawn)
             self.seed = drawn[0]
         self.epoch, skipped, self.skipped = 0, self.skipped, 0
-        yield from islice(super().__iter__(), skipped, None)
+        if isinstance(self.dataset, OwnOrder):  # each process takes a stretch, which keeps neighbours together
+            stretches = np.resize(self.dataset.shuffled(self.seed), (self.num_replicas, self.num_samples))
+            yield from map(int, stretches[self.rank, skipped:])
+        else:
+            yield from islice(super().__iter__(), skipped, None)
 
 
 class ResumableLoader(DataLoader):

@@ -35,6 +35,13 @@ class TrainedStage(Stage):
         """A part that is fitted first, on a data loader of its own: its name, its module and its epochs."""
         return None
 
+    def default_epochs(self, data: DataModule, processes: int) -> int | None:
+        """How long it trains where the options do not say."""
+        return None
+
+    def export(self, folder: Path) -> None:
+        """Adds to its finished training's folder whatever other programs need to load it."""
+
     def facts(self) -> dict[str, Any]:
         """What later runs need in order to find this one. It goes into `run.json`."""
         return {}

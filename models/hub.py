@@ -47,7 +47,7 @@ class FrozenModel(Identified):
     def __init_subclass__(cls, **options: Any) -> None:
         """In a user's own model, any option but the device may bear on the replies, whatever its name."""
         super().__init_subclass__(**options)
-        if not _is_built_in(cls) and "unkeyed" not in vars(cls):
+        if not is_built_in(cls) and "unkeyed" not in vars(cls):
             cls.unkeyed = ("device",)
 
     def __init__(self, name: str, device: str | None = None) -> None:
@@ -67,7 +67,7 @@ class FrozenModel(Identified):
     def identity(self) -> str:
         """Tells this model from any other, without loading it. It changes with its code, options and weights."""
         revision = self.revision()
-        if revision is None and _is_built_in(type(self)) and not Path(self.name).expanduser().is_dir():
+        if revision is None and is_built_in(type(self)) and not Path(self.name).expanduser().is_dir():
             revision = _NOT_DOWNLOADED
         return f"{super().identity()} {revision} {self.dtype} {version('transformers')}"
 
@@ -76,23 +76,22 @@ class FrozenModel(Identified):
         return None if self.is_served else downloaded_revision(self.name)
 
     def load(self, loader: Any, **options: Any) -> Any:
-        options |= {"dtype": self.dtype, "output_loading_info": True}
+        options |= {"dtype": self.dtype}
         key = f"{self.name} {fingerprint(files_named(self.name))} {self.device} {loader} {options}"
         model = _LOADED.get(f"{key} {self.revision()}")
         if model is not None:
             return model
-        model, report = load_pretrained(loader, self.name, **options)
-        if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:  # none is read
-            raise InputError(
-                f"'{self.name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
-                "Is it another kind of model? See the choices of vision= and detector= in --help."
-            )
+        model = self.read_weights(loader, **options)
         pack_linears(self.on_device(model))
         trim_heap()
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))
         _LOADED[f"{key} {self.revision()}"] = model
         return model
+
+    def read_weights(self, loader: Any, **options: Any) -> Any:
+        """Returns a new copy of the model, on the CPU."""
+        return read_whole(loader, self.name, **options)
 
     def on_device(self, model: Any) -> Any:
         try:
@@ -110,7 +109,19 @@ class FrozenModel(Identified):
         """Drops the tensors that it keeps on the device to save work."""
 
 
-def _is_built_in(model: type) -> bool:
+def read_whole(loader: Any, name: str, **options: Any) -> Any:
+    """`load_pretrained` for a model, none of whose weights may be missing."""
+    model, report = load_pretrained(loader, name, output_loading_info=True, **options)
+    missing = [key for key in report["missing_keys"] if not key.startswith("pooler.")]  # none is read
+    if missing:
+        raise InputError(
+            f"'{name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
+            "Is it another kind of model? See the choices of vision= and detector= in --help."
+        )
+    return model
+
+
+def is_built_in(model: type) -> bool:
     return model.__module__.startswith("models.")
 
 

@@ -19,6 +19,8 @@ MAX_SCORES = 1 << 20
 """So many attention scores stay in the CPU's cache."""
 _CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 IS_AMD = "AMD" in _CPU.get("cpu_name", "")
+HAS_AVX512 = bool(_CPU.get("avx512_f"))
+"""Without it, MKL already runs at an AMD CPU's peak, and oneDNN is the slower."""
 HAS_BF16 = bool(_CPU.get("avx512_bf16"))
 """Whether this CPU multiplies bf16 natively, as AMD's do from Zen 4 and Intel's from Sapphire Rapids."""
 
@@ -50,13 +52,14 @@ class _Linear(torch.autograd.Function):
 
 class OneDnnLinear(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is linear and len(args[0]) >= MIN_ROWS:
+        if func is linear and args[0].shape[:-1].numel() >= MIN_ROWS:
             return _Linear.apply(*args)
         return func(*args, **kwargs or {})
 
 
 def _gains_from_onednn(like: Tensor, width: int) -> bool:
-    gains = {torch.float32: IS_AMD and not torch.is_autocast_enabled("cpu"), torch.bfloat16: HAS_BF16}
+    in_fp32 = IS_AMD and HAS_AVX512 and not torch.is_autocast_enabled("cpu")
+    gains = {torch.float32: in_fp32, torch.bfloat16: HAS_BF16}
     has_onednn = torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
     return like.is_cpu and gains.get(like.dtype, False) and has_onednn and width >= MIN_WIDTH
 

@@ -51,7 +51,9 @@ def _train(
         data.sources.regions(data.training)  # before seeding, so that it is all one whether they were cached
     seed_everything(settings.seed, workers=True, verbose=False)
     init = inputs.checkpoints.get("init")
-    model: TrainedStage = settings.module.build(data=data, executor=executor, init=init, given=settings.given)
+    model: TrainedStage = settings.module.build(
+        data=data, executor=executor, init=init, given=settings.given, placement=placement
+    )
     model.optimization = _optimization(settings)
     model.place(placement)
     job = Job(settings, inputs, model, data)
@@ -66,7 +68,12 @@ def _train(
         _ = job.task.training_samples, job.task.evaluation_samples
         seed_everything(settings.seed, workers=True, verbose=False)
         callbacks = [spec.build(dirpath=run.folder) for spec in settings.callbacks]
-        fit(settings, run.folder / CHECKPOINT, loggers, model, job.data, callbacks)
+        epochs_to_fit = settings.trainer.options["max_epochs"]
+        if epochs_to_fit is None:
+            epochs_to_fit = model.default_epochs(job.data, processes.world_size())
+        fit(settings, run.folder / CHECKPOINT, loggers, model, job.data, callbacks, max_epochs=epochs_to_fit)
+        if processes.rank() == 0:
+            model.export(run.folder)
         run.description |= model.facts()
         answer_all(job, run)
         score_run(job, run, loggers)

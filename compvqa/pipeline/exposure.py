@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from compvqa.pipeline.checks import is_under
-from compvqa.pipeline.inputs import Inputs
+from compvqa.pipeline.inputs import TUNED_VISION, Inputs
 from compvqa.pipeline.options import with_choice
 from compvqa.pipeline.settings import Settings, leaves
 from datamodules.reader import REGION_FILE, Exposure, Reader
@@ -16,10 +16,11 @@ log = logging.getLogger(__name__)
 
 
 def pretrained_models(settings: Settings, inputs: Inputs) -> list[str]:
-    """Those that the method names, and those that its checkpoint started from."""
+    """Those that the method names, and those that its checkpoints started from."""
     options = without_unused_owl(settings.module.options)
     named = (v for key, v in leaves(options) if key.rpartition(".")[2] in ("name", "pretrained"))
-    inherited = (name for key in ("checkpoint", "init") for name in inputs.rests_on.get(key, {}).get("pretrained", ()))
+    weights = ("checkpoint", "init", TUNED_VISION)
+    inherited = (name for key in weights for name in inputs.rests_on.get(key, {}).get("pretrained", ()))
     return [name for name in dict.fromkeys([*named, *inherited]) if isinstance(name, str)]
 
 

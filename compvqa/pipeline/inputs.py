@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from compvqa.pipeline.settings import Settings
+from compvqa.pipeline.settings import Settings, local_vision_name
 from compvqa.runs import provenance
 from compvqa.runs.finding import UNNAMED, checkpoint_in, newest_run, require_newest_run, training_command
 from datamodules import sources
@@ -19,10 +19,13 @@ from lightning_modules.parsed_programs import ParsedPrograms
 from lightning_modules.parsed_scenes import ParsedScenes
 from lightning_modules.program_parser import BUILTIN, ProgramParser
 from lightning_modules.scene_parser import OWN_REGIONS, SceneParser
+from models.vision.tuned_folder import checkpoint_of
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
 from vqa_core.question import Needs
 
+TUNED_VISION = "vision.name"
+"""The key of a fine-tuned vision model among a job's inputs."""
 _OWN_SOURCES: dict[str, dict[str, Any]] = {
     "programs": {"gold": sources.gold_programs},
     "scenes": {"gold": sources.gold_scenes, "regions": sources.region_scenes},
@@ -98,10 +101,15 @@ def _with_checkpoints(settings: Settings, reader: Reader | None, names: dict[str
 
 
 def resolve_weights(settings: Settings, reader: Reader | None) -> Inputs:
-    """The checkpoint that is evaluated, or that a training starts from."""
+    """The checkpoint that is evaluated, or that a training starts from, and that of a fine-tuned vision model."""
     named = settings.named
     wanted = [key for key in ("checkpoint", "init") if key in named and (named[key] or key == "checkpoint")]
-    return _with_checkpoints(settings, reader, {key: named[key] for key in wanted})
+    weights = _with_checkpoints(settings, reader, {key: named[key] for key in wanted})
+    vision = local_vision_name(settings)
+    tuned = checkpoint_of(vision) if vision else None
+    if vision and tuned:
+        return Inputs({**weights.names, TUNED_VISION: vision}, {**weights.checkpoints, TUNED_VISION: tuned})
+    return weights
 
 
 def resolve_inputs(settings: Settings, reader: Reader | None, weights: Inputs, needs: Needs, extractor: str) -> Inputs:

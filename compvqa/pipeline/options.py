@@ -19,7 +19,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
 from compvqa.pipeline.checks import is_under, live_options, nearest, require_effect, require_type
-from compvqa.pipeline.settings import RUN_OPTIONS, Settings, leaves
+from compvqa.pipeline.settings import RUN_OPTIONS, Settings, leaves, local_vision_name
+from models.vision.tuned_folder import read_tuning
 from vqa_core.errors import InputError, require_choice
 
 _PACKAGE = Path(__file__).parents[1]
@@ -189,7 +190,15 @@ def settings_of(kind: str, config: DictConfig, overrides: Sequence[str], folder:
     names = {"stage": given[MAIN_GROUP[kind]], "dataset": given.get("data")}
     resolved |= {key: resolved.get(key) or name for key, name in names.items()} | merged | {"config_dir": folder}
     resolved.setdefault("size", {})["name"] = OmegaConf.select(config, "size.name")
-    return replace(Settings.of(kind, resolved, frozenset(given)), overrides=tuple(overrides))
+    settings = replace(Settings.of(kind, resolved, frozenset(given)), overrides=tuple(overrides))
+    return _with_kind_of_vision(settings)
+
+
+def _with_kind_of_vision(settings: Settings) -> Settings:
+    """A fine-tuned vision model knows its choice of the `vision` group, so `vision.name=RUN` is enough."""
+    name = local_vision_name(settings)
+    tuning = read_tuning(name) if name and "vision" not in settings.given else None
+    return with_choice(settings, f"vision={tuning.kind}") if tuning else settings
 
 
 def compose_settings(kind: str, arguments: Sequence[str]) -> Settings:
@@ -223,7 +232,7 @@ def swept_keys(overrides: Sequence[str]) -> list[str]:
 
 def describe_options(kind: str, arguments: Sequence[str]) -> str:
     (folder, overrides), main = take_config_dir(arguments), MAIN_GROUP[kind]
-    groups = ["llm", "vision", "detector"] if kind == "eval" else ["callbacks", "optimizer", "scheduler"]
+    groups = ["llm", "vision", "detector"] if kind == "eval" else ["vision", "callbacks", "optimizer", "scheduler"]
     lines = [f"Usage: python {kind}.py {main}=NAME [option=value ...] [-m] [--config-dir DIR] [--cfg job]", ""]
     lines += [f"  {g}={'|'.join(choices(g, folder))}" for g in (main, "data", "size", "trainer", "logger", *groups)]
     if main not in map(key_of, overrides):

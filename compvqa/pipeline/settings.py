@@ -150,3 +150,11 @@ class Settings:
             config=Spec.of("", config),
             given=given,
         )
+
+
+def local_vision_name(settings: Settings) -> str | None:
+    """Returns the name of the module's vision model, unless it has none or asks a server."""
+    vision = settings.module.options.get("vision")
+    if not isinstance(vision, dict) or "url" in vision or "name" not in vision:
+        return None
+    return str(vision["name"])

@@ -55,7 +55,8 @@ def _auto_precision(settings: Settings, accelerator: str) -> str:
     On a CPU that has it, bf16 for those methods and at the full size. Small trained models gain nothing from it.
     """
     options = settings.module.options
-    has_frozen_models = settings.kind == "eval" and any(map(options.get, ("vision", "detector", "llm", "captioner")))
+    frozen = ("vision", "detector", "llm", "captioner") if settings.kind == "eval" else ("vision",)
+    has_frozen_models = any(map(options.get, frozen))
     if accelerator == "cpu" or not torch.cuda.is_available():
         is_on_cpu = accelerator == "cpu" or not torch.backends.mps.is_available()
         gains = has_frozen_models or settings.config.options.get("size", {}).get("name") == "full"

@@ -34,6 +34,7 @@ _HARMLESS += (
     "*.retries",
     "*.timeout",
     "*.max_rows",
+    "*.cache_gigabytes",
     "*.thinking_tokens",
 )
 _HARMLESS_IN_EVALUATION = ("trainer.devices", "trainer.num_nodes", "trainer.strategy*", "*batch_size", "*.device")

@@ -81,6 +81,9 @@ class ImageModel(FrozenModel, ABC):
         """The work that depends on the image alone."""
         return images
 
+    def encode_crops(self, crops: list[Crop]) -> Iterable[Any]:
+        return self.encode([self.pixels_of(crop) for crop in crops])
+
     def release(self) -> None:
         self._encoded.clear()
 
@@ -106,8 +109,8 @@ class ImageModel(FrozenModel, ABC):
         for start in range(0, len(keys), self.crops_per_batch):
             batch = keys[start : start + self.crops_per_batch]
             if new := [key for key in batch if key not in self._encoded]:
-                images = [self.pixels_of(requests[asking[key][0]].crop) for key in new]
-                self._encoded.update(zip(new, self.encode(images), strict=True))
+                crops = [requests[asking[key][0]].crop for key in new]
+                self._encoded.update(zip(new, self.encode_crops(crops), strict=True))
             for key in batch:
                 self._encoded.move_to_end(key)
                 yield self._encoded[key], asking[key]

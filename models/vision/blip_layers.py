@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from models.kernels import attention
 from models.layout import Layout
@@ -47,15 +47,40 @@ def encode_images(model: Stock, pixels: Tensor) -> Tensor:
     return model.post_layernorm(states)
 
 
-def encode_questions(model: Stock, questions: list[list[int]], patches: Tensor) -> Sequence[Tensor]:
-    """The states [T, H] of each question about one image. All their tokens attend to its `patches` together."""
+def _attend_to_patches(heads: Stock, queries: Tensor, patches: Tensor) -> Tensor:
+    """The attention of `queries` [N, H] to one image's `patches` [P, H], as [N, H].
+
+    The patches' keys and values cost more than a short question's whole pass. So for few queries the products are
+    taken in the other order: the queries go through the keys' weights, and what they gather through the values'.
+    """
+    count = heads.num_attention_heads
+    are_plain = type(heads.key) is nn.Linear and type(heads.value) is nn.Linear
+    if not are_plain or 2 * len(queries) * count > patches.shape[1]:
+        keys = _split(heads, heads.key(patches)[None])
+        values = _split(heads, heads.value(patches)[None])
+        return attention(_split(heads, queries[None]), keys, values)[0].flatten(1)
+    by_head = _split(heads, queries[None])[0] * heads.attention_head_size**-0.5
+    probes = by_head @ heads.key.weight.unflatten(0, (count, -1))  # the keys' bias moves all of a query's scores alike
+    gathered = (probes @ patches.T).softmax(-1) @ patches
+    values = gathered @ heads.value.weight.unflatten(0, (count, -1)).mT
+    return values.transpose(0, 1).flatten(1) + heads.value.bias
+
+
+def encode_questions(model: Stock, asked: Sequence[list[list[int]]], images: Sequence[Tensor]) -> Sequence[Tensor]:
+    """The states [T, H] of each question. `asked` has the questions about each of the `images`, which are patches.
+
+    All tokens about an image attend to it together, so that they share its keys and values.
+    """
+    questions = [ids for about_one in asked for ids in about_one]
     lengths = [len(ids) for ids in questions]
+    rows_by_image = [sum(map(len, about_one)) for about_one in asked]
     layout = Layout.of(lengths).to(model.device)
     rows = _embed(model, [token for ids in questions for token in ids], [i for count in lengths for i in range(count)])
     for layer in model.encoder.layer:
-        rows, cross = _attend_to_self(layer.attention, rows, layout, layout.mask), layer.crossattention.self
-        keys, values = (_split(cross, project(patches)[None]) for project in (cross.key, cross.value))
-        attended = attention(_split(cross, cross.query(rows)[None]), keys, values)[0].flatten(1)
+        rows = _attend_to_self(layer.attention, rows, layout, layout.mask)
+        cross = layer.crossattention.self
+        pairs = zip(cross.query(rows).split(rows_by_image), images, strict=True)
+        attended = torch.cat([_attend_to_patches(cross, queries, patches) for queries, patches in pairs])
         rows = layer.feed_forward_chunk(layer.crossattention.output(attended, rows))
     return rows.split(lengths)
 

@@ -2,20 +2,24 @@
 
 import math
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 from PIL.Image import Image
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from torch import nn
+from transformers import AutoModelForImageTextToText
 
 from models.batching import Batched, call, run, together
-from models.hub import load_pretrained
 from models.llm.engine import Tokens
 from models.thinking import after_thinking, opens_thinking
 from models.vision.attention import use_fastest_attention
-from models.vision.base import Prediction, VisionModel
+from models.vision.base import Prediction
+from models.vision.encodings import Encoding
 from models.vision.images import Crop
-from models.vision.vlm_reading import Reading, fastest_reading, prompt_for
+from models.vision.tunable import Loss, PhotoExamples, TunableModel
+from models.vision.vlm_losses import Turn, can_share_prefix, reply_tokens, shared_loss, whole_loss
+from models.vision.vlm_reading import CachedReading, Reading, fastest_reading, prompt_for
 from vqa_core.errors import InputError
 from vqa_core.wording import YES_NO
 
@@ -24,9 +28,10 @@ NEGLIGIBLE = 1e-3
 """Options whose shared start is less likely than this, beside the others, are not told apart."""
 
 
-class VisionLanguageModel(VisionModel):
+class VisionLanguageModel(TunableModel):
     """`processor` has options of the model's processor. Without `several_images`, two photos go as one."""
 
+    kind = "vlm"
     kept_encodings = 8
 
     def __init__(
@@ -41,6 +46,26 @@ class VisionLanguageModel(VisionModel):
         self.processor_options, self.several_images = processor or {}, several_images
         self.thinking_tokens = thinking_tokens
         self.reading: type[Reading] | None = None
+        self.shares_prefix_in_training: bool | None = None
+        if self.origin.tuning:
+            self._take_options_of_training(self.origin.tuning.options)
+
+    def _take_options_of_training(self, trained: dict[str, Any]) -> None:
+        """A fine-tuned model is shown its photos as it was in training. An option that says otherwise is refused."""
+        asked = {f"processor.{key}": value for key, value in self.processor_options.items()}
+        asked |= {} if self.several_images else {"several_images": False}
+        kept = {f"processor.{key}": value for key, value in trained["processor"].items()} | trained
+        for key, value in asked.items():
+            if kept.get(key) != value:
+                raise InputError(
+                    f"vision.{key}={value} is not how {self.name} was trained, and would spoil its answers. "
+                    "Leave it out: the run has its own options."
+                )
+        self.processor_options = trained["processor"]
+        self.several_images = trained["several_images"]
+
+    def input_options(self) -> dict[str, object]:
+        return {"processor": self.processor_options, "several_images": self.several_images}
 
     @cached_property
     def model(self) -> Any:
@@ -48,7 +73,7 @@ class VisionLanguageModel(VisionModel):
 
     @cached_property
     def processor(self) -> Any:
-        processor = load_pretrained(AutoProcessor, self.name, **self.processor_options)
+        processor = self.load_processor(**self.processor_options)
         if not getattr(processor, "chat_template", None) or not hasattr(processor, "image_processor"):
             raise InputError(f"'{self.name}' has no chat template for pictures, which vision=vlm needs.")
         return processor
@@ -56,13 +81,39 @@ class VisionLanguageModel(VisionModel):
     def pixels_of(self, crop: Crop) -> list[Image]:
         return crop.photos() if self.several_images else [crop.pixels()]
 
-    def encode(self, images: list[Any]) -> list[Reading]:
+    def encode_crops(self, crops: list[Crop]) -> list[Reading]:
         """The first image shows which way of reading the model can take."""
         readings = []
-        for photos in images:
-            readings.append((self.reading or fastest_reading)(self.model, self.processor, photos))
+        for crop in crops:
+            read = self.reading or fastest_reading
+            readings.append(read(self.model, self.processor, self.pixels_of(crop), partial(self._kept, crop)))
             self.reading = type(readings[-1])
         return readings
+
+    def _kept(self, crop: Crop, encode: Callable[[], Encoding]) -> Encoding:
+        return self.stored([crop], lambda _: [encode()])[0]
+
+    def text_side(self) -> list[nn.Module]:
+        return [self.model.get_decoder(), self.model.get_output_embeddings()]
+
+    def is_default_target(self, layer: str) -> bool:
+        return self.model.get_submodule(layer) is not self.model.get_output_embeddings()
+
+    def losses(self, photos: Sequence[PhotoExamples]) -> Iterator[Loss]:
+        """A multiple-choice question is asked without its options and may then be with them, so both are learned."""
+        for crop, examples in photos:
+            reading = CachedReading(self.model, self.processor, self.pixels_of(crop), partial(self._kept, crop))
+            turns = [
+                Turn(question, reply_tokens(reading, question, example.answer))
+                for example in examples
+                for question in dict.fromkeys([example.question, _with_options(example.question, example.options)])
+            ]
+            if self.shares_prefix_in_training is None:
+                self.shares_prefix_in_training = can_share_prefix(reading)
+            shared = [turn for turn in turns if self.shares_prefix_in_training and reading.rest(turn.question)]
+            if shared:
+                yield shared_loss(reading, shared)
+            yield from (whole_loss(reading, turn) for turn in turns if turn not in shared)
 
     def _thinks(self, image: Reading) -> bool:
         return opens_thinking(prompt_for(self.processor, image.images, "?"))
@@ -82,8 +133,7 @@ class VisionLanguageModel(VisionModel):
 
     def _score(self, image: Reading, question: str, options: tuple[str, ...]) -> Batched[list[float]]:
         """The probability that the reply starts as an option does, as far as is needed to tell it from the others."""
-        if len(options) <= LISTED_OPTIONS and options != YES_NO and not all(each in question for each in options):
-            question = f"{question} Choose from: {', '.join(options)}."
+        question = _with_options(question, options)
         spellings = {
             (space + text, option)
             for option in options
@@ -113,3 +163,10 @@ class VisionLanguageModel(VisionModel):
         spelled = {tuple(encode(text, add_special_tokens=False)): option for text, option in sorted(spellings)}
         yield from follow((), 1.0, spelled, 0.0)
         return [math.log(max(probs[option], 1e-30)) for option in options]
+
+
+def _with_options(question: str, options: tuple[str, ...]) -> str:
+    """Lists a few options after a question that does not name them."""
+    if len(options) > LISTED_OPTIONS or options == YES_NO or all(each in question for each in options):
+        return question
+    return f"{question} Choose from: {', '.join(options)}."

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 @pytest.fixture
 def block(monkeypatch):
     monkeypatch.setattr(kernels, "IS_AMD", True)
+    monkeypatch.setattr(kernels, "HAS_AVX512", True)
     torch.manual_seed(0)
     return nn.Sequential(nn.Linear(768, 3072), nn.Linear(3072, 64, bias=False), nn.Linear(64, 8))
 

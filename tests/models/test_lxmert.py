@@ -49,6 +49,7 @@ def outputs_and_gradients(model, forward):
 @pytest.mark.parametrize(("onednn", "static"), [(False, False), (True, False), (False, True)])
 def test_outputs_and_gradients_equal_a_loop_over_the_stock_model(seed, onednn, static, monkeypatch):
     monkeypatch.setattr(kernels, "IS_AMD", onednn)
+    monkeypatch.setattr(kernels, "HAS_AVX512", onednn)
     monkeypatch.setattr(kernels, "MIN_WIDTH", 0)
     model, questions = make_model("paper"), draw_questions(seed)
     ours = outputs_and_gradients(model, lambda: model(pack(*questions, static)))

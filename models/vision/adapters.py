@@ -1,0 +1,81 @@
+"""LoRA adapters, through peft. Importing peft takes a second, so this module is imported only where there is one."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
+from safetensors import SafetensorError
+from torch import nn
+from transformers import PreTrainedModel
+
+from vqa_core.errors import InputError, did_you_mean, some_of
+
+
+def add_lora(
+    model: PreTrainedModel,
+    options: Mapping[str, object],
+    default_targets: Sequence[str],
+    within: Sequence[str] | None,
+    revision: str | None,
+) -> PeftModel:
+    """Adds a new adapter to the model, in place, and freezes all else. `options` are those of `LoraConfig`.
+
+    With `within`, only layers inside the modules of these names are adapted.
+    """
+    known = {field.name for field in fields(LoraConfig)}
+    for name in options.keys() - known:
+        raise InputError(f"'lora.{name}' is not an option of peft's LoraConfig.{did_you_mean(name, known)}")
+    settings = dict(options)
+    targets = settings.get("target_modules")
+    if not targets:
+        settings["target_modules"] = list(default_targets)
+    elif within:
+        settings.setdefault("exclude_modules", f"(?!{'|'.join(map(re.escape, within))}).*")
+    advice = "To adapt the image encoder, add tune_image_encoder=true." if within and targets else ""
+    try:
+        adapted = get_peft_model(model, LoraConfig(**settings), revision=revision)  # type: ignore[arg-type]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"peft refuses these lora options: {_first_line(error)} {advice}".strip()) from None
+    assert isinstance(adapted, PeftModel)
+
+    trained = [f".{name}" for name, weights in model.named_parameters() if weights.requires_grad]
+    for option in ("target_modules", "modules_to_save"):
+        named = options.get(option)
+        for name in named if isinstance(named, list) else ():
+            if not any(f".{name}." in each for each in trained):
+                raise InputError(f"lora.{option} names '{name}', which matches no layer to train. {advice}".strip())
+    return adapted
+
+
+def merge_adapter(model: PreTrainedModel, folder: Path) -> PreTrainedModel:
+    """Returns the model with an adapter's changes added to its weights.
+
+    peft only warns of weights that it cannot place, and the model then answers as if it had never been trained.
+    """
+    problem = f"The adapter in {folder} does not fit {model.name_or_path}"
+    if not any(folder.glob("adapter_model.*")):
+        raise InputError(f"{folder} lacks the adapter's weights, adapter_model.safetensors.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            config = PeftConfig.from_pretrained(str(folder))
+            config.inference_mode = True
+            adapted = PeftModel(model, config)
+            loaded = adapted.load_adapter(str(folder), "default", torch_device="cpu")
+        unfit = [*loaded.missing_keys, *loaded.unexpected_keys]
+        if not unfit:
+            return adapted.merge_and_unload(safe_merge=True).eval()
+    except (ValueError, TypeError, KeyError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"{problem}: {_first_line(error)}") from None
+    raise InputError(f"{problem}: {len(unfit)} weights are missing or unknown ({some_of(unfit)}).")
+
+
+def linear_layers(model: nn.Module) -> list[str]:
+    return [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
+
+
+def _first_line(error: Exception) -> str:
+    """PyTorch's own first line is only a heading, so the one after it is kept too."""
+    return " ".join(line.strip() for line in str(error).splitlines()[:2])[:400]
