@@ -30,6 +30,8 @@ CHECKS = (
     Check("generation", "benchmarks generation"),
     Check("hybrid, with BLIP and OWL-ViT", "benchmarks hybrid", 480),
     Check("hybrid, with Qwen3-VL and OWLv2", "benchmarks.gpu_runs frozen"),
+    Check("fine-tuning BLIP", "benchmarks fine_tuning", 128),
+    Check("fine-tuning Qwen3-VL", "benchmarks.gpu_runs fine_tuning"),
     Check("LXMERT on two devices (DDP)", "benchmarks.gpu_runs ddp"),
 )
 

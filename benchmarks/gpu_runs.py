@@ -1,8 +1,8 @@
 """The checks of `make gpu-check` that run whole commands, on a few toy questions.
 
 `frozen` runs `hybrid` with Qwen3-VL and OWLv2: their real weights if those are on this machine, and else their
-architectures with random weights. `ddp` trains and evaluates LXMERT on two devices. The last line of output says
-`passed`, or why the check was skipped.
+architectures with random weights. `fine_tuning` trains an adapter for that Qwen3-VL, and answers with the saved run.
+`ddp` trains and evaluates LXMERT on two devices. The last line of output says `passed`, or why the check was skipped.
 """
 
 import json
@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from huggingface_hub import try_to_load_from_cache
 from omegaconf import OmegaConf
+from safetensors.torch import load_file
 
 from benchmarks.rehearsal_models import write_models
 from benchmarks.timing import ON_GPU, hardware
@@ -35,19 +36,34 @@ def _run(folder: Path, script: str, name: str, *options: str) -> dict[str, Any]:
     return description | {"metrics": json.loads((folder / name / "metrics.json").read_text())}
 
 
-def frozen(folder: Path) -> str:
+def _models(folder: Path, *keys: str) -> tuple[dict[str, str], str]:
+    """Returns the name to load for each of `vlm` and `owl`, and says which have real weights."""
     full = OmegaConf.load(PROJECT / "configs/size/full.yaml")
-    published = {"vlm": full.vlm, "owl": full.owl.name}
+    published = {key: {"vlm": full.vlm, "owl": full.owl.name}[key] for key in keys}
     missing = [key for key, name in published.items() if not try_to_load_from_cache(name, "config.json")]
     write_models(folder, missing)
-    names = published | {key: str(folder / key) for key in missing}
+    weights = ", ".join(f"{name}: {'random' if key in missing else 'real'} weights" for key, name in published.items())
+    return published | {key: str(folder / key) for key in missing}, weights
 
+
+def frozen(folder: Path) -> str:
+    names, weights = _models(folder, "vlm", "owl")
     models = [f"vision.name={names['vlm']}", f"detector.name={names['owl']}"]
     run = _run(folder, "eval.py", "hybrid", "method=hybrid", "size=full", f"limit={16 if ON_GPU else 1}", *models)
     if not set(run["models"]) >= set(names.values()):
         sys.exit(f"Only these models answered: {run['models']}")
-    weights = ", ".join(f"{name}: {'random' if key in missing else 'real'} weights" for key, name in published.items())
     return f"{run['metrics']['questions']} questions passed; {weights} ({hardware(ON_GPU)})"
+
+
+def fine_tuning(folder: Path) -> str:
+    names, weights = _models(folder, "vlm")
+    common = ["size=full", f"limit={16 if ON_GPU else 1}"]
+    _run(folder, "train.py", "tuned", "model=vision", f"vision.name={names['vlm']}", "epochs=2", *common)
+    adapter = load_file(folder / "tuned" / "adapter_model.safetensors")
+    if not any(values.any() for name, values in adapter.items() if "lora_B" in name):
+        sys.exit("The training left the adapter as it began, at zero")
+    run = _run(folder, "eval.py", "served", "method=direct", f"vision.name={folder / 'tuned'}", *common)
+    return f"a training passed, and {run['metrics']['questions']} questions with it; {weights} ({hardware(ON_GPU)})"
 
 
 def ddp(folder: Path) -> str:
@@ -68,7 +84,7 @@ def main(name: str) -> None:
         folder = Path(temporary)
         (folder / "data").mkdir()
         write_toy_set(folder / "data", train_images=8, val_images=4, seed=0)
-        print({"frozen": frozen, "ddp": ddp}[name](folder))
+        print({"frozen": frozen, "fine_tuning": fine_tuning, "ddp": ddp}[name](folder))
 
 
 if __name__ == "__main__":

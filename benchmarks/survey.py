@@ -11,6 +11,7 @@ from typing import Any
 BENCHMARKS = {
     **dict.fromkeys(("direct", "direct_vlm", "ask"), "commands"),
     **dict.fromkeys(("hybrid", "symbolic", "codevqa", "pyramidcoder"), "methods"),
+    "fine_tuning": "fine_tuning",
     "generation": "generation",
     "llama_cpp": "llama_cpp",
     **dict.fromkeys(("lxmert_eval", "lxmert_train"), "lxmert"),

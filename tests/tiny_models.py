@@ -128,7 +128,9 @@ def save_vlm(folder, family):
     text |= {"initializer_range": 0.3, "bos_token_id": 0, "eos_token_id": 0}
     template = (
         "{% for m in messages %}[{{ m.role }}]{% for part in m.content %}{% if part.type == 'text' %}{{ part.text }}"
-        "{% else %}<|vision_start|><|image_pad|><|vision_end|>{% endif %}{% endfor %}{% endfor %}[assistant]"
+        "{% else %}<|vision_start|><|image_pad|><|vision_end|>{% endif %}{% endfor %}"
+        "{% if m.role == 'assistant' %}<end>\n{% endif %}{% endfor %}"
+        "{% if add_generation_prompt %}[assistant]{% endif %}"
     )
     if family == "llava":
         vision = LAYERS | {"model_type": "clip_vision_model", "num_hidden_layers": 2, "image_size": 32, "patch_size": 8}

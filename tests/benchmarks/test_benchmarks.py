@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import gpu_check, lxmert, photo_set, scoring, stock_models, survey
+from benchmarks import fine_tuning, gpu_check, lxmert, photo_set, scoring, stock_models, survey
 from models.llm.engine import Draw
 from models.llm.local import LocalLLM
 from models.vision.base import VisionRequest
@@ -117,3 +117,12 @@ def test_the_gpu_check_passes_fails_and_skips(monkeypatch, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[0] for line in lines] == ["pass", "skipped", "FAIL"]
     assert "questions a second" in lines[0] and "hours on GQA" in lines[0] and "needs no_such_library" in lines[1]
+
+
+def test_fine_tuning_has_the_stock_scripts_loss_and_says_when_it_has_not(tmp_path, monkeypatch):
+    name = tiny_models.save_blip(tmp_path / "blip")
+    assert fine_tuning.fine_tuning("small", name=name)["speedup"] > 0
+    spelled = Blip._spelled
+    monkeypatch.setattr(Blip, "_spelled", lambda *given: {text: ids[:-1] for text, ids in spelled(*given).items()})
+    with pytest.raises(AssertionError, match="the losses differ"):
+        fine_tuning.fine_tuning("small", name=name)
