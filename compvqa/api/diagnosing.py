@@ -131,7 +131,8 @@ def _with_gold(run: SavedRun, stages: tuple[str, ...]) -> Path:
     """Evaluates again with these stages gold, unless that has been done, and returns the folder."""
     evaluated = run.description["config"]
     out = run.folder / f"gold-{'-'.join(stages)}"
-    config = config_from_anywhere(run.description) | dict.fromkeys(stages, "gold") | {"out": str(out)}
+    config = config_from_anywhere(run.description)
+    config.update(dict.fromkeys(stages, "gold"), out=str(out))
     config["data"] = describe(out).get("config", config)["data"]  # an earlier repeat may have named it otherwise
     if "precision" in run.description:  # without the frozen models, `auto` may come to another
         config["trainer"] = config["trainer"] | {"precision": run.description["precision"]["trainer"]}

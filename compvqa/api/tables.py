@@ -18,7 +18,7 @@ class Markdown(str):
 
 def results(*runs: RunLike, metrics: Sequence[str] = (), by_category: bool = False, format: str = "markdown") -> str:
     """Returns a table with a row for each experiment among these runs, or folders of runs."""
-    arguments = [*map(os.fspath, runs), f"format={format}"]
+    arguments = [*(os.fspath(run) for run in runs), f"format={format}"]
     if metrics:
         arguments.append(f"metrics={metrics if isinstance(metrics, str) else ','.join(metrics)}")
     if by_category:

@@ -10,6 +10,7 @@ from compvqa.report.causes import Mistake, failure_of
 from compvqa.report.coverage import answered_with_confidence
 from compvqa.report.sources import DECIDERS
 from vqa_core.executor.evidence import POSITIONS
+from vqa_core.metrics.calibration import BINS
 from vqa_core.metrics.gqa import reasoning_steps
 from vqa_core.metrics.intervals import Interval, score_interval
 from vqa_core.question import Question
@@ -17,7 +18,6 @@ from vqa_core.record import Record, Status
 
 _CAUSES = {"found no": "object not found", "wrong arguments": "wrong arguments", "the answer is": "no usable answer"}
 _CAUSES |= {"not available": "unknown function", "API calls": "too many calls", "worker": "crashed"}
-BANDS = 10
 
 
 class Bar(NamedTuple):
@@ -99,10 +99,10 @@ def reliability_of(records: Sequence[Record]) -> list[Bar]:
     """Returns the accuracy in each band of confidence, from the surest down, beside the band's mean confidence."""
     bands = defaultdict(list)
     for record in answered_with_confidence(records):
-        bands[min(int(BANDS * (record.confidence or 0)), BANDS - 1)].append(record)
+        bands[min(int(BINS * (record.confidence or 0)), BINS - 1)].append(record)
     bars = []
     for band in sorted(bands, reverse=True):
-        bar = _accuracy("confidence", f"{band / BANDS:.1f} to {(band + 1) / BANDS:.1f}", bands[band])
+        bar = _accuracy("confidence", f"{band / BINS:.1f} to {(band + 1) / BINS:.1f}", bands[band])
         bars.append(bar._replace(expected=100 * fmean(record.confidence or 0 for record in bands[band])))
     return bars
 

@@ -79,7 +79,7 @@ def compare_page(folders: Sequence[Path], pairs: Sequence[tuple[Record, Record]]
         end for each in kinds for end in each.difference.interval or [each.difference.after - each.difference.before]
     ]
     return render(
-        f"A: {folders[0].resolve().name}, against B: {folders[1].resolve().name}",
+        f"{folders[0].resolve().name} (A) and {folders[1].resolve().name} (B)",
         rows,
         {key: paths for key, paths in task.split.find_photos().items() if key in images},
         {},

@@ -29,7 +29,7 @@ SHOWN_SIDEWAYS = 12
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = ("pictures.js", "traces.js", "search.js", "questions.js")
 _READING_TERMS = (
-    *("step", "weight", "dashed box", "weakest step", "found nothing"),
+    *("step", "weight", "dashed box", "weakest step", "dead end"),
     *("confidence", "share in the result", "answer prior", "set aside", "notation"),
 )
 """Those that every page explains."""

@@ -1,5 +1,6 @@
 """A Record as the page's scripts read it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -14,7 +15,8 @@ from vqa_core.record import DecidedBy, Mark, Record, TraceStep
 
 WEAK = "weak match"
 WEAKEST = "weakest step"
-EMPTY = "found nothing"
+DEAD_END = "dead end"
+_NONE_FOUND = re.compile(r"0 found|no .+ was found")
 
 DrawnMark = tuple[str, float, float, float, float, float]
 
@@ -50,7 +52,7 @@ def _flags(trace: Sequence[TraceStep], wordings: Sequence[Wording]) -> list[str]
 
     A weight passes on to the next steps, so the weakest step is the one that kept the least of what it was given.
     """
-    flags = [EMPTY if step.result == "0 found" else "" for step in trace]
+    flags = [DEAD_END if _NONE_FOUND.fullmatch(step.result) else "" for step in trace]
     kept = {}
     given = 1.0
     for place, (step, wording) in enumerate(zip(trace, wordings, strict=True)):
@@ -60,7 +62,7 @@ def _flags(trace: Sequence[TraceStep], wordings: Sequence[Wording]) -> list[str]
             given = 1.0
         weight = max((max(mark.weight, 0.001) for mark in step.marks), default=0.0)
         if given and not weight:
-            flags[place] = EMPTY
+            flags[place] = DEAD_END
         elif 0 < weight < SURE:
             flags[place] = WEAK
             kept[place] = weight / (given or 1.0)

@@ -39,7 +39,11 @@ def shares_of(record: Record) -> str:
     shares = record.weighing.shares if record.weighing else {}
     largest_first = sorted(shares, key=lambda source: -shares[source])
     parts = [f"{SOURCES.get(source, source)} {round(100 * shares[source])}%" for source in largest_first]
-    return f"Share in the result: {', '.join(parts)}" if parts else ""
+    if not parts:
+        return ""
+    is_redundant = record.decided_by == DecidedBy.VISION and shares.get("program")
+    remark = " The vision model alone gives the same answer." if is_redundant else ""
+    return f"Share in the result: {', '.join(parts)}.{remark}"
 
 
 def weighed_answers(record: Record) -> list[list[str]]:

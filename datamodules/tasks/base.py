@@ -97,8 +97,8 @@ class Task(ABC):
 
 
 def _taken_out(scores: dict[str, Any], ending: str) -> dict[str, Any]:
-    """Removes the entries whose names have this ending, and returns those with a value, by the name of their score."""
-    taken = {name.removesuffix(ending): scores.pop(name) for name in list(scores) if name.endswith(ending)}
+    """Removes the entries named by a score and this ending, and returns those with a value, by the score's name."""
+    taken = {name: scores.pop(name + ending) for name in list(scores) if name + ending in scores}
     return {name: value for name, value in taken.items() if value is not None}
 
 

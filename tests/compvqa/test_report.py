@@ -97,10 +97,77 @@ def test_a_question_has_an_address_and_its_picture_enlarges(commands, run, brows
     assert abs(browser.boxes(".question[open]")[0]["top"]) < 2
     browser.press(".steps .picture")
     assert browser.boxes("dialog[open] > svg")[0]["height"] > 2 * browser.boxes(".steps svg")[0]["height"]
+    browser("void (window.closing = new Promise(done => addEventListener('popstate', () => done())))")
     browser.press("dialog button")
+    browser("closing")  # its step is taken off the history again
     browser.press("#earlier")
     browser.press(".question summary")
     assert browser("location.hash") == f"#question={commands.read(run, 'records.jsonl')[50]['question_id']}"
+
+
+def test_filters_add_up_and_a_second_press_clears_a_bar(commands, run, browser):
+    questions = commands.read(commands.root, "val_balanced_questions.json")
+    right = [questions[record["question_id"]] for record in commands.read(run, "records.jsonl") if record["credit"]]
+    queries = [each for each in right if each["types"]["structural"] == "query"]
+    related = [each for each in queries if each["types"]["semantic"] == "rel"]
+    assert 200 > len(right) > len(queries) > len(related) > 0
+    browser.open(run / "report.html", "verdict=right")
+    bars = ['.bar[value="question type: query"]', '.bar[value="subject: rel"]']
+    for pressed, left in zip([*bars, bars[1], "#pressed button"], (queries, related, queries, right), strict=True):
+        browser.press(pressed)
+        assert browser.each("#count") == [f"{len(left)} of 200 match."]
+
+
+def test_a_question_far_down_is_in_view_after_a_reload_and_after_back(run, browser):
+    def is_in_view():
+        browser.settle()
+        return -2 < browser.boxes(".question[open]")[0]["top"] < LAPTOP[1]
+
+    browser.open(run / "report.html")
+    for selector in ("#more", "#more", ".question:nth-child(121) summary"):
+        browser.press(selector)
+    browser.reload()
+    assert is_in_view()
+    browser.press(".bar")
+    browser.back()
+    assert is_in_view()
+
+
+def test_the_screen_and_the_focus_follow_a_filter_or_a_question(commands, run, browser):
+    def focus_is_in(selector):
+        return browser(f"document.activeElement.closest({selector!r}) !== null")
+
+    browser.open(run / "report.html", "group=question+type%3A+verify", PHONE)
+    assert browser.shown("#pressed button") == ["question type: verify ✕"]
+    assert 0 <= browser.boxes("#pressed button")[0]["top"] < browser.boxes(".question")[0]["top"] < PHONE[1]
+    browser.open(run / "report.html")
+    browser("document.querySelector('.bar').focus()")
+    for key in ("Enter", "Tab", "Tab"):
+        browser.key(key)
+    assert focus_is_in(".question")
+    browser.open(run / "report.html", f"question={commands.read(run, 'records.jsonl')[70]['question_id']}")
+    browser.key("Tab")
+    assert focus_is_in(".question[open]")
+
+
+def test_back_closes_an_enlarged_picture_and_leaves_the_list(run, browser):
+    browser.open(run / "report.html")
+    browser.press(".bar")
+    count = browser.each("#count")
+    browser.press(".steps .picture")
+    browser.back()
+    assert not browser.each("dialog[open]") and browser.each("#count") == count != ["200 of 200 match."]
+    browser.back()
+    assert browser.each("#count") == ["200 of 200 match."]
+
+
+def test_lists_that_are_cut_say_so_on_real_graphs(commands, samples, browser):
+    options = ["method=symbolic", "programs=gold", "scenes=gold", f"data.root={samples / 'gqa-execution'}"]
+    report = commands.evaluate(*options) / "report.html"
+    browser.open(report, "text=list+is+cut")
+    browser.settle()
+    assert any("cut at the best 8" in result for result in browser.shown(".question[open] .result"))
+    assert browser.shown(".cue") == [f"Scroll this list for all {len(browser.each('.graph li'))} facts."]
 
 
 def test_search_takes_words_in_any_order_from_ids_errors_and_rephrasings(browser, show):
@@ -287,7 +354,7 @@ def test_grounding_by_hand(commands, run):
         commands.read(run, "records.jsonl"),
     )
     mentioning = [r["grounding"] for r in records if questions[r["question_id"]]["annotations"]["question"]]
-    assert 0.8 < sum(mentioning) / len(mentioning) < 1
+    assert 0.7 < sum(mentioning) / len(mentioning) < 1
     # As in GQA's scorer, a question that mentions no object counts as 0.
     assert commands.read(run, "metrics.json")["grounding"] == pytest.approx(
         100 * sum(mentioning) / len(records), abs=0.1

@@ -35,6 +35,7 @@ _FIXED = {
     "not": "Is that false?",
     "count": "Count them",
 }
+_CHECK = "Check that"
 _CALLS = {
     "query": 'Ask the vision model "{}"',
     "get_object_boxes": "Find each {}",
@@ -91,7 +92,9 @@ def in_english(trace: Sequence[TraceStep], program: Program | None = None) -> li
         if output is Type.OBJECTS:
             action = _selecting(step, *things[-2:])
             things = _after(step, things)
-            result = _meant(traced.marks) if step.family in ("the", "pick") else _found(traced.marks, things[-1].name)
+            result = _settled(traced.marks) if step.family == "the" else _found(traced.marks, things[-1].name)
+            if action.startswith(_CHECK) and not traced.marks:
+                result = "not borne out"
             wordings.append(Wording(action, result, yields_objects=True))
         else:
             wordings.append(Wording(_asking(step, *things[-2:]), _scored(traced.result)))
@@ -118,7 +121,7 @@ def _selecting(step: Step, earlier: _Thing, latest: _Thing) -> str:
         case "select":
             return "Look at the whole scene" if step.argument == "scene" else f"Find the {_noun(step.argument)}"
         case "the":
-            return f"Settle which {latest.name} is meant"
+            return f"Settle on the {latest.name}"
         case "all":
             return f"Take every {latest.name}"
         case "both":
@@ -130,7 +133,7 @@ def _selecting(step: Step, earlier: _Thing, latest: _Thing) -> str:
         case "filter" if step.qualifier == "rel":
             return _linking(step, earlier, latest)
     if latest.determiner:
-        return f"Check that {latest.with_article()} is {_attribute(step)}"
+        return f"{_CHECK} {latest.with_article()} is {_attribute(step)}"
     return f"Keep those that are {_attribute(step)}"
 
 
@@ -138,10 +141,11 @@ def _relating(step: Step) -> str:
     name, relation, role = step.argument.split(",")
     if relation.startswith("same "):
         return f"Find the {_noun(name)} of the {relation} as it"
-    sought = "what" if name == "_" else f"the {name} that"
     if role == "o":
+        sought = "what" if name == "_" else f"the {name} that"
         return f"Find {sought} it is {_relation(relation)}"
-    return f"Find {sought} is {_relation(relation)} it"
+    sought = "what is" if name == "_" else f"the {name}"
+    return f"Find {sought} {_relation(relation)} it"
 
 
 def _linking(step: Step, subject: _Thing, other: _Thing) -> str:
@@ -150,7 +154,7 @@ def _linking(step: Step, subject: _Thing, other: _Thing) -> str:
     is_object = step.argument.endswith(",o")
     if subject.determiner:
         first, second = (other, subject) if is_object else (subject, other)
-        return f"Check that {first.with_article()} is {relation} {second.with_article()}"
+        return f"{_CHECK} {first.with_article()} is {relation} {second.with_article()}"
     if is_object:
         return f"Keep each {subject.name} that {other.with_article()} is {relation}"
     return f"Keep each {subject.name} that is {relation} {other.with_article()}"
@@ -204,9 +208,9 @@ def _found(marks: Sequence[Mark], sought: str) -> str:
     if not marks:
         return "nothing found"
     if not sure:
-        text = f"no sure match; the best guess is {_meant(marks[:1])}"
+        text = f"no sure match; the best guess is {_named(marks[:1])}"
     elif any(mark.label != sought for mark in sure):
-        text = f"{len(sure)} found: {_meant(sure)}"
+        text = f"{len(sure)} found: {_named(sure)}"
     elif any(mark.weight < 1 for mark in sure):
         text = f"{len(sure)} found, {', '.join(f'{mark.weight:.2f}' for mark in sure)}"
     else:
@@ -218,9 +222,19 @@ def _found(marks: Sequence[Mark], sought: str) -> str:
     return text
 
 
-def _meant(marks: Sequence[Mark]) -> str:
+def _settled(marks: Sequence[Mark]) -> str:
+    """Words the result of `the`, whose weights are the chances that each box is the one meant."""
+    if not marks:
+        return "nothing found"
+    if marks[0].weight >= 1:
+        return "the only match"
+    others = f", ahead of {len(marks) - 1} more" if len(marks) > 1 else ""
+    return f"the best match, {marks[0].weight:.2f}{others}"
+
+
+def _named(marks: Sequence[Mark]) -> str:
     named = (mark.label if mark.weight >= 1 else f"{mark.label} {mark.weight:.2f}" for mark in marks)
-    return ", ".join(named) or "nothing found"
+    return ", ".join(named)
 
 
 def _scored(result: str) -> str:

@@ -1,5 +1,5 @@
 // What lies under an opened question: its steps, its programs and its scene graph.
-const BLAMED = ["weakest step", "found nothing"], NOT_THE_REASON = "Set aside: the program's steps, which are not the reason for this answer";
+const BLAMED = ["weakest step", "dead end"], NOT_THE_REASON = "Set aside: the program's steps, which are not the reason for this answer";
 
 // Each card has the step in English and in its notation. The page's checkbox shows the second.
 function steps(trace, photo, showPhoto) {
@@ -7,7 +7,7 @@ function steps(trace, photo, showPhoto) {
   const cards = trace.map(([action, result, marks, wordedAction, wordedResult, flag]) => {
     const isCall = /^\w+\(/.test(action), isQuery = action.startsWith("query(");
     const options = { ...(isCall && { named: [] }), crop: isQuery && marks.length > 0 };
-    const needsPhoto = (isQuery && showPhoto) || flag === "found nothing";
+    const needsPhoto = (isQuery && showPhoto) || flag === "dead end";
     const figure = (marks.length || (needsPhoto && photo[2])) && picture(photo, marks, options);
     if (figure && !options.crop) showsWhole = true;
     return make("li", BLAMED.includes(flag) ? "blamed" : "", figure || "",
@@ -71,10 +71,10 @@ function graph([objects, edges, note], photo) {
   const facts = make("ul", "",
     ...objects.map(([mark, attributes], i) => item([i], name(i), probability(mark[5]), attributes.length > 0 && ` is ${attributes.join(", ")}`)),
     ...edges.map(([from, relation, to, value]) => item([from, to], name(from), ` ${relation} `, name(to), probability(value))));
-  const cue = make("p", "quiet cue", `The list goes on: scroll it for all ${objects.length + edges.length} facts.`);
+  const cue = make("p", "quiet cue", `Scroll this list for all ${objects.length + edges.length} facts.`);
   new ResizeObserver(() => { cue.hidden = facts.scrollHeight <= facts.clientHeight + 1; }).observe(facts);
   return [make("h3", "", "Scene graph"),
-    make("div", isCrowded ? "graph crowded" : "graph", figure, make("div", "", facts, cue, note && make("p", "quiet", note)))];
+    make("div", isCrowded ? "graph crowded" : "graph", figure, make("div", "", cue, facts, note && make("p", "quiet", note)))];
 }
 
 // A program that has no steps to show, as a parser's, is always given in its notation.
