@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: demo test lint gpu-check builtin-parser detectron2 test-detectron2
+.PHONY: demo test lint gpu-check builtin-parser builtin-hybrid detectron2 test-detectron2
 
 # Trains and evaluates the neuro-symbolic route on the toy set, then asks about a real photo. Each command prints where its page is.
 demo: $(INSTALLED)
@@ -34,6 +34,18 @@ builtin-parser: $(INSTALLED)
 	$(BIN)/python train.py model=program_parser data=generated logger=csv out=$$run epochs=1 model.lr=4e-3 \
 		+model.min_count=100 model.network.embedding_size=96 model.network.hidden_size=128 model.network.dropout=0.1 && \
 	cp $$run/model.ckpt models/program_parser/builtin.ckpt
+
+# Refits all that `hybrid` ships with, on training splits that hold none of GQA's testdev. GQA has photos and gold graphs.
+FIT_HYBRID = $(BIN)/python train.py model=hybrid 'learns=[weights]' size=small logger=csv
+builtin-hybrid: $(INSTALLED)
+	$(if $(and $(GQA),$(BLA)),,$(error Name the two folders, as in: make builtin-hybrid GQA=DIR BLA=DIR))
+	$(BIN)/python -m benchmarks.relation_scorer $(GQA)
+	runs=$$(mktemp -d) && \
+	$(BIN)/python -m benchmarks.spatial_statements write $(GQA) $$runs/statements.csv --split train && \
+	$(FIT_HYBRID) from_scratch=true data=gqa data.root=$(GQA) out=$$runs/gqa && \
+	$(FIT_HYBRID) init=$$runs/gqa data=custom data.root=$$runs/statements.csv out=$$runs/statements && \
+	$(FIT_HYBRID) init=$$runs/statements data=bla data.root=$(BLA) limit=480 out=$$runs/bla && \
+	cp $$runs/bla/scales.json models/hybrid/scales.json
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("This needs Python 3.11 to 3.13. Name one, as in: make demo PYTHON=python3.12")'

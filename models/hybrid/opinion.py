@@ -78,16 +78,17 @@ def ask_with_opposite(vision: VisionModel, crop: Crop, text: str, yes: str, no: 
     """Returns the opinion of a spatial claim, from the ratio of its odds to those of its opposite.
 
     A model that says yes to both "left of" and "right of" then has no opinion. `yes` and `no` are the two answers.
+    The first wins a tie, so no comes first.
     """
     question = as_question(text)
     opposite = opposite_of(question)
     if opposite is None:
-        return Opinion({yes: 0.5, no: 0.5})
+        return Opinion({no: 0.5, yes: 0.5})
     ours, theirs = yield from together(_probabilities(vision, crop, each, YES_NO) for each in (question, opposite))
     in_favour = ours["yes"] * theirs["no"] + 1e-9
     against = ours["no"] * theirs["yes"] + 1e-9
     probability = in_favour / (in_favour + against)
-    return Opinion({yes: probability, no: 1 - probability}, opposite=opposite)
+    return Opinion({no: 1 - probability, yes: probability}, opposite=opposite)
 
 
 def _probabilities(

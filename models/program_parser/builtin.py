@@ -1,6 +1,5 @@
 """The built-in parser: a choice between the trained network's program and the grammar's."""
 
-from collections.abc import Mapping
 
 from vqa_core.coverage import arguments_of, why_not
 from vqa_core.grammar import Type, signature_of
@@ -41,9 +40,3 @@ def _has_a_guessed_phrase(program: Program) -> bool:
     if not all(map(is_listed_name, compounds)):
         return True
     return not all(LEXICON.heads("relations", relation) or relation.startswith("same ") for relation in relations)
-
-
-def calling_program(text: str, operations: Mapping[str, str]) -> Program | None:
-    """The grammar's program, if it calls one of a user's `operations`. No trained parser knows those."""
-    program = parse(text, operations) if operations else None
-    return program if program and any(step.operation in operations.values() for step in program) else None

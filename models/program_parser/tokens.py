@@ -20,6 +20,8 @@ _SLOTS = {
     Form.NUMBER: (NUMBER,),
     Form.VALUE: (NOT, WORD),
     Form.CHOICE: (WORD, OR, WORD),
+    Form.SUPERLATIVE: (WORD,),
+    Form.LINK: (WORD, ROLE),
     Form.RELATION: (WORD, COMMA, WORD, ROLE),
     Form.RELATION_CHOICE: (WORD, COMMA, WORD, OR, WORD, ROLE),
 }

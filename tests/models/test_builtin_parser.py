@@ -20,10 +20,9 @@ def test_the_grammar_reads_what_the_network_cannot(builtin):
         "Are both men wearing ties?": "select: man -> both -> select: tie -> filter rel: wearing,s -> holds",
         "The dog is brown.": "select: dog -> the -> filter color: brown -> holds",
         "Most dogs are brown.": "",
-        "What color is the rustiest car?": "select: car -> by_rust -> query: color",
     }
     samples = [Sample(str(index), "photo", text) for index, text in enumerate(expected)]
-    programs = ParsedPrograms(builtin, operations={"rustiest": "by_rust"}).parse(samples)
+    programs = ParsedPrograms(builtin).parse(samples)
     assert [format_program(program) for program in programs] == list(expected.values())
 
 

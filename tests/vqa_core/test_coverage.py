@@ -24,7 +24,6 @@ from vqa_core.program import parse_program
         ),
         ("How big is the wooden TV stand?", "select: tv stand -> filter material: wood -> query: size"),
         ("Is the sofa little?", "select: couch -> verify size: small"),
-        ("Where is the cat?", "select: cat -> relate: place,on,o -> query: name"),
     ],
 )
 def test_a_true_program_is_accepted(question, program):
@@ -35,6 +34,7 @@ def test_a_true_program_is_accepted(question, program):
     ("question", "program", "reason"),
     [
         ("Is there a broken car?", "select: car -> exist", "leaves out 'broken'"),
+        ("Where is the cat?", "select: cat -> relate: place,on,o -> query: name", "has 'on'"),
         ("Is there a hot dog?", "select: dog -> exist", "leaves out 'hot'"),
         ("Are there two dogs?", "select: dog -> exist", "leaves out 'two'"),
         ("Is there a dog or a cat?", "select: dog -> exist -> select: cat -> exist -> and", "leaves out 'or'"),
