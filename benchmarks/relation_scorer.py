@@ -1,6 +1,6 @@
 """Fits the built-in scorer of relations to the training split's gold graphs, and writes it into the source.
 
-    python -m benchmarks.relation_scorer DIR
+python -m benchmarks.relation_scorer DIR
 """
 
 from argparse import ArgumentParser

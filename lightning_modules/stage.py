@@ -48,6 +48,10 @@ class Stage(LightningModule):
     def vet(self, records: Sequence[Record]) -> None:
         """Raises an InputError if these Records, a run's first or all of them, show that its score would mislead."""
 
+    def untrained(self) -> "Stage | None":
+        """Returns the same method without training, if it can answer so. A run then says what training gained."""
+        return None
+
     def make_task(self, data: DataModule) -> Task:
         return Answering(data, self.needs)
 

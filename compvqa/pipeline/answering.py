@@ -10,6 +10,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import Logger
 
 from compvqa.pipeline import processes
+from compvqa.pipeline.gain import with_gain
 from compvqa.pipeline.job import Job
 from compvqa.pipeline.signals import watch
 from compvqa.pipeline.trainers import make_trainer
@@ -103,7 +104,11 @@ def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
         records.put_in_order(ids := task.ids)
         slim = [task.slim(records[key]) for key in ids]
         job.module.vet(slim)
-        run.write_json("metrics.json", scores := task.score(slim) | job.module.extra_scores)
+        scores = task.score(slim) | job.module.extra_scores
+        untrained = job.module.untrained()
+        if untrained is not None:
+            scores = with_gain(scores, untrained, task, slim)
+        run.write_json("metrics.json", scores)
         task.export(run.folder, slim)
         report = write_report(
             run, task, scores, slim, records, ["Nothing gold was used in answering."] if is_plain else []

@@ -18,6 +18,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
+from compvqa.pipeline.as_trained import options_as_trained
 from compvqa.pipeline.checks import is_under, live_options, nearest, require_effect, require_type
 from compvqa.pipeline.settings import RUN_OPTIONS, Settings, leaves, local_vision_name
 from models.vision.tuned_folder import read_tuning
@@ -190,8 +191,13 @@ def settings_of(kind: str, config: DictConfig, overrides: Sequence[str], folder:
     names = {"stage": given[MAIN_GROUP[kind]], "dataset": given.get("data")}
     resolved |= {key: resolved.get(key) or name for key, name in names.items()} | merged | {"config_dir": folder}
     resolved.setdefault("size", {})["name"] = OmegaConf.select(config, "size.name")
+    kept = config.get("kept_from_training", ())
+    as_trained = options_as_trained(resolved["checkpoint"], kept, given) if kept and resolved.get("checkpoint") else {}
+    resolved |= as_trained
+    module = resolved[MAIN_GROUP[kind]]
+    module |= {key: value for key, value in as_trained.items() if key in module}
     settings = replace(Settings.of(kind, resolved, frozenset(given)), overrides=tuple(overrides))
-    return _with_kind_of_vision(settings)
+    return settings if "vision" in as_trained else _with_kind_of_vision(settings)
 
 
 def _with_kind_of_vision(settings: Settings) -> Settings:

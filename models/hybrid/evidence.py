@@ -30,13 +30,13 @@ from vqa_core.wording import YES_NO
 
 T = TypeVar("T")
 FOUND = 0.5
-GRANTED_ODDS = 50.0
+GRANTED_ODDS = 300.0
 """The odds that a thing which a question takes for granted is there, before any model has looked."""
 MOST_PEOPLE = 5
 """How many people the vision model is shown, one at a time, for one fact."""
 BOX_WEIGHT = 1.0
 VISION_WEIGHT = 1.0
-SHARP = 2.0
+SHARP = 1.33
 EPS = 0.02
 ANY = (1.0, 0.7, 0.0)
 NORM = 1
@@ -74,6 +74,8 @@ def _odds(probability: float) -> float:
 
 class PhotoEvidence(Evidence):
     """For the trace, `consulted` has what the vision model was asked in each call of `linked`, or None."""
+
+    sharpness = 1.5
 
     def __init__(self, sight: Sight, matcher: Matcher) -> None:
         names = [name for name, things in sight.things.items() for _ in things]

@@ -1,6 +1,5 @@
 """The built-in parser: a choice between the trained network's program and the grammar's."""
 
-
 from vqa_core.coverage import arguments_of, why_not
 from vqa_core.grammar import Type, signature_of
 from vqa_core.language.english import LEXICON

@@ -45,6 +45,9 @@ class Evidence:
     `absence` of those that are `missing`. It also notes the `unknown_relations`, which no scorer has a meaning for.
     """
 
+    sharpness = 1.0
+    """The higher, the more surely the best match is the one that is meant."""
+
     def __init__(self, scene: Scene, matcher: Matcher, box_relations: BoxRelations | None = None) -> None:
         self.scene = scene
         self.objects = scene.objects
@@ -62,11 +65,12 @@ class Evidence:
     def select(self, name: str) -> Selection:
         """The objects of a name. If just one of them is meant, each is that one in proportion to its odds."""
         weights = {WHOLE_SCENE: 1.0} if name == "scene" else self.named(name)
-        odds = {index: weight / (SURE - weight) * self._salience(index) for index, weight in weights.items()}
+        odds = {index: self._odds_of_being_meant(index, weight) for index, weight in weights.items()}
         return Selection(name, weights, odds)
 
-    def _salience(self, index: int) -> float:
-        return (geometry.area(self.node(index).box) + 1e-4) ** (SIZE_PREFERENCE * self.doubt)
+    def _odds_of_being_meant(self, index: int, weight: float) -> float:
+        size = geometry.area(self.node(index).box) + 1e-4
+        return (weight / (SURE - weight)) ** self.sharpness * size ** (SIZE_PREFERENCE * self.doubt)
 
     def take_for_granted(self, selection: Selection, determiner: Determiner = Determiner.THE) -> Selection:
         """Gives a selection a determiner, if it has none. An incomplete graph's best match is trusted."""
@@ -87,7 +91,12 @@ class Evidence:
         return 1 - best if best <= DISTANT else 0.0
 
     def account_of_missing(self) -> list[TraceStep]:
-        return [TraceStep(f"look for the {thing}", f"no {thing} was found") for thing in self.missing]
+        steps = []
+        for thing in self.missing:
+            last_word = thing.rpartition(" ")[2]
+            verb = "was" if self.lexicon.singular(last_word) == last_word else "were"
+            steps.append(TraceStep(f"look for the {thing}", f"no {thing} {verb} found"))
+        return steps
 
     @cached_property
     def _whole_scene(self) -> SceneObject:

@@ -10,7 +10,7 @@ from vqa_core.geometry import LEFT_OF, RIGHT_OF, Box, centre, measure, shared_si
 
 Rule = Callable[[Box, Box], float]
 
-PLACE_ERROR = 0.02
+PLACE_ERROR = 0.07
 """How far off a box's centre typically is, as a share of the image's side."""
 SIZE_ERROR = 0.1
 """How far off the log of a box's size typically is."""
@@ -35,7 +35,7 @@ def above(subject: Box, target: Box) -> float:
 def near(subject: Box, target: Box) -> float:
     width, height = shared_sides(subject, target)
     gap = hypot(min(width, 0.0), min(height, 0.0))
-    return _surely_positive(NEAR_GAP - gap, 3 * PLACE_ERROR)
+    return _surely_positive(NEAR_GAP - gap, PLACE_ERROR)
 
 
 def _exceeding_in(size: str) -> Rule:
