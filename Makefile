@@ -6,8 +6,14 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 
 .PHONY: demo test lint gpu-check builtin-parser builtin-hybrid detectron2 test-detectron2
 
-# Trains and evaluates the neuro-symbolic route on the toy set, then asks about a real photo. Each command prints where its page is.
+DEMO := runs/$(shell date +%Y%m%d-%H%M%S)-demo
+
+# On the toy set, fine-tunes BLIP and compares it with the frozen model, and trains and evaluates the neuro-symbolic route.
+# Then it asks about a real photo. Each command prints where its page is.
 demo: $(INSTALLED)
+	$(BIN)/python eval.py method=direct data.root.train_images=24 data.root.val_images=16 limit=null out=$(DEMO)-frozen
+	$(BIN)/python train.py model=vision data.root.train_images=24 data.root.val_images=16 epochs=2 batch_size=16 out=$(DEMO)-tuned
+	$(BIN)/python -m compvqa compare $(DEMO)-frozen $(DEMO)-tuned
 	$(BIN)/python train.py model=program_parser epochs=6 limit=4000
 	$(BIN)/python train.py model=scene_parser
 	$(BIN)/python train.py model=lxmert_exec scenes=newest regions=newest epochs=4

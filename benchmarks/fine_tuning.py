@@ -56,7 +56,7 @@ def _settings(name: str, folder: Path, samples: list[Sample]) -> Settings:
 
 def _train(settings: Settings) -> tuple[VisionFineTuning, list[float]]:
     """Returns the trained module, and each epoch's seconds. The first epoch starts with no stored encodings."""
-    data = DataModule(settings.reader.build(), **settings.data | {"split": "train"})
+    data = DataModule(settings.reader.build(), split="train", batch_size=settings.data["batch_size"])
     module = settings.module.build(data=data, placement=placement_of(settings))
     epochs = _EpochClock()
     make_trainer(settings, [epochs], limit_val_batches=0, enable_progress_bar=False).fit(module, datamodule=data)

@@ -31,6 +31,10 @@ from vqa_core.wording import as_question
 LEAST_EPOCHS = 2
 LEAST_STEPS = 60
 """A small training set gets as many more epochs as make this many steps."""
+_MEMORY_ADVICE = (
+    "A chat model trains on one photo at a time, so lower model.questions_per_photo, or the processor's limit on "
+    "pixels. For BLIP, lower batch_size. Or use size=small."
+)
 _KINDS: dict[str, type[TunableModel]] = {model.kind: model for model in (Blip, VisionLanguageModel)}
 log = logging.getLogger(__name__)
 
@@ -120,7 +124,10 @@ class VisionFineTuning(TrainedStage):
 
     def training_step(self, batch: list[Sample]) -> Tensor:
         scaler = getattr(self.trainer.precision_plugin, "scaler", None)
-        loss = self.loss(batch, scaler.get_scale() if scaler else 1.0)
+        try:
+            loss = self.loss(batch, scaler.get_scale() if scaler else 1.0)
+        except torch.OutOfMemoryError:
+            raise InputError(f"The device ran out of memory. {_MEMORY_ADVICE}") from None
         self.log("train/loss", loss, batch_size=len(batch))
         return loss
 
@@ -154,20 +161,18 @@ class VisionFineTuning(TrainedStage):
         return records, torch.stack([part.total for part in parts]).sum() / sum(part.tokens for part in parts)
 
     def _examples(self, batch: list[Sample]) -> list[PhotoExamples]:
-        """Groups the samples that have an answer and a readable photo, and words them as `method=direct` does."""
+        """Groups the samples that have an answer and a readable photo."""
         answered = [sample for sample in batch if sample.answer is not None]
-        photos = {}
+        photos = []
         for image_id, image in open_images(answered).items():
-            if not isinstance(image, InputError):
-                photos[image_id] = PhotoExamples(Crop(image, image.whole), [])
-            elif image_id not in self._unreadable:
-                self._unreadable.add(image_id)
-                log.warning("%s Nothing is learned from its questions.", image)
-        for sample in answered:
-            if sample.image_id in photos:
-                example = Example(as_question(sample.text), sample.answer or "", sample.choices)
-                photos[sample.image_id].examples.append(example)
-        return list(photos.values())
+            if isinstance(image, InputError):
+                if image_id not in self._unreadable:
+                    self._unreadable.add(image_id)
+                    log.warning("%s Nothing is learned from its questions.", image)
+                continue
+            examples = [_example_of(sample) for sample in answered if sample.image_id == image_id]
+            photos.append(PhotoExamples(Crop(image, image.whole), examples))
+        return photos
 
     def export(self, folder: Path) -> None:
         """Writes the model of each checkpoint: the last into the folder itself, and `best.ckpt` into `best`."""
@@ -183,6 +188,11 @@ class VisionFineTuning(TrainedStage):
                 for path in sorted(Path(staging).iterdir(), key=lambda path: path.name == TUNING):
                     path.replace(target / path.name)
         log.info("To use the model, add vision.name=%s to eval.py or ask.py.", folder)
+
+
+def _example_of(sample: Sample) -> Example:
+    """Words the question as `method=direct` does."""
+    return Example(as_question(sample.text), sample.answer or "", sample.choices)
 
 
 def _base_of(vision: TunableModel) -> Base:

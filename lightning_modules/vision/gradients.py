@@ -18,7 +18,7 @@ class _KnownGradients(torch.autograd.Function):
         return value.clone()
 
     @staticmethod
-    def backward(context: FunctionCtx, factor: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: FunctionCtx, factor: Tensor) -> tuple[Tensor | None, ...]:
         return None, None, *(gradient * factor for gradient in context.saved_tensors)  # type: ignore[attr-defined]
 
 
