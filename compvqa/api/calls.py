@@ -60,7 +60,5 @@ def restoring_signals() -> Iterator[None]:
             yield
     except Stopped:
         log.info("Stopped. To resume, make the same call with its run folder as out=.")
-        received = watch.received or signal.SIGTERM
-        if received != signal.SIGINT:
-            signal.raise_signal(received)
-        raise KeyboardInterrupt from None
+        signal.raise_signal(watch.received or signal.SIGTERM)
+        raise KeyboardInterrupt from None  # the caller's handler let it pass, but there is no run to return

@@ -58,6 +58,7 @@ class SavedRun(FinishedRun):
         """Returns the reasoning for one record or question id, which draws itself with its photo."""
         from compvqa.api.answer import Answer
         from compvqa.api.photos import PhotoFiles
+        from compvqa.report.run_page import answered_by
 
         key = question.question_id if isinstance(question, Record) else str(question)
         with Records(self.folder) as stored:
@@ -68,7 +69,7 @@ class SavedRun(FinishedRun):
         return Answer(
             record,
             PhotoFiles(paths) if paths else None,
-            models=tuple(self.description.get("models", ())),
+            models=tuple(answered_by(self.description)),
             aggregator=aggregator_of(self.description["config"]),
         )
 
