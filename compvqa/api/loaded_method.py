@@ -106,7 +106,7 @@ class LoadedMethod:
         self._parse_photos(files)
         image = QuestionImage(files.paths)
         request = VisionRequest(Crop(image, image.whole))
-        with inference(self.method, [], self.method.placement), torch.inference_mode():
+        with caching(self.cache), inference(self.method, [], self.method.placement), torch.inference_mode():
             for model in self.method.frozen_models():
                 if isinstance(model, ImageModel) and not model.is_served:
                     list(model.by_crop([request]))
