@@ -25,7 +25,7 @@ from vqa_core.cache import caching
 from vqa_core.question import Sample
 from vqa_core.wording import as_question
 
-SHAPES = {"small": (2, 8), "full": (4, 32)}
+SHAPES = {"small": (4, 16), "full": (4, 32)}
 """The photos, and the questions about each."""
 ANSWERS = ("yes", "no", "left", "red", "chair", "teddy bear")
 CHECKED_QUESTIONS = 4

@@ -59,7 +59,8 @@ def with_unseen_split(settings: Settings, reader: Reader, weights: Inputs) -> Se
         config["data"]["split"] = unseen
         return replace(Settings.of(settings.kind, config, settings.given), asked=settings.config)
     for exposure in (each for each in exposures(settings, reader, weights) if each.has_answers):
-        if exposure.instead and settings.overrides and not _is_given(settings, exposure.option):
+        is_fixed = _is_given(settings, exposure.option) or settings.named.get("init")
+        if exposure.instead and settings.overrides and not is_fixed:
             log.info("Using %s=%s, since %s.", exposure.option, exposure.instead, exposure.cause)
             return replace(with_choice(settings, f"{exposure.option}={exposure.instead}"), asked=settings.config)
         wanted = ["data.split", *filter(None, [exposure.option])]

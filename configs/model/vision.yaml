@@ -9,7 +9,7 @@ lora:
   r: 8
   lora_alpha: 16
   lora_dropout: 0.0
-  target_modules: null  # by default, the linear layers of the text side
+  target_modules: null  # by default, a chat model's linear layers and BLIP's queries and values, on the text side
 monitor: val/accuracy
 kept_by_init: [vision, tune, tune_image_encoder, lora, model.vision, model.tune, model.tune_image_encoder, model.lora]
 

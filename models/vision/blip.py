@@ -20,8 +20,9 @@ from models.vision.tunable import Loss, PhotoExamples, TunableModel
 from vqa_core.errors import some_of
 
 MAX_ANSWER_TOKENS, RANKED, KEPT_QUESTIONS, DECODED_TOGETHER = 10, 8, 256, 128
-_NOT_ADAPTED = re.compile(r"text_encoder\..*crossattention\.self\.(key|value)|text_decoder\.cls\.")
-"""The answer head, and the projections of a photo's patches, which cost more to adapt than all other layers."""
+_ADAPTED = re.compile(r"(?!text_encoder\..*crossattention\.self\.value).*\.(query|value|qkv)")
+"""Attention's queries and values, but not the values of a photo's patches, which cost more to adapt than all the
+rest. With every linear layer adapted, BLIP learns a small set's photos by heart."""
 log = logging.getLogger(__name__)
 
 
@@ -60,7 +61,7 @@ class Blip(TunableModel):
         return [self.model.text_encoder, self.model.text_decoder]
 
     def is_default_target(self, layer: str) -> bool:
-        return not _NOT_ADAPTED.match(layer)
+        return bool(_ADAPTED.fullmatch(layer))
 
     def expect_answers(self, answers: Collection[str]) -> None:
         """Notes the answers that come out respelled, as `t - shirt`, and warns of those that cannot come out."""

@@ -191,6 +191,13 @@ def test_an_evaluation_inherits_the_runs_flags(commands, quick, data):
     assert f"vision.name={run}" in (served / "report.html").read_text()
 
 
+def test_a_run_has_seen_what_its_base_model_has(commands, quick, models, tmp_path):
+    base = shutil.copytree(models["blip"], tmp_path / "blip-vqa-tiny")
+    run = commands.train(*quick, f"vision.name={base}")
+    described = commands.read(commands.evaluate("method=direct", f"vision.name={run}", "limit=2"), "run.json")
+    assert str(base) in described["pretrained"] and "blip-vqa-tiny was trained on" in described["seen"][0]
+
+
 def test_it_resumes_inside_an_epoch_and_ends_as_an_unbroken_one(commands, models, tmp_path, monkeypatch):
     options = ["model=vision", f"vision.name={models['blip']}", "limit=24", "batch_size=8", "lora.lora_dropout=0.1"]
     options += ["epochs=2"]
