@@ -91,6 +91,10 @@ class Reader(Identified):
         """False for images that are in no model's training, whatever their split is called here."""
         return True
 
+    def shaped_the_parser(self, split: str, image_ids: Collection[str]) -> bool:
+        """Whether the built-in parser's templates and word lists were written with such questions in view."""
+        return False
+
     def unseen_split(self, with_regions: bool) -> str | None:
         """One with answers that the usual models have not met, if the folder has it or may download it."""
         return None

@@ -96,11 +96,21 @@ class Job:
             "models": [],
             "precision": self._precisions(),
             "pretrained": pretrained_models(settings, inputs),
-            "seen": [*(exposure.cause for exposure in exposures(settings, self.data.reader, inputs)), *self.seen],
+            "seen": self._all_seen(),
             "left_out": self.left_out,
             "evaluated": [len(self.task.ids), self.task.total],
             **trained_on,
         }
+
+    def _all_seen(self) -> list[str]:
+        """Returns each way in which a part of the method has met the evaluated questions or their photos."""
+        reader, split = self.data.reader, self.task.split
+        causes = [exposure.cause for exposure in exposures(self.settings, reader, self.inputs)]
+        checks_programs = Needs.PROGRAM | Needs.PHOTO in self.module.needs
+        has_word_lists = checks_programs or self.inputs.names.get("programs") == "builtin"
+        if has_word_lists and reader.shaped_the_parser(split.name, split.image_ids):
+            causes.append("the parser's templates and word lists were written against the wording of GQA's testdev")
+        return [*causes, *self.seen]
 
     def _precisions(self) -> dict[str, str]:
         """What `auto` came to: for the trainer, and for the weights of each frozen model on this machine."""

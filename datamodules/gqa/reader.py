@@ -99,6 +99,10 @@ class GQA(Reader):
     def may_be_seen(self, image_ids: Collection[str]) -> bool:
         return not all(key.startswith("n") for key in image_ids)
 
+    def shaped_the_parser(self, split: str, image_ids: Collection[str]) -> bool:
+        """They were written against testdev, whose image ids start with `n` under any split's name."""
+        return self.parent_split(split) == "testdev" or not self.may_be_seen(image_ids)
+
     def unseen_split(self, with_regions: bool) -> str | None:
         has_regions = self.folder.download or any(
             path.name != "vg_gqa_obj36.tsv" for path in find_region_files(self.folder)

@@ -50,6 +50,13 @@ def test_pretrained_lxmert_trains_on_val_too_and_is_scored_on_testdev(commands, 
     assert "was trained on this split" in capsys.readouterr().out and "too high" in (named / "report.html").read_text()
 
 
+@pytest.mark.parametrize(("split", "flags"), [("testdev", 1), ("val", 0)])
+def test_the_builtin_parser_is_flagged_on_testdev(commands, with_testdev, split, flags):
+    options = ["method=symbolic", "programs=builtin", "scenes=regions", f"data.root={with_testdev}", "limit=4"]
+    seen = commands.read(commands.evaluate(*options, f"data.split={split}"), "run.json")["seen"]
+    assert sum("wording of GQA's testdev" in cause for cause in seen) == flags
+
+
 @pytest.mark.parametrize(("split", "splits"), [("testdev", ("train", "val")), ("val", ("train",))])
 def test_val_is_trained_on_unless_it_is_evaluated(with_testdev, split, splits):
     ids = DataModule(GQA(with_testdev), split=split, train_on_val=True).training.questions.ids()
