@@ -49,7 +49,7 @@ builtin-hybrid: $(INSTALLED)
 	runs=$$(mktemp -d) && \
 	$(BIN)/python -m benchmarks.spatial_statements write $(GQA) $$runs/statements.csv --split train && \
 	$(FIT_HYBRID) from_scratch=true data=gqa data.root=$(GQA) out=$$runs/gqa && \
-	$(FIT_HYBRID) init=$$runs/gqa data=custom data.root=$$runs/statements.csv out=$$runs/statements && \
+	$(FIT_HYBRID) init=$$runs/gqa data=custom data.root=$$runs/statements.csv data.split=val out=$$runs/statements && \
 	$(FIT_HYBRID) init=$$runs/statements data=bla data.root=$(BLA) limit=480 out=$$runs/bla && \
 	cp $$runs/bla/scales.json models/hybrid/scales.json
 

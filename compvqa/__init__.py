@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from compvqa.api.tables import table as table
     from vqa_core.errors import InputError as InputError
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 _MODULES = {
     "Answer": "compvqa.api.answer",
