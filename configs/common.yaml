@@ -16,6 +16,12 @@ out: null    # the run folder; by default a new one under `runs`
 runs: runs   # also where evaluation looks for upstream stages that are left unnamed
 cache: true  # false has every model work anew, and keeps none of its results
 
+# Helps `hybrid` to tell which of several people has a thing, and loads only then. `crop_matcher=null` does without.
+crop_matcher:
+  _target_: models.vision.crop_matcher.CropMatcher
+  name: google/siglip-base-patch16-224
+  device: null
+
 # The datamodule's options. All others under `data` are the reader's.
 data:
   split: val

@@ -11,13 +11,14 @@ attribute_scorers: []  # your own functions, as [module.function]
 relation_scorers: []
 operations: []
 only_if_named: [checkpoint, llm]  # an LLM writes the programs that the parser cannot
-kept_from_training: [vision, detector, programs, lexicon]
+kept_from_training: [vision, detector, crop_matcher, programs, lexicon]
 min_confidence: 0.0  # a less sure answer is withheld
 
 method:
   _target_: lightning_modules.hybrid.Hybrid
   vision: ${vision}
   detector: ${detector}
+  crop_matcher: ${crop_matcher}
   llm: ${llm}
   scenes: ${scenes}
   min_confidence: ${min_confidence}

@@ -15,6 +15,7 @@ model:
   _target_: lightning_modules.hybrid.training.HybridTraining.for_data
   vision: ${vision}
   detector: ${detector}
+  crop_matcher: ${crop_matcher}
   learns: ${learns}
   from_scratch: ${from_scratch}
   functions:

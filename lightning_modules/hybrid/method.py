@@ -19,6 +19,7 @@ from models.llm.base import LLM
 from models.program_parser.llm_writer import LLMProgramWriter
 from models.vision.base import VisionModel
 from models.vision.constrained import ConstrainedAnswerer
+from models.vision.crop_matcher import CropMatcher
 from models.vision.detectors import Detector
 from models.vision.images import Crop, QuestionImage
 from vqa_core.coverage import why_not
@@ -47,6 +48,7 @@ class Hybrid(BatchedStage):
         weights: str | None = None,
         executor: Executor | None = None,
         checkpoint: Path | Learned | None = None,
+        crop_matcher: CropMatcher | None = None,
         llm: LLM | None = None,
         attribute_scorers: Sequence[str | AttributeScorer] = (),
         relation_scorers: Sequence[str | RelationScorer] = (),
@@ -60,6 +62,7 @@ class Hybrid(BatchedStage):
             self.needs |= Needs.SCENE
         self.vision = vision
         self.detector = detector
+        self.crop_matcher = crop_matcher
         self.llm = llm
         self.answerer = ConstrainedAnswerer(vision)
 
@@ -73,7 +76,7 @@ class Hybrid(BatchedStage):
         self.own = OwnScorers(
             load_functions("attribute_scorers", attribute_scorers), load_functions("relation_scorers", relation_scorers)
         )
-        self.reasoner = Reasoner(vision, detector, self.executor, self.own, learned.senses, learned.prior)
+        self.reasoner = Reasoner(vision, detector, self.executor, self.own, learned.senses, learned.prior, crop_matcher)
         self.own_words = calling_words(self.executor.operations)
         self.writer = LLMProgramWriter(llm, self.own_words) if llm else None
 

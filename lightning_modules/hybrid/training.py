@@ -31,6 +31,7 @@ from models.hybrid.programs import as_worded
 from models.hybrid.senses import Senses, words_of
 from models.hybrid.weighing import BUILT_IN, Calibration, Scales, neutral_scales
 from models.vision.base import VisionModel
+from models.vision.crop_matcher import CropMatcher
 from models.vision.detectors import Detector
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import AnswerPrior, Executor
@@ -45,6 +46,7 @@ LEAST_PHOTOS = 8
 LEAST_STEPS = 100
 PULL = 0.05
 """The precision of a Gaussian prior that keeps the senses near the built-in scorers."""
+_BUILT_PARTS = ("vision", "detector", "crop_matcher", "executor", "start", "functions")
 log = logging.getLogger(__name__)
 
 
@@ -60,6 +62,7 @@ class HybridTraining(TrainedStage):
         executor: Executor | None = None,
         start: Learned | None = None,
         functions: dict[str, list[str]] | None = None,
+        crop_matcher: CropMatcher | None = None,
         *,
         words: Sequence[str],
         box_features: int,
@@ -70,9 +73,10 @@ class HybridTraining(TrainedStage):
         weight_decay: float = 0.0,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["vision", "detector", "executor", "start", "functions"], logger=False)
+        self.save_hyperparameters(ignore=_BUILT_PARTS, logger=False)
         self.vision = vision
         self.detector = detector
+        self.crop_matcher = crop_matcher
         self.executor = executor or Executor()
         self.functions = functions or {}
         self.start = start or Learned()
@@ -93,6 +97,7 @@ class HybridTraining(TrainedStage):
         detector: Detector,
         executor: Executor | None = None,
         *,
+        crop_matcher: CropMatcher | None = None,
         init: Path | None = None,
         learns: Sequence[str] = PARTS,
         from_scratch: bool = False,
@@ -120,6 +125,7 @@ class HybridTraining(TrainedStage):
             executor,
             start,
             functions,
+            crop_matcher,
             words=sorted(words),
             box_features=detector.feature_size,
             detector_name=detector.name,
@@ -140,7 +146,14 @@ class HybridTraining(TrainedStage):
 
     def _method(self, learned: Learned, vision: VisionModel | None = None) -> Hybrid:
         learned = replace(learned, detector=self.detector.name)
-        return Hybrid(vision or self.vision, self.detector, None, self.executor, learned, **self.functions)  # type: ignore[arg-type]
+        return Hybrid(
+            vision or self.vision,
+            self.detector,
+            executor=self.executor,
+            checkpoint=learned,
+            crop_matcher=self.crop_matcher,
+            **self.functions,  # type: ignore[arg-type]
+        )
 
     def untrained(self) -> Hybrid:
         return self._method(Learned())

@@ -4,29 +4,28 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
-from math import exp, log
 from typing import Any, TypeVar
 
 import numpy as np
 
-from models.batching import Batched, together
+from models.batching import Batched
 from models.hybrid.attributes import by_detector
+from models.hybrid.opinion import probabilities_of_yes
 from models.hybrid.own_scorers import OwnScorers
-from models.hybrid.senses import ATTRIBUTE, RELATION, Senses
+from models.hybrid.ownership import OwnerFinder
+from models.hybrid.senses import ATTRIBUTE, NAME, RELATION, Senses
 from models.hybrid.things import in_words, is_person, phrases_for
-from models.hybrid.weighing import logit
 from models.vision.base import VisionModel
+from models.vision.crop_matcher import CropMatcher
 from models.vision.detectors import Detector
 from models.vision.images import Crop
-from vqa_core.errors import ProgramError
 from vqa_core.executor.box_relations import pair_features
 from vqa_core.executor.evidence import POSITIONS, UNKNOWN, WHOLE_SCENE, Evidence, Scores
 from vqa_core.executor.matching import Matcher
-from vqa_core.executor.selection import Selection, Weights, best_of, times
+from vqa_core.executor.selection import Selection, Weights, best_of
 from vqa_core.geometry import Box
-from vqa_core.record import Mark, TraceStep
+from vqa_core.record import TraceStep
 from vqa_core.scene import Scene, SceneObject
-from vqa_core.wording import YES_NO
 
 T = TypeVar("T")
 FOUND = 0.5
@@ -34,12 +33,6 @@ GRANTED_ODDS = 300.0
 """The odds that a thing which a question takes for granted is there, before any model has looked."""
 MOST_PEOPLE = 5
 """How many people the vision model is shown, one at a time, for one fact."""
-BOX_WEIGHT = 1.0
-VISION_WEIGHT = 1.0
-SHARP = 1.33
-EPS = 0.02
-ANY = (1.0, 0.7, 0.0)
-NORM = 1
 
 
 class NotScoredYet(Exception):
@@ -65,6 +58,7 @@ class Sight:
     senses: Senses
     things: dict[str, list[SceneObject]]
     values: Sequence[str] = ()
+    matcher: CropMatcher | None = None
     scored: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -73,9 +67,7 @@ def _odds(probability: float) -> float:
 
 
 class PhotoEvidence(Evidence):
-    """For the trace, `consulted` has what the vision model was asked in each call of `linked`, or None."""
-
-    sharpness = 1.5
+    """For the trace, `consulted` has, for each call of `linked`, what the models were asked there."""
 
     def __init__(self, sight: Sight, matcher: Matcher) -> None:
         names = [name for name, things in sight.things.items() for _ in things]
@@ -84,12 +76,16 @@ class PhotoEvidence(Evidence):
         self.sight = sight
         self.sought_as = dict(enumerate(names))
         self._denials: list[TraceStep] = []
-        self.consulted: list[TraceStep | None] = []
+        self.consulted: list[tuple[TraceStep, ...]] = []
 
     def _scored(self, key: Hashable, scoring: Callable[[], Batched[T]]) -> T:
         if key not in self.sight.scored:
             raise NotScoredYet(key, scoring())
         return self.sight.scored[key]
+
+    def sharpness(self, name: str) -> float:
+        """A detector is sure of every person, and its small preferences among them mean little."""
+        return 0.75 if is_person(name, self.lexicon) else 1.5
 
     def named(self, name: str) -> Weights:
         return {index: self.objects[index].confidence for index, sought in self.sought_as.items() if sought == name}
@@ -135,7 +131,7 @@ class PhotoEvidence(Evidence):
         is_plural = self.lexicon.singular(name) != name
         thing = Selection(" ".join(words), {}, {}).with_article()
         question = f"{'Are' if is_plural else 'Is'} there {thing}?"
-        (seen,) = self._scored(question, partial(self._ask, question, [self.sight.crop]))
+        (seen,) = self._scored(question, partial(probabilities_of_yes, self.sight.vision, [self.sight.crop], question))
         is_absent = seen < 0.5 and _odds(found) * _odds(seen) * GRANTED_ODDS < 1
         if is_absent:
             self._denials.append(TraceStep(f"ask the vision model: {question}", f"no ({1 - seen:.2f})"))
@@ -143,14 +139,6 @@ class PhotoEvidence(Evidence):
 
     def account_of_missing(self) -> list[TraceStep]:
         return [*super().account_of_missing(), *dict.fromkeys(self._denials)]
-
-    def _ask(self, question: str, crops: list[Crop]) -> Batched[list[float]]:
-        """Returns the vision model's probability of yes for each crop."""
-        picks = yield from together(self.sight.vision.choose(crop, question, YES_NO) for crop in crops)
-        for pick in picks:
-            if pick.fault:
-                raise ProgramError(pick.fault)
-        return [pick.probs[0] for pick in picks]
 
     def from_boxes(self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]) -> dict[int, Weights]:
         """By a user's scorer, by a rule, or by the learned scorer if it has learned this very relation."""
@@ -189,44 +177,25 @@ class PhotoEvidence(Evidence):
         return beliefs if ours and theirs else None
 
     def linked(self, selection: Selection, relation: str, role: str, other: Selection) -> Weights:
-        """What a person wears, holds or does is asked of the vision model, person by person."""
+        """What a person wears, holds or does with a thing is looked into person by person."""
         ours, theirs = list(selection.weights), list(other.weights)
         is_of_a_person = role == "s" and self._are_people(ours) and not self._are_people(theirs)
         needs_a_look = is_of_a_person and not self.match.is_spatial(relation) and not relation.startswith("same ")
-        if not needs_a_look or self._own_relations(ours, relation, role, theirs) is not None:
-            self.consulted.append(None)
+        is_taught = self.sight.senses.knows(RELATION, relation) or self.sight.senses.knows(NAME, other.description)
+        if not needs_a_look or is_taught or self._own_relations(ours, relation, role, theirs) is not None:
+            self.consulted.append(())
             return super().linked(selection, relation, role, other)
-        return dict.fromkeys(ours, 0.0) | self._whose(ours[:MOST_PEOPLE], relation, other)
+
+        people = ours[:MOST_PEOPLE]
+        finder = OwnerFinder(self.sight.crop, self.sight.vision, self.sight.detector, self.sight.matcher)
+        scoring = partial(finder.whose, self._boxes(people), relation, other, self._boxes(theirs))
+        ownership = self._scored((relation, other.with_article(), *people), scoring)
+        self.consulted.append(ownership.steps)
+        beliefs = dict(zip(people, ownership.beliefs, strict=True))
+        return {index: other.standing * beliefs.get(index, 0.0) for index in ours}
+
+    def _boxes(self, indices: Sequence[int]) -> list[Box]:
+        return [self.node(index).box for index in indices]
 
     def _are_people(self, indices: Sequence[int]) -> bool:
         return bool(indices) and is_person(self.sought_as.get(indices[0], "scene"), self.lexicon)
-
-    def _whose(self, people: list[int], relation: str, other: Selection) -> Weights:
-        thing = other.with_article()
-        question = f"Does the person have {thing}?" if relation == "has" else f"Is the person {relation} {thing}?"
-        crops = [self._crop_of(self.objects[index].box) for index in people]
-        seen = self._scored((question, *people), partial(self._ask, question, crops))
-        marks = tuple(Mark("yes", self.objects[i].box, round(p, 3)) for i, p in zip(people, seen, strict=True))
-        listed = ", ".join(f"{p:.2f}" for p in seen)
-        self.consulted.append(TraceStep(f"ask the vision model of each person: {question}", listed, marks))
-
-        typical = self.typicality(people, relation, "s", list(other.weights))
-        where = {j: p**SHARP for j, p in other.referents().items()}
-        total = sum(where.values()) or 1.0
-        if NORM:
-            odds = {i: {j: p / (1.01 - p) if NORM == 2 else p for j, p in row.items()} for i, row in typical.items()}
-            sums = {j: sum(odds[i][j] for i in people) + 0.05 for j in where}
-            shares = {i: {j: odds[i][j] / sums[j] for j in where} for i in people}
-        else:
-            shares = typical
-        boxes = {i: sum(times(where, shares[i]).values()) / total for i in people}
-        z = {i: BOX_WEIGHT * log(boxes[i] + EPS) + VISION_WEIGHT * logit(p) for i, p in zip(people, seen, strict=True)}
-        top = max(z, key=z.__getitem__)
-        anyone = ANY[0] + ANY[1] * logit(seen[people.index(top)]) + ANY[2] * logit(best_of(other.weights))
-        return {i: other.standing * exp(z[i] - z[top]) / (1 + exp(-anyone)) for i in people}
-
-    def _crop_of(self, box: Box) -> Crop:
-        image = self.sight.crop.image
-        width, height = image.pixels.size
-        left, top = round(box[0] * width), round(box[1] * height)
-        return Crop(image, (left, top, max(round(box[2] * width), left + 1), max(round(box[3] * height), top + 1)))

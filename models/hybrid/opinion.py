@@ -1,6 +1,6 @@
 """The vision model's probability of each answer that a question can have."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from models.batching import Batched, together
@@ -89,6 +89,11 @@ def ask_with_opposite(vision: VisionModel, crop: Crop, text: str, yes: str, no: 
     against = ours["no"] * theirs["yes"] + 1e-9
     probability = in_favour / (in_favour + against)
     return Opinion({no: 1 - probability, yes: probability}, opposite=opposite)
+
+
+def probabilities_of_yes(vision: VisionModel, crops: Sequence[Crop], question: str) -> Batched[list[float]]:
+    picks = yield from together(_probabilities(vision, crop, question, YES_NO) for crop in crops)
+    return [pick["yes"] for pick in picks]
 
 
 def _probabilities(

@@ -13,6 +13,7 @@ from models.hybrid.things import ThingFinder, phrases_for
 from models.hybrid.tracing import photo_trace
 from models.hybrid.weighing import FLOORS
 from models.vision.base import VisionModel
+from models.vision.crop_matcher import CropMatcher
 from models.vision.detectors import Detector
 from models.vision.images import Crop
 from vqa_core.executor import AnswerPrior, Execution, Executor
@@ -45,7 +46,7 @@ class Reasoning:
 
 @dataclass
 class Reasoner:
-    """A `prior` takes the place of the executor's."""
+    """A `prior` takes the place of the executor's. The `matcher` is used only for programs of the kind `binding`."""
 
     vision: VisionModel
     detector: Detector
@@ -53,6 +54,7 @@ class Reasoner:
     own: OwnScorers = field(default_factory=OwnScorers)
     senses: Senses = field(default_factory=Senses)
     prior: AnswerPrior | None = None
+    matcher: CropMatcher | None = None
 
     def reason(self, sample: Sample, program: Program, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
         """The program must be well typed. Open questions always need an opinion: it says what to look for.
@@ -69,7 +71,7 @@ class Reasoner:
             execution = self.executor.run_on(program, evidence)
         else:
             proposals = self._proposals(opinion, prior, program)
-            execution, evidence = yield from self._run_on_photo(program, crop, proposals)
+            execution, evidence = yield from self._run_on_photo(program, kind, crop, proposals)
         return Reasoning(sample, kind, opinion, prior, execution, evidence)
 
     def _opinion(
@@ -97,11 +99,12 @@ class Reasoner:
         return _leading(odds) | _leading(taught)
 
     def _run_on_photo(
-        self, program: Program, crop: Crop, proposals: Mapping[str, float]
+        self, program: Program, kind: str, crop: Crop, proposals: Mapping[str, float]
     ) -> Batched[tuple[Execution, Evidence]]:
         """Finds the program's things. Then runs it again and again, until it lacks no model's score."""
         things = yield from self._things(ThingFinder(self.detector, crop, self.senses), program, proposals)
-        sight = Sight(crop, self.vision, self.detector, self.own, self.senses, things, list(proposals))
+        matcher = self.matcher if kind == "binding" else None
+        sight = Sight(crop, self.vision, self.detector, self.own, self.senses, things, list(proposals), matcher)
         while True:
             evidence = PhotoEvidence(sight, self.executor.matcher)
             try:

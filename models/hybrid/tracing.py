@@ -11,6 +11,7 @@ from vqa_core.program import Program, Step
 from vqa_core.record import Mark, TraceStep
 
 MOST_GUESSES = 3
+LEAST_SHOWN = 0.1
 _YIELD_OBJECTS = ("select", "filter", "relate", "pick", *DETERMINERS)
 
 
@@ -23,16 +24,19 @@ def photo_trace(
     One that is missing gets no box either.
     """
     consulted = iter(evidence.consulted)
+    says_yes = program[-1].family == "holds" and trace[len(program) - 1].result.startswith("yes")
     steps = []
     for step, shown, is_tested in zip(program, trace, _are_tested(program, own_operations), strict=False):
         may_guess = not is_tested and not evidence.missing
         if step.qualifier == "rel":
-            steps += filter(None, [next(consulted) for _ in step.argument.split("|")])
+            steps += [each for _ in step.argument.split("|") for each in next(consulted)]
         if step.family in (*DETERMINERS, "pick"):
             marks = shown.marks if not evidence.missing else ()
             shown = replace(shown, result=_listed(marks, as_guesses=False), marks=marks)
         elif step.family in _YIELD_OBJECTS or step.operation in own_operations:
             marks = _sure_or_best(shown.marks, may_guess)
+            if not marks and says_yes:  # several unsure objects may add up to a yes
+                marks = _sure_or_best([mark for mark in shown.marks if mark.weight >= LEAST_SHOWN], may_guess=True)
             shown = replace(shown, result=_listed(marks), marks=marks)
         elif step.qualifier == "rel":
             shown = _with_other_end(step, shown, evidence)

@@ -45,9 +45,6 @@ class Evidence:
     `absence` of those that are `missing`. It also notes the `unknown_relations`, which no scorer has a meaning for.
     """
 
-    sharpness = 1.0
-    """The higher, the more surely the best match is the one that is meant."""
-
     def __init__(self, scene: Scene, matcher: Matcher, box_relations: BoxRelations | None = None) -> None:
         self.scene = scene
         self.objects = scene.objects
@@ -65,12 +62,16 @@ class Evidence:
     def select(self, name: str) -> Selection:
         """The objects of a name. If just one of them is meant, each is that one in proportion to its odds."""
         weights = {WHOLE_SCENE: 1.0} if name == "scene" else self.named(name)
-        odds = {index: self._odds_of_being_meant(index, weight) for index, weight in weights.items()}
+        power = self.sharpness(name)
+        odds = {index: (weight / (SURE - weight)) ** power * self._salience(index) for index, weight in weights.items()}
         return Selection(name, weights, odds)
 
-    def _odds_of_being_meant(self, index: int, weight: float) -> float:
-        size = geometry.area(self.node(index).box) + 1e-4
-        return (weight / (SURE - weight)) ** self.sharpness * size ** (SIZE_PREFERENCE * self.doubt)
+    def sharpness(self, name: str) -> float:
+        """The higher, the more surely the best match for a name is the one that is meant."""
+        return 1.0
+
+    def _salience(self, index: int) -> float:
+        return (geometry.area(self.node(index).box) + 1e-4) ** (SIZE_PREFERENCE * self.doubt)
 
     def take_for_granted(self, selection: Selection, determiner: Determiner = Determiner.THE) -> Selection:
         """Gives a selection a determiner, if it has none. An incomplete graph's best match is trusted."""

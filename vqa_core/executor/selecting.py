@@ -49,7 +49,14 @@ def filter_(evidence: Evidence, step: Step, selection: Selection, other: Selecti
     narrowed = selection.narrowed(attribute_beliefs(evidence, step, selection))
     if selection.determiner is not Determiner.SOME or step.is_negated or step.qualifier.endswith("position"):
         return narrowed
-    return replace(narrowed, description=f"{step.value} {selection.description}")
+    return replace(narrowed, description=_described(evidence, step.value, selection.description))
+
+
+def _described(evidence: Evidence, value: str, description: str) -> str:
+    """Returns `red cup` for `red` and `cup`, and `red and blue cup` for `blue` and `red cup`."""
+    first_word, _, rest = description.partition(" ")
+    are_colors = all("color" in evidence.lexicon.heads("attributes", each) for each in (first_word, value))
+    return f"{first_word} and {value} {rest}" if rest and are_colors else f"{value} {description}"
 
 
 def _filter_by_relation(evidence: Evidence, step: Step, selection: Selection, other: Selection) -> Selection:

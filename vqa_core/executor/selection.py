@@ -81,7 +81,7 @@ class Selection:
         """The description as it would stand in a sentence: `the cup`, `a red cup`, `blue jeans`."""
         if self.determiner is not Determiner.SOME:
             return f"the {self.description}"
-        if self.description.endswith("s") and not self.description.endswith("ss"):
+        if self.description.endswith("s") and not self.description.endswith(("ss", "us")):
             return self.description
         return f"{'an' if self.description[0] in 'aeiou' else 'a'} {self.description}"
 
