@@ -39,14 +39,14 @@ class Symbolic(BatchedStage):
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
         if not self.reasoner or not is_well_typed(sample.program):
             return _record(sample, self.executor.run(sample.program, Scene([])))
-        program = as_worded(sample.text, sample.program)
+        program = sample.program if sample.is_program_given else as_worded(sample.text, sample.program)
         crop = Crop(image, image.whole)
         try:
             reasoning = yield from self.reasoner.reason(sample, program, crop, needs_opinion=False)
         except ProgramError as error:
             trace = (TraceStep("ask the vision model", str(error)),)
             return Record(sample.id, None, Status.REQUEST_FAILED, sample.program, trace)
-        return _record(sample, reasoning.execution)
+        return replace(_record(sample, reasoning.execution), program=program)
 
 
 def _record(sample: Sample, run: Execution) -> Record:

@@ -57,7 +57,10 @@ class Needs(Flag):
 
 @dataclass(slots=True)
 class Sample:
-    """A method's input. It has the answer only during training."""
+    """A method's input. It has the answer only during training.
+
+    With `is_program_given`, a user wrote the program, and it runs as it is, whatever the question's wording.
+    """
 
     id: str
     image_id: str
@@ -68,6 +71,7 @@ class Sample:
     regions: Regions | None = None
     photos: tuple[Path, ...] = ()
     choices: tuple[str, ...] = ()
+    is_program_given: bool = False
 
 
 @dataclass(slots=True)

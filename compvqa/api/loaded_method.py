@@ -139,6 +139,7 @@ class LoadedMethod:
             if question.program is not None:
                 self._check_program(question.program)
                 sample.program = question.program
+                sample.is_program_given = True
         return samples
 
     def _check_program(self, program: Program) -> None:

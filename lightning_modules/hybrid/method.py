@@ -10,7 +10,7 @@ from lightning_modules.batched import BatchedStage
 from lightning_modules.direct import ask_outright
 from lightning_modules.hybrid.learned import Learned, read_learned
 from models.batching import Batched
-from models.hybrid.decision import decide
+from models.hybrid.decision import decide, own_steps
 from models.hybrid.own_scorers import AttributeScorer, OwnScorers, RelationScorer, load_functions
 from models.hybrid.programs import as_worded, calling_words
 from models.hybrid.reasoner import Reasoner
@@ -85,6 +85,8 @@ class Hybrid(BatchedStage):
 
     def program_for(self, sample: Sample) -> tuple[Program, str | None]:
         """Returns the program to run, and why it cannot be trusted to mean what the question does, if so."""
+        if sample.is_program_given:
+            return sample.program, None
         program = as_worded(sample.text, sample.program, self.executor.operations)
         return program, why_not(sample.text, program, self.own_words)
 
@@ -113,6 +115,7 @@ class Hybrid(BatchedStage):
         unknown = reasoning.evidence.unknown_relations
         if unknown and not reasoning.execution.missing:
             record = yield from self._without_program(sample, image, f"boxes cannot tell '{unknown[0]}'")
+            record = replace(record, set_aside=own_steps(reasoning))
         else:
             record = decide(reasoning, self.scales)
         return replace(record, program=program)

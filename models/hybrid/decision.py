@@ -105,7 +105,7 @@ def _explained(reasoning: Reasoning, evidence: dict[str, Support], weights: Weig
     best, second = [*sorted(scores.values(), reverse=True), 0.0][:2]
     leaning = _best(scores) if best > second else None
     is_firm = best >= max(LEAST_SUPPORT, LEAST_LEAD * second) and reasoning.evidence.weakest_granted >= FAINT
-    steps = _steps(reasoning, leaning)
+    steps = own_steps(reasoning, leaning)
     asked = _asking(reasoning)
 
     def record(decided_by: DecidedBy, *trace: TraceStep, set_aside: tuple[TraceStep, ...] = ()) -> Record:
@@ -135,7 +135,7 @@ def _asking(reasoning: Reasoning) -> TraceStep:
     return TraceStep(action, f"{opinion.answer} ({opinion.confidence:.2f})")
 
 
-def _steps(reasoning: Reasoning, leaning: str | None) -> tuple[TraceStep, ...]:
+def own_steps(reasoning: Reasoning, leaning: str | None = None) -> tuple[TraceStep, ...]:
     """Returns the program's steps. The last one of an open question gives the best of the possible answers."""
     execution = reasoning.execution
     steps = [step for step in execution.trace if step.action != PRIOR_STEP]
@@ -151,12 +151,14 @@ def _without_its_subject(reasoning: Reasoning, weights: Weights) -> Record:
     absent = max(reasoning.evidence.missing.values())
     misses = tuple(reasoning.evidence.account_of_missing())
     record = Record(reasoning.sample.id, opinion.answer, Status.MISSING, missing=execution.missing)
+    steps = tuple(step for step in own_steps(reasoning) if step not in misses)
+    guessed = replace(record, trace=(*misses, _asking(reasoning)), decided_by=DecidedBy.VISION, set_aside=steps)
     if execution.options != YES_NO:
         confidence = round(opinion.confidence * (1 - absent), 5)
-        return replace(record, trace=(*misses, _asking(reasoning)), decided_by=DecidedBy.VISION, confidence=confidence)
+        return replace(guessed, confidence=confidence)
 
     verdict = among_choices(_best(execution.scores), list(opinion.probabilities))
     if verdict is None or (verdict != opinion.answer and _is_sure(reasoning, weights)):
-        return replace(record, trace=(*misses, _asking(reasoning)), decided_by=DecidedBy.VISION, confidence=0.5)
+        return replace(guessed, confidence=0.5)
     confidence = round(max(absent * max(execution.scores.values()), 0.5), 5)
     return replace(record, answer=verdict, trace=misses, decided_by=DecidedBy.PROGRAM, confidence=confidence)

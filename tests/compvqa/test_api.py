@@ -137,6 +137,9 @@ def test_an_answer_about_an_array_is_that_about_its_file(asker, photo):
 
 def test_choices_and_a_program_of_ones_own_are_used(asker, models, photo):
     assert asker(photo, "What color is the cone?", choices=["teal", "Dark red"]).answer in ("teal", "Dark red")
+    record = asker(photo, "Is the cone left of the cube?", program="select: ball -> verify rel: cross,above,s").record
+    assert "select: ball" in [step.action for step in record.trace + record.set_aside] or record.missing == ("ball",)
+    assert record.program[0].argument == "ball"
     symbolic = compvqa.Asker(*models, method="symbolic", programs="builtin", scenes="pretrained")
     record = symbolic(photo, "Is it there?", program="select: ball → exist").record
     assert [step.action for step in record.trace][:2] == ["select: ball", "exist: ?"]

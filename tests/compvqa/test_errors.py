@@ -84,6 +84,7 @@ def test_a_losing_program_is_folded_away_with_its_boxes(hybrid, browser):
     browser.press(".aside summary")
     assert browser.shown(".aside .action") == ["Find the fork", "Is there one?"]
     assert "not the reason for this answer:\n    1. Find the fork" in repr(hybrid.show("fork"))
+    assert "not the reason for this answer:\n    1. Find the dog: nothing found" in repr(hybrid.show("dog"))
 
 
 @pytest.mark.parametrize(("key", "step"), [("spoon", "Find the spoon"), ("dog", "Look for the dog")])

@@ -225,7 +225,7 @@ def _found(marks: Sequence[Mark], sought: str) -> str:
 def _settled(marks: Sequence[Mark]) -> str:
     """Words the result of `the`, whose weights are the chances that each box is the one meant."""
     if not marks:
-        return "nothing found"
+        return "not settled"
     if marks[0].weight >= 1:
         return "the only match"
     others = f", ahead of {len(marks) - 1} more" if len(marks) > 1 else ""
