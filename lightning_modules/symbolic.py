@@ -15,7 +15,7 @@ from vqa_core.executor.run import Execution
 from vqa_core.grammar import is_well_typed
 from vqa_core.metrics.custom import among_choices
 from vqa_core.question import Needs, Sample
-from vqa_core.record import Record, Status, TraceStep
+from vqa_core.record import Record, Status, TraceStep, with_program
 from vqa_core.scene import Scene
 from vqa_core.wording import YES_NO, is_statement
 
@@ -46,7 +46,7 @@ class Symbolic(BatchedStage):
         except ProgramError as error:
             trace = (TraceStep("ask the vision model", str(error)),)
             return Record(sample.id, None, Status.REQUEST_FAILED, sample.program, trace)
-        return replace(_record(sample, reasoning.execution), program=program)
+        return with_program(_record(sample, reasoning.execution), program, sample.program)
 
 
 def _record(sample: Sample, run: Execution) -> Record:

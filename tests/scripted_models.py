@@ -23,7 +23,7 @@ QUESTIONS = {
 }
 _BELIEFS = {question.lower(): beliefs for question, _, beliefs in QUESTIONS.values()}
 _DENIAL = {"no": 0.99, "yes": 0.01}
-VISION = [f"vision._target_={__name__}.ScriptedVision", "vision.name=scripted", "~vision.cache_gigabytes"]
+VISION = [f"vision._target_={__name__}.ScriptedVision", "vision.name=scripted"]
 DETECTOR = [f"detector._target_={__name__}.ScriptedDetector", "detector.name=scripted", "detector.threshold=0.1"]
 
 

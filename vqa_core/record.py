@@ -27,7 +27,7 @@ class Status(StrEnum):
 class DecidedBy(StrEnum):
     """Which of a program and a vision model gave the answer. A program that lost is in `Record.set_aside`.
 
-    An answer is `combined` when it was neither's first choice, and won by their sum.
+    An answer is `combined` when it owes its win to weak boxes or to the answer prior.
     """
 
     PROGRAM = "program"
@@ -108,6 +108,7 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     `confidence` is the probability that the answer is right, where the method has one. `missing`
     describes what the question takes for granted and was not found. `set_aside` has the steps of a program that is
     not the reason for the answer. `withheld` is the answer that a method did not give, since it was too unsure.
+    Where another program ran than the parser's, that one is `parsed`.
     The scene parser has a Record for each image, under the image's id, with its `scene` and `matches`.
     The fields from `question` on are added after the method has answered. `credit` runs from 0 to 1, and is None for
     a question that is not scored.
@@ -136,6 +137,11 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
     missing: tuple[str, ...] = ()
     set_aside: tuple[TraceStep, ...] = ()
     withheld: str | None = None
+    parsed: Program | None = None
+
+
+def with_program(record: Record, ran: Program, parsed: Program) -> Record:
+    return replace(record, program=ran, parsed=None if parsed == ran else parsed)
 
 
 def unless_unsure(record: Record, min_confidence: float) -> Record:

@@ -188,6 +188,9 @@ def settings_of(kind: str, config: DictConfig, overrides: Sequence[str], folder:
         if not any(is_under(key, group) for key in given):
             resolved[MAIN_GROUP[kind]][group] = None
             resolved.pop(group, None)
+    if "vision._target_" in given and "vision.cache_gigabytes" not in given:  # only the built-in models take it
+        for node in (resolved["vision"], resolved[MAIN_GROUP[kind]].get("vision") or {}):
+            node.pop("cache_gigabytes", None)
     names = {"stage": given[MAIN_GROUP[kind]], "dataset": given.get("data")}
     resolved |= {key: resolved.get(key) or name for key, name in names.items()} | merged | {"config_dir": folder}
     resolved.setdefault("size", {})["name"] = OmegaConf.select(config, "size.name")

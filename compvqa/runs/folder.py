@@ -167,7 +167,7 @@ def _take_up(folder: Path, earlier: dict[str, Any], now: dict[str, Any], basis: 
             f"Go on from its weights with init={folder} and another out=."
         )
     is_older = "migrated_from" in earlier
-    if is_older and CODE in earlier.get("data_fingerprints", {}):
+    if is_older and (earlier["kind"] == "eval" or CODE in earlier.get("data_fingerprints", {})):
         _set_records_aside(folder)
         if earlier["kind"] == "eval":
             return

@@ -28,7 +28,7 @@ from vqa_core.executor import Executor
 from vqa_core.executor.selecting import OwnOperation
 from vqa_core.program import Program, format_program
 from vqa_core.question import Needs, Sample
-from vqa_core.record import DecidedBy, Record, Status, TraceStep, Usage
+from vqa_core.record import DecidedBy, Record, Status, TraceStep, Usage, with_program
 from vqa_core.wording import YES_NO
 
 
@@ -111,14 +111,14 @@ class Hybrid(BatchedStage):
             reasoning = yield from self.reasoner.reason(sample, program, Crop(image, image.whole))
         except ProgramError as error:
             trace = (TraceStep("ask the vision model", str(error)),)
-            return Record(sample.id, None, Status.REQUEST_FAILED, program, trace)
+            return Record(sample.id, None, Status.REQUEST_FAILED, sample.program, trace)
         unknown = reasoning.evidence.unknown_relations
         if unknown and not reasoning.execution.missing:
             record = yield from self._without_program(sample, image, f"boxes cannot tell '{unknown[0]}'")
             record = replace(record, set_aside=own_steps(reasoning))
         else:
             record = decide(reasoning, self.scales)
-        return replace(record, program=program)
+        return with_program(record, program, sample.program)
 
     def _without_program(self, sample: Sample, image: QuestionImage, why: str) -> Batched[Record]:
         record = yield from ask_outright(self.answerer, sample, image)

@@ -59,7 +59,7 @@ def decide(reasoning: Reasoning, scales: Scales) -> Record:
         probability = probabilities[answer] * opinion.coverage
         confidence = scales.calibrations[reasoning.kind].confidence(probability, evidence[answer].program)
     weighing = Weighing(reasoning.kind, dict(evidence), shares, round(opinion.coverage, 5))
-    record = _explained(reasoning, evidence, weights, answer)
+    record = _explained(reasoning, evidence, weights, answer, shares["program"])
     return replace(record, weighing=weighing, confidence=round(confidence, 5))
 
 
@@ -97,7 +97,9 @@ def _shares(logits: dict[str, Support], answer: str) -> dict[str, float]:
     return {source: round(lead / (sum(leads) or 1), 3) for source, lead in zip(Support._fields, leads, strict=True)}
 
 
-def _explained(reasoning: Reasoning, evidence: dict[str, Support], weights: Weights, answer: str) -> Record:
+def _explained(
+    reasoning: Reasoning, evidence: dict[str, Support], weights: Weights, answer: str, program_share: float
+) -> Record:
     """Returns a Record whose trace has the program's steps only if they speak for the answer."""
     question = reasoning.sample.text
     favourite = reasoning.opinion.answer
@@ -113,6 +115,8 @@ def _explained(reasoning: Reasoning, evidence: dict[str, Support], weights: Weig
 
     if answer == favourite == leaning and is_firm:
         return record(DecidedBy.BOTH, *steps, asked)
+    if answer == favourite and program_share >= 0.5:
+        return record(DecidedBy.COMBINED, *steps, asked, TraceStep("weigh with the boxes", answer))
     if answer == favourite and weights.vision:
         is_outweighed = leaning not in (None, answer) and is_firm
         why = f"it points to '{leaning}' ({best:.2f}), and is outweighed" if is_outweighed else UNSETTLED

@@ -70,7 +70,7 @@ def test_paths_are_taken_as_typed(path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "Name a model: model=lxmert_exec"),
+        ("", "Name a model: model=hybrid"),
         ("model=lxmert", "Did you mean 'lxmert_exec'"),
         ("model=lxmert_exec size=smal", "Did you mean 'small'"),
         ("model=lxmert_exec recurence=none", "Did you mean 'recurrence'"),

@@ -58,7 +58,7 @@ def write_questions(folder, is_wug, photos=90):
 def models(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "wug_models", sys.modules[__name__])
-    return ["vision._target_=wug_models.Clueless", "~vision.cache_gigabytes", "detector._target_=wug_models.Squares"]
+    return ["vision._target_=wug_models.Clueless", "detector._target_=wug_models.Squares"]
 
 
 def test_a_word_is_learned_from_answers_alone(tmp_path, models):

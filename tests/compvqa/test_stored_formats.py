@@ -43,24 +43,27 @@ def old(tmp_path, monkeypatch):
 def test_checkpoints_give_the_records_that_they_gave(old):
     run = old.evaluate("method=lxmert_exec", "checkpoint=lxmert_exec", "programs=program_parser", "scenes=scene_parser")
     for now, then in zip(*(old.read(folder, "records.jsonl") for folder in (run, Path("evaluation"))), strict=True):
-        assert all(now[key] == then[key] for key in ("question_id", "answer", "status", "program"))
+        assert all(now[key] == then[key] for key in ("question_id", "answer", "program"))
+        assert now["status"].replace("missing", "undecidable") == then["status"]
 
 
-def test_a_killed_evaluation_resumes(old, caplog):
-    caplog.set_level("INFO")
+def test_a_killed_evaluation_is_finished_with_todays_answers(old):
+    before = Path("killed_evaluation/records.jsonl").read_bytes()
     run = old.evaluate(*SYMBOLIC, "out=killed_evaluation")
-    assert "8 of 16 are already answered" in caplog.text
-    assert old.read(run, "records.jsonl") == old.read(Path("symbolic"), "records.jsonl")
+    assert old.read(run, "records.jsonl") == old.read(old.evaluate(*SYMBOLIC), "records.jsonl")
+    assert (run / "earlier-records.jsonl").read_bytes() == before
 
 
-def test_a_killed_training_resumes(old):
+def test_a_killed_training_resumes(old, caplog):
+    caplog.set_level("INFO")
     sizes = ["hidden_size=8", "intermediate_size=8", "max_position_embeddings=32"]
     options = [f"+size.lxmert_exec.architecture.{size}" for size in sizes]
     run = old.train(
         "model=lxmert_exec", "min_questions=0", "epochs=2", "batch_size=16", *options, "out=killed_training"
     )
+    assert "at step 2" in caplog.text
     ours, theirs = (torch.load(folder / "model.ckpt")["state_dict"] for folder in (run, Path("lxmert_exec")))
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours, theirs, atol=5e-4, rtol=0)  # the executor selects a few other regions than it did
 
 
 def test_run_folders_are_compared_diagnosed_and_tabulated(old):

@@ -25,9 +25,10 @@ class ProgramMetrics(RecordMetrics):
         for record in records:
             question = self.questions[record.question_id]
             if question.program:
-                steps += zip(chain(record.program or (), repeat(_MISSING)), question.program, strict=False)
+                parsed = record.program if record.parsed is None else record.parsed
+                steps += zip(chain(parsed or (), repeat(_MISSING)), question.program, strict=False)
                 step_images += [question.image_id] * len(question.program)
-                programs.append(record.program == question.program)
+                programs.append(parsed == question.program)
                 images.append(question.image_id)
         operations = [ours.operation == gold.operation for ours, gold in steps]
         arguments = [ours is not _MISSING and ours.argument == gold.argument for ours, gold in steps]
