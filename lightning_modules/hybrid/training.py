@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from math import ceil
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import msgspec
 import torch
@@ -142,7 +142,8 @@ class HybridTraining(TrainedStage):
         return ceil(LEAST_STEPS / steps) if self._learns_words else 1
 
     def pretraining(self, data: DataModule) -> tuple[str, LightningModule, int] | None:
-        return self.unseen.stand_in_for(data.task(self), self.placement) if "weights" in self.learns else None
+        task = cast(CrossFitting, data.task(self))
+        return self.unseen.stand_in_for(task, self.placement) if "weights" in self.learns else None
 
     def _method(self, learned: Learned, vision: VisionModel | None = None) -> Hybrid:
         learned = replace(learned, detector=self.detector.name)
@@ -219,7 +220,7 @@ class HybridTraining(TrainedStage):
         methods = self._fold_methods(self.senses, vision)
 
         def answer(batch: Sequence[Sample]) -> list[Record]:
-            records = {}
+            records: dict[str, Record] = {}
             for fold, method in enumerate(methods):
                 members = [sample for sample in batch if fold_of(sample.image_id) == fold]
                 records |= {record.question_id: record for record in method.predict_step(members)}

@@ -42,7 +42,7 @@ class CropMatcher(ImageModel):
     def compute(self, requests: list[VisionRequest]) -> list[float]:
         captions = self._embed(list(dict.fromkeys(request.text for request in requests)))
         scale = float(self.parts[0].logit_scale.float().exp())
-        logits = {}
+        logits: dict[int, float] = {}
         for image, indices in self.by_crop(requests):
             logits |= {index: scale * float(image @ captions[requests[index].text]) for index in indices}
         return [logits[index] for index in range(len(requests))]
