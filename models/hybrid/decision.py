@@ -18,6 +18,8 @@ FAINT = 0.1
 """Nor is it firm when a thing that it takes for granted has less weight than this."""
 TRUST = 0.1
 """A program is right about the things that it takes for granted with their weight to this power."""
+OVERLOOKED = 0.2
+"""The probability that a thing is there although both models miss it."""
 UNSETTLED = "the boxes do not settle it"
 
 
@@ -152,7 +154,7 @@ def own_steps(reasoning: Reasoning, leaning: str | None = None) -> tuple[TraceSt
 def _without_its_subject(reasoning: Reasoning, weights: Weights) -> Record:
     """What is said of a thing that is not there is false. Any other answer about it is the vision model's guess."""
     opinion, execution = reasoning.opinion, reasoning.execution
-    absent = max(reasoning.evidence.missing.values())
+    absent = (1 - OVERLOOKED) * max(reasoning.evidence.missing.values())
     misses = tuple(reasoning.evidence.account_of_missing())
     record = Record(reasoning.sample.id, opinion.answer, Status.MISSING, missing=execution.missing)
     steps = tuple(step for step in own_steps(reasoning) if step not in misses)

@@ -73,7 +73,8 @@ def fit_weights(cases: Sequence[Case], start: Weights, fits_prior: bool, fits_ha
     is_answer = pad_sequence([torch.ones(len(row), dtype=torch.bool) for row in rows], batch_first=True)
     marks = [torch.tensor([answer in case.right for answer in case.weighing.evidence]) for case in cases]
     is_right = pad_sequence(marks, batch_first=True)
-    table = table * torch.tensor([1, 1, fits_prior, fits_habits, 1])
+    may_lean_to_yes = fits_habits and cases[0].weighing.kind != "spatial"  # where it would make two opposites true
+    table = table * torch.tensor([1, 1, fits_prior, may_lean_to_yes, 1])
 
     def changed(change: Tensor) -> Tensor:
         return torch.cat([torch.tensor(start[:3]) * change[:3].exp(), torch.tensor(start[3:5]) + change[3:]])

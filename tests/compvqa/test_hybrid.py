@@ -201,7 +201,7 @@ def test_a_vision_model_that_always_says_yes_cannot_make_both_opposites_true(ask
 def test_a_thing_taken_for_granted_is_said_to_be_missing(ask):
     record = ask("What color is the unicorn?", "select: unicorn -> query: color", white=0.9, no=0.9, yes=0.01)
     assert (record.status, record.missing, marks(record)) == ("missing", ("unicorn",), [])
-    assert record.trace[0].result == "no unicorn was found" and record.confidence < 0.1
+    assert record.trace[0].result == "no unicorn was found" and record.confidence < 0.25
     statement = ask("The unicorn is left of the plate.", no=0.9, yes=0.01)
     assert (statement.answer, statement.status) == ("no", "missing")
 
