@@ -28,7 +28,8 @@ def starting_point(settings: Settings, reader: Reader, init: Path | None) -> tup
             raise InputError(f"'{key}' has no effect with init: the model is the one in {init}. Leave out one of them.")
         _copy(earlier, config, kept.split("."))
     if reader.borrows_models and not find_region_files(reader.folder):
-        config |= {key: None for key in ("programs", "scenes") if key in config and key not in settings.given}
+        defaults = [key for key in ("programs", "scenes") if key in config and key not in settings.given]
+        config |= {key: None for key in defaults if config[key] != "builtin"}
     extractor = checkpoints.read(init)["hyper_parameters"].get("extractor", "")
     return Settings.of(settings.kind, config, settings.given), extractor
 
