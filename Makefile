@@ -22,7 +22,7 @@ demo: $(INSTALLED)
 		"How many cups are there?" "Is there a fork on the saucer?" "Why is the coffee brown?"
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

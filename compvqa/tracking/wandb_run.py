@@ -58,7 +58,7 @@ class TraceLogger(WandbLogger):
     def __init__(self, folder: Path, run_id: str, photos: bool, checkpoints: bool, **options: Any) -> None:
         tags = options.get("tags") or []
         options |= {
-            "dir": folder,
+            "dir": folder.resolve(),  # W&B's service may have started in another working folder
             "id": run_id,
             "name": options.get("name") or folder.name,
             "tags": list(map(str, tags)) if isinstance(tags, list) else [str(tags)],

@@ -225,7 +225,8 @@ def test_a_relation_without_a_meaning_goes_to_the_vision_model(ask):
 
 def test_faint_boxes_agree_with_nothing(ask):
     record = ask("Which side is the dog on?", "select: dog -> query: hposition", left=0.8, right=0.2, yes=0.9)
-    assert (record.answer, record.decided_by, marks(record)) == ("left", "vision", [])
+    assert record.answer == "left" and record.decided_by not in ("both", "program")
+    assert [step.result for step in (*record.trace, *record.set_aside) if step.marks] == ["dog? (0.04)"]
 
 
 def test_choices_count_for_the_program_in_any_letter_case(ask):

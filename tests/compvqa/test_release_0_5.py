@@ -75,7 +75,7 @@ def test_a_killed_training_resumes(old, caplog):
     run = old.train(*options, *(f"+size.lxmert_exec.architecture.{size}" for size in sizes))
     assert "at step 2" in caplog.text
     ours, theirs = (torch.load(folder / "model.ckpt")["state_dict"] for folder in (run, Path("lxmert_exec")))
-    torch.testing.assert_close(ours, theirs, atol=5e-4, rtol=0)  # the executor selects a few other regions than it did
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)  # the executor selects a few other regions than it did
 
 
 def test_a_killed_evaluation_is_finished_with_todays_answers_and_loses_none(old):

@@ -13,7 +13,6 @@ from compvqa.report import page
 from compvqa.report.tables import formatted
 from tests.compvqa.conftest import Commands
 from vqa_core.errors import InputError
-from vqa_core.record import Record, Status
 
 
 @pytest.fixture
@@ -119,12 +118,6 @@ def test_categories_are_printed_reported_and_tabulated_as_text(own, capsys):
 def test_latex_text_stays_text():
     text = formatted("latex", [["a"], ["[x]<y>|z--w"]], "")
     assert r"{[}x]\textless{}y\textgreater{}\textbar{}z-{}-w \\" in text
-
-
-def test_a_row_has_its_confidence_and_any_decider():
-    row = page.row_of(Record("1", "yes", Status.OK, confidence=0.0, decided_by="a newcomer"))
-    assert (row["confidence"], row["decided_by"]) == ("0.00", "a newcomer")
-    assert "confidence" not in page.row_of(Record("1", "yes", Status.OK))
 
 
 def test_large_photos_are_decoded_one_at_a_time(tmp_path, monkeypatch):

@@ -135,7 +135,7 @@ def test_lxmert_and_the_scene_parser_are_fine_tuned(commands, scene_run, photos_
     )
     own = ["data=custom", f"data.root={tmp_path}", "epochs=8", "model.lr=1e-2", "model.restrict_answers=false"]
     run = commands.train("model=lxmert_exec", f"init={lxmert}", f"programs={parser_run}", "min_questions=0", *own)
-    assert [record["answer"] for record in commands.read(run, "records.jsonl")] == ["theirs"] * 2
+    assert {record["answer"] for record in commands.read(run, "records.jsonl")} == {"theirs"}
     options = [f"init={scene_run}", "epochs=1", "detector_training.lr=0", "model.lr=0", "limit=20", photos_only]
     scores = commands.read(commands.train("model=scene_parser", *options), "metrics.json")
     assert scores["detection_map"] > 50

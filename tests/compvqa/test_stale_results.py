@@ -93,7 +93,7 @@ def test_a_new_revision_of_a_hub_model_is_another_model(tmp_path, monkeypatch):
 def test_only_a_closed_standard_output_is_no_failure(monkeypatch):
     reading, writing = os.pipe()
     monkeypatch.setattr("compvqa.cli._STDOUT", writing)
-    monkeypatch.setattr("compvqa.cli._PACKAGES", ())
+    monkeypatch.setattr("compvqa.cli.PACKAGES", ())
     monkeypatch.setattr("compvqa.cli.watch.start", lambda: None)
     with pytest.raises(SystemExit, match=r"has ended.*To resume"), friendly_errors():
         raise BrokenPipeError

@@ -114,7 +114,7 @@ def test_a_parser_is_fine_tuned_on_a_users_own_questions(commands, parser_run, t
     run = commands.train("model=program_parser", f"init={parser_run}", *data, "epochs=40", "model.lr=2e-2")
     before = commands.evaluate("method=program_parser", f"checkpoint={parser_run}", *data, "data.split=val")
     scores = [commands.read(each, "metrics.json") for each in (before, run)]
-    assert [(each["questions"], each["program_accuracy"]) for each in scores] == [(4, 0), (4, 100)]
+    assert [(each["questions"], each["program_accuracy"]) for each in scores] == [(2, 0), (2, 100)]
 
 
 def test_wandb_runs_have_a_name_a_group_and_tags_and_a_crash_shows_as_failed(commands, monkeypatch):

@@ -10,7 +10,7 @@ from vqa_core.executor.operations import OPERATIONS
 from vqa_core.lexicon import Lexicon, built_in_entries
 from vqa_core.question import Needs
 
-GQA_FAMILIES = set(OPERATIONS) - {"count", "compare", "not"}
+GQA_FAMILIES = set(OPERATIONS) - {"count", "compare", "not", "the", "all", "both", "pick", "holds"}
 
 
 def contents(root):

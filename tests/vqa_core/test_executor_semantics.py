@@ -1,5 +1,6 @@
 """What determiners, rules and bindings mean on uncertain scenes. The programs are the built-in grammar's."""
 
+import math
 import random
 
 import numpy as np
@@ -30,8 +31,10 @@ def yes(text, scene):
 def test_the_is_one_object_and_a_is_any():
     scene = uncertain(("cup", LEFT, 0.55), ("cup", RIGHT, 0.95), ("dog", MIDDLE, 0.9))
     odds = 0.55 / (1.05 - 0.55), 0.95 / (1.05 - 0.95)
-    assert yes("The cup is left of the dog.", scene) == pytest.approx(odds[0] / sum(odds), abs=1e-6)
-    assert yes("A cup is left of the dog.", scene) == pytest.approx(0.55, abs=1e-6)
+    rule = 1 / (1 + math.exp(-0.4 / 0.07))  # for the left cup, whose centre lies 0.4 from the dog's
+    expected = (odds[0] * rule + odds[1] * (1 - rule)) / sum(odds)
+    assert yes("The cup is left of the dog.", scene) == pytest.approx(expected)
+    assert yes("A cup is left of the dog.", scene) == pytest.approx(0.55 * rule)
 
 
 @st.composite
