@@ -13,7 +13,7 @@ from vqa_core.language.parsing import NO_OPERATIONS, plausible_programs, without
 from vqa_core.language.roles import asked_name, relation_in, wrong_role
 from vqa_core.language.word_classes import can_be_attribute, can_be_name, can_be_relation, is_listed_name
 from vqa_core.program import Program, Step
-from vqa_core.wording import is_closed, is_statement
+from vqa_core.wording import is_closed, is_statement, named_options
 
 MIN_KINDS = 3
 """With fewer members in the lexicon, "What kind of dog is it?" could only get the answer "dog"."""
@@ -142,6 +142,8 @@ class _Reading:
             return None if output is Type.NUMBER else "the question asks for a number, and the program gives none"
         if output is Type.NUMBER:
             return "the program counts, and the question does not ask how many"
+        if output is Type.TRUTH and named_options(self.question):
+            return "the question offers a choice, and the program answers yes or no"
         starts_closed = _YES_NO.match(self.text)
         if output is Type.TRUTH and not starts_closed and _OPEN.search(self.text):
             return "the program answers yes or no, and the question is open"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from models.hybrid.evidence import FOUND
 from models.hybrid.reasoner import Reasoning
 from models.hybrid.weighing import Scales, Support, Weights, logits_by_source, weigh
 from vqa_core.executor.run import PRIOR_STEP
@@ -18,6 +19,8 @@ FAINT = 0.1
 """Nor is it firm when a thing that it takes for granted has less weight than this."""
 TRUST = 0.1
 """A program is right about the things that it takes for granted with their weight to this power."""
+LEAST_FOR_A_GUESS = 2 / 3
+"""A relation of a thing whose box is only a guess counts from this probability on."""
 OVERLOOKED = 0.2
 """The probability that a thing is there although both models miss it."""
 UNSETTLED = "the boxes do not settle it"
@@ -73,6 +76,9 @@ def _evidence(reasoning: Reasoning, weights: Weights) -> dict[str, Support]:
 
     # A faint box may be on the wrong thing, so the scores move towards their mean.
     trust = reasoning.evidence.weakest_granted**TRUST
+    is_guessed = reasoning.kind == "relation" and reasoning.evidence.weakest_granted < FOUND
+    if is_guessed and max(scores.values()) < LEAST_FOR_A_GUESS:
+        trust = 0.0
     mean = sum(scores.values()) / len(scores)
     evidence = {}
     for answer in likely:
@@ -137,7 +143,7 @@ def _explained(
 
 def _asking(reasoning: Reasoning) -> TraceStep:
     opinion = reasoning.opinion
-    action = f"ask the vision model, against: {opinion.opposite}" if opinion.opposite else "ask the vision model"
+    action = "ask the vision model this and its opposite" if opinion.opposite else "ask the vision model"
     return TraceStep(action, f"{opinion.answer} ({opinion.confidence:.2f})")
 
 

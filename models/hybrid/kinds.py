@@ -31,10 +31,15 @@ def kind_of(program: Program, matcher: Matcher) -> str:
 
 
 def _kind_of_claim(program: Program, matcher: Matcher) -> str:
-    """A claim is `spatial` if it places one particular thing from another, or in the picture."""
+    """A claim is `spatial` if it places one particular thing from another, or in the picture.
+
+    It is `binding` if it matters who has which: with several facts about one thing, or one about each of several.
+    """
     *_, before, claim, _ = (Step(""), *program)
     relations = [step.relation for step in program if step.operation == "filter rel"]
-    if sum(not matcher.is_spatial(relation) for relation in relations) > 1:
+    facts = sum(not matcher.is_spatial(relation) for relation in relations)
+    is_of_several = any(step.family in ("all", "both") for step in program)
+    if facts > 1 or (facts and is_of_several):
         return "binding"
     if claim.operation != "filter rel":
         return "spatial" if claim.qualifier in POSITIONS else "attribute"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vqa_core.executor.box_relations import BoxRelations, RelationText, pair_features, read_relation
-from vqa_core.geometry import SIDEWAYS, Box
+from vqa_core.geometry import SIDEWAYS, Box, iou
 from vqa_core.lexicon import Lexicon
 from vqa_core.scene import Scene
 
@@ -47,10 +47,12 @@ def _edges(scene: Scene, lexicon: Lexicon) -> Iterator[tuple[RelationText, int, 
 def examples_in(scene: Scene, lexicon: Lexicon, rng: Random) -> Iterator[Example]:
     """Each edge, as often as false ones that are made from it by giving one of its ends to another object.
 
-    Half of those objects have the name of the end that they replace, where the scene has such: which of two men
-    wears the hat is the choice that matters.
+    Most of those objects touch the other end, or have the name of the end that they replace. Nobody asks about a
+    pair that is plainly unrelated: which of two men wears the hat is the choice that matters.
     """
     nodes = scene.objects
+    boxes = np.array([node.box for node in nodes]).reshape(-1, 4)
+    are_touching = iou(boxes, boxes) > 0
     edges = list(_edges(scene, lexicon))
     linked = {(subject, target) for text, subject, target in edges if text.relation not in SIDEWAYS}
     for text, *ends in edges:
@@ -65,7 +67,8 @@ def examples_in(scene: Scene, lexicon: Lexicon, rng: Random) -> Iterator[Example
             if not others:
                 break
             false_ends = list(ends)
-            false_ends[side] = rng.choice(namesakes if namesakes and rng.random() < 0.5 else others)
+            neighbours = [index for index in others if are_touching[index, ends[1 - side]]]
+            false_ends[side] = rng.choice(rng.choice([namesakes, neighbours, neighbours, others]) or others)
             if tuple(false_ends) not in true_pairs:
                 yield Example(text, nodes[ends[0]].box, nodes[ends[1]].box, is_true=True)
                 yield Example(text, nodes[false_ends[0]].box, nodes[false_ends[1]].box, is_true=False)

@@ -94,9 +94,16 @@ def distinct(detections: Iterable[Detection]) -> list[Detection]:
         is_member = (share_inside[:, index] > 0.8) & (scores >= scores[index] / 2) & (areas > 0.15 * areas[index])
         return any(nesting[pair] < 0.4 for pair in combinations(np.flatnonzero(is_member), 2))
 
+    def is_part(index: int, other: int) -> bool:
+        """Of two nested boxes, one is no part of the other if it is about as sure and as tall, and off to one side."""
+        widths, heights = (boxes[[index, other], 2:] - boxes[[index, other], :2]).T
+        offset = abs(boxes[index, ::2].mean() - boxes[other, ::2].mean())
+        is_alike = scores[index] >= 0.8 * scores[other] and heights.min() >= 0.6 * heights.max()
+        return bool(nesting[index, other] >= NESTED and not (is_alike and offset >= 0.2 * widths.max()))
+
     kept: list[int] = []
     for index in range(len(ranked)):
-        is_repeat = (overlap[index, kept] >= MIN_IOU).any() or (nesting[index, kept] >= NESTED).any()
+        is_repeat = (overlap[index, kept] >= MIN_IOU).any() or any(is_part(index, other) for other in kept)
         if len(kept) < MOST_THINGS and not is_repeat and not is_group(index):
             kept.append(index)
     return [ranked[index] for index in kept]
@@ -111,9 +118,10 @@ class ThingFinder:
     senses: Senses
 
     def named(self, name: str, lexicon: Lexicon) -> Batched[list[SceneObject]]:
-        """The things of a name. A box that fits a rival name better loses by the ratio of the two scores.
+        """The things of a name. A box that fits a rival name better falls under the threshold, by their ratio.
 
-        Any kind of person is sought among the boxes of all people, which are found far more reliably.
+        Any kind of person is sought among the boxes of all people, which are found far more reliably. A detector
+        often takes a man for a woman, so there a box only loses by the ratio.
         """
         phrases = phrases_for(name, lexicon)
         sought = [*phrases, *PEOPLE] if is_person(name, lexicon) else phrases
@@ -125,7 +133,9 @@ class ThingFinder:
         fits = np.array([scores_at(boxes, found[phrase]) for phrase in phrases])
         best = fits.max(0)
         best_rival = np.max([best, *(scores_at(boxes, found[rival]) for rival in rivals)], axis=0)
-        scores = best * best / best_rival.clip(min=1e-9)
+        ratios = best / best_rival.clip(min=1e-9)
+        ceiling = np.inf if is_person(name, lexicon) else self.detector.threshold
+        scores = np.where(ratios < 1, best.clip(max=ceiling) * ratios, best)
         things = [self._thing(phrases[row], *each) for row, *each in zip(fits.argmax(0), boxes, scores, strict=True)]
         return (yield from self._as_taught(name, things))
 

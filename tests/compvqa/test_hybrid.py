@@ -209,7 +209,7 @@ def test_a_thing_taken_for_granted_is_said_to_be_missing(ask):
 def test_a_box_goes_to_the_name_that_fits_it_best(ask, monkeypatch):
     monkeypatch.setitem(KITCHEN, "sheep", [(PLATE, 0.15)])
     assert ask("Is there a sheep?", yes=0.5, no=0.5).answer == "yes"
-    monkeypatch.setitem(KITCHEN, "cow", [(PLATE, 0.6)])
+    monkeypatch.setitem(KITCHEN, "cow", [(PLATE, 0.17)])
     assert ask("Is there a sheep?", yes=0.5, no=0.5).answer == "no"
 
 
@@ -244,3 +244,13 @@ def test_an_unsure_answer_is_withheld(ask):
     unsure = ask("Is there a fork?", method=cautious, yes=0.6, no=0.4)
     assert (unsure.answer, unsure.status) == (None, "abstained") and unsure.withheld in ("yes", "no")
     assert ask("Is there a plate?", method=cautious, yes=0.8, no=0.2).answer == "yes"
+
+
+def test_a_second_thing_inside_a_sprawling_box_is_counted(ask, monkeypatch):
+    monkeypatch.setitem(KITCHEN, "man", [([0, 10, 100, 100], 0.6), ([50, 12, 100, 90], 0.55)])
+    assert ask("How many men are there?", method=Symbolic, _2=1).answer == "2"
+
+
+def test_a_comparison_with_a_kind_that_was_never_found_is_unsure(ask):
+    record = ask("Are there more vases than cups?", method=Symbolic)
+    assert record.answer == "no" and record.confidence < 0.8

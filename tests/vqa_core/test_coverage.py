@@ -35,6 +35,7 @@ def test_a_true_program_is_accepted(question, program):
     [
         ("Is there a broken car?", "select: car -> exist", "leaves out 'broken'"),
         ("Where is the cat?", "select: cat -> relate: place,on,o -> query: name", "has 'on'"),
+        ("Is it a dog or a cat?", "select: dog -> exist -> select: cat -> exist -> or", "offers a choice"),
         ("Is there a hot dog?", "select: dog -> exist", "leaves out 'hot'"),
         ("Are there two dogs?", "select: dog -> exist", "leaves out 'two'"),
         ("Is there a dog or a cat?", "select: dog -> exist -> select: cat -> exist -> and", "leaves out 'or'"),

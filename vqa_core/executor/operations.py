@@ -12,6 +12,7 @@ from vqa_core.executor.matching import RELATED
 from vqa_core.executor.selection import Selection, Weights, best_of, leading, relative
 from vqa_core.program import Step
 
+BLIND = 0.9
 _SHORT_RELATIONS = {"to the left of": "left", "to the right of": "right", "in front of": "front"}
 _OTHER_ROLE = {"s": "o", "o": "s", "_": "_"}
 
@@ -62,7 +63,10 @@ def not_(evidence: Evidence, step: Step, truth: Truth) -> Truth:
 
 
 def compare(evidence: Evidence, step: Step, *counts: Scores) -> Truth:
-    return Truth(counting.comparison(step, *counts))
+    """Where a detector may have found none of one kind, it may be blind to that kind, and so cannot compare two."""
+    blindness = BLIND * (1 - evidence.scene.completeness) * max(each.get("0", 0.0) for each in counts)
+    doubt = blindness if len(counts) == 2 else 0.0
+    return Truth((1 - doubt) * counting.comparison(step, *counts) + doubt / 2)
 
 
 def query(evidence: Evidence, step: Step, selection: Selection) -> Scores:
