@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -54,20 +54,20 @@ builtin-hybrid: $(INSTALLED)
 	cp $$runs/bla/scales.json models/hybrid/scales.json
 
 $(INSTALLED): pyproject.toml
-	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("This needs Python 3.11 to 3.13. Name one, as in: make demo PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { echo 'This needs Python 3.14. Name it, as in: make demo PYTHON=PATH'; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable ".[dev]"
 	$(BIN)/python -m pip install --no-deps sgbench==1.0.0  # a reference for the tests; it pins a NumPy that it does not need
 	touch $@
 
-# A second environment, from conda-forge, with detectron2 in it. Use it as .detectron2/bin/python.
+# A second environment, from conda-forge, with detectron2 and the older Python that it needs. Use it as .detectron2/bin/python.
 detectron2: .detectron2/installed
 
 test-detectron2: detectron2
-	.detectron2/bin/python -m pytest tests/compvqa/test_scene_parser.py -k "detectron2 or zoo"
+	.detectron2/bin/python -m pytest tests/lightning_modules/test_scene_parser.py -k "detectron2 or zoo"
 
 .detectron2/installed: environment.yml pyproject.toml
 	$(if $(CONDA),,$(error This needs micromamba, mamba or conda on the PATH))
 	$(CONDA) env create --yes --prefix $(CURDIR)/.detectron2 --file environment.yml
-	.detectron2/bin/python -m pip install --editable . pytest hypothesis
+	.detectron2/bin/python -m pip install --ignore-requires-python --editable . pytest hypothesis
 	touch $@

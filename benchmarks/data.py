@@ -27,7 +27,7 @@ from datamodules.datamodule import DataModule
 from datamodules.gqa import GQA
 from datamodules.loaders import ResumableLoader
 from datamodules.tasks.answering import Answering
-from lightning_modules.lxmert_batches import LxmertCollator
+from lightning_modules.lxmert_exec.batches import LxmertCollator
 from models.lxmert.tokenizer import build_tokenizer, collect_words
 from vqa_core.executor import Executor
 from vqa_core.question import Needs

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compvqa.pipeline.options import compose_settings
+from compvqa.config.options import compose_settings
 from datamodules.datamodule import DataModule
 from models.batching import run, together
 from models.vision.images import Crop, QuestionImage

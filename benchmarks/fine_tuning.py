@@ -16,14 +16,14 @@ from benchmarks import weights
 from benchmarks.photo_set import described, make_samples
 from benchmarks.stock_fine_tuning import StockScripts
 from benchmarks.timing import DEVICE, HAS_BF16, Result, clock, outcome, peak_gigabytes, product_precision
-from compvqa.pipeline.options import compose_settings
-from compvqa.pipeline.settings import Settings
-from compvqa.pipeline.trainers import make_trainer, placement_of
+from compvqa.config.options import compose_settings
+from compvqa.config.settings import Settings
+from compvqa.machine.trainers import make_trainer, placement_of
 from datamodules.datamodule import DataModule
 from lightning_modules.vision.fine_tuning import VisionFineTuning
-from vqa_core.cache import caching
+from vqa_core.io.cache import caching
+from vqa_core.language.wording import as_question
 from vqa_core.question import Sample
-from vqa_core.wording import as_question
 
 SHAPES = {"small": (4, 16), "full": (4, 32)}
 """The photos, and the questions about each."""

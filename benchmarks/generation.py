@@ -16,9 +16,9 @@ from benchmarks.photo_questions import draw_questions
 from benchmarks.stock_llm import CopyingEngine
 from benchmarks.timing import DEVICE, DTYPE, ON_GPU, REPEATS, Result, race
 from benchmarks.weights import LLM, PROMPTS, described, is_random, pretrained_or_random
-from models.kernels import pack_linears
 from models.llm.engine import Draw, Engine, Tokens
 from models.llm.shared_prefix import ATTENTION
+from models.runtime.kernels import pack_linears
 
 QUESTIONS = {"small": 1, "full": 48 if ON_GPU else 12}
 INSTRUCTION_TOKENS, EXAMPLES, NEW_TOKENS = 192, 12, 32

@@ -7,7 +7,7 @@ import random
 from itertools import accumulate
 from typing import NamedTuple
 
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 from vqa_core.scene import Scene, SceneObject, add_left_and_right
 
 LEXICON = Lexicon(built_in_entries())

@@ -16,8 +16,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.gqa_questions import KINDS, LEXICON, NAMES, Draft, draw_question, draw_scene
-from datamodules.gqa_formats import write_scenes
-from datamodules.region_files import LABEL_LISTS
+from datamodules.formats.gqa import write_scenes
+from datamodules.formats.region_files import LABEL_LISTS
 from vqa_core.scene import Scene
 
 VAL = {"small": (12_578, 398), "full": (132_062, 10_234)}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import Result, race
-from models import kernels
+from models.runtime import kernels
 
 ROWS = {"small": 32, "full": 1200}
 """A step of decoding, and a batch's tokens."""

@@ -22,8 +22,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from benchmarks.generation import NEW_TOKENS, race_writers
 from benchmarks.timing import HAS_BF16, ON_GPU, Result
 from benchmarks.weights import SMALL_LLM, pretrained_or_random
-from models.hub import load_pretrained
 from models.llm.engine import Draw, Tokens
+from models.runtime.hub import load_pretrained
 
 SLOTS, SLOT_TOKENS = 48 if ON_GPU else 4, 1536
 """On a CPU, one slot is slower, and 12 are no faster."""

@@ -17,11 +17,11 @@ import torch
 from benchmarks import weights
 from benchmarks.photo_set import agreement, described, make_samples
 from benchmarks.timing import Result, median_race
-from compvqa.pipeline.inputs import Inputs
-from compvqa.pipeline.job import make_executor
-from compvqa.pipeline.options import compose_settings
-from compvqa.pipeline.trainers import placement_of
-from lightning_modules.program_parser import BUILTIN
+from compvqa.config.options import compose_settings
+from compvqa.machine.trainers import placement_of
+from compvqa.runs.inputs import Inputs
+from compvqa.runs.job import make_executor
+from lightning_modules.program_parser.module import BUILTIN
 from vqa_core.question import Needs, Sample
 
 STOCK = {"llm": "StockLLM", "vision": "StockBlip", "detector": "StockOwl"}

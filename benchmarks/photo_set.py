@@ -12,8 +12,8 @@ from typing import Any
 from benchmarks.photo_questions import draw_questions
 from benchmarks.timing import HAS_BF16
 from datamodules.toy.world import draw, make_things
+from vqa_core.language.short_answers import to_answer
 from vqa_core.question import Sample
-from vqa_core.short_answers import to_answer
 
 LEAST_AGREEMENT = 0.85 if HAS_BF16 else 0.95
 """Many made-up questions have no answer in their picture, so rounding decides them."""

@@ -18,7 +18,7 @@ def main() -> None:
     cli.load(command)
     from pytorch_lightning import Callback
 
-    from compvqa.pipeline import trainers
+    from compvqa.machine import trainers
 
     def note() -> None:
         with Path(notes).open("a") as file:

@@ -12,11 +12,11 @@ from lightning_fabric.utilities import move_data_to_device
 from benchmarks.gqa_questions import draw_scene
 from benchmarks.gqa_set import write_photo
 from benchmarks.timing import DEVICE, ON_GPU, Result, clock, outcome, peak_gigabytes, product_precision, race
-from datamodules.region_files import Detections
+from datamodules.formats.region_files import Detections
 from datamodules.samples import ImageSamples
 from datamodules.storage.region_store import RegionStore, StoreWriter
-from lightning_modules.photo_batches import PhotoBatch
-from lightning_modules.scene_parser import SceneParser
+from lightning_modules.scene_parser.module import SceneParser
+from lightning_modules.scene_parser.photo_batches import PhotoBatch
 from models.scene_parser.vocabulary import Vocabulary
 from vqa_core.question import ImageSample
 from vqa_core.scene import Regions, Scene

@@ -12,8 +12,8 @@ from typing import Any
 from benchmarks.gqa_set import VAL, generated_set
 from benchmarks.timing import Result, clock, median_race
 from datamodules.datamodule import DataModule
+from datamodules.formats.prediction_files import write_predictions
 from datamodules.gqa import GQA
-from datamodules.prediction_files import write_predictions
 from datamodules.tasks.answering import Answering
 from lightning_modules.predictions import Predictions
 from vqa_core.question import Sample

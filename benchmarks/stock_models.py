@@ -12,9 +12,9 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from benchmarks.stock_llm import CopyingEngine
-from models.hub import FrozenModel, load_pretrained
 from models.llm.engine import Engine
 from models.llm.local import LocalLLM
+from models.runtime.hub import FrozenModel, load_pretrained
 from models.vision.base import Prediction, VisionRequest, best_option
 from models.vision.blip import MAX_ANSWER_TOKENS, RANKED, Blip
 from models.vision.owl import OwlDetector

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from models import kernels
+from models.runtime import kernels
 
 T = TypeVar("T")
 Result = dict[str, Any]

@@ -18,9 +18,9 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from compvqa.pipeline import options
-from compvqa.pipeline.messages import PACKAGES, is_later_process, message_handler, message_level
-from compvqa.pipeline.signals import Stopped, watch
+from compvqa.config import options
+from compvqa.machine.messages import PACKAGES, is_later_process, message_handler, message_level
+from compvqa.machine.signals import Stopped, watch
 from compvqa.runs.folder import is_finished
 from vqa_core.errors import InputError, printable
 

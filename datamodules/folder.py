@@ -6,7 +6,7 @@ from pathlib import Path
 
 from datamodules.storage.download import fetch
 from vqa_core.errors import InputError, did_you_mean
-from vqa_core.photos import is_photo
+from vqa_core.io.photos import is_photo
 
 DEPTH = 2
 """How many folders down a file may lie, as in `questions1.2/train_all_questions/`."""

@@ -7,10 +7,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from datamodules.reader import Photos, Reader
-from vqa_core.files import decode_json_lines
+from vqa_core.io.files import decode_json_lines
+from vqa_core.io.photos import find_photos
 from vqa_core.io.text import read_text
 from vqa_core.metrics.nlvr2 import NLVR2Metrics
-from vqa_core.photos import find_photos
 from vqa_core.question import Choices, Question
 
 _IDENTIFIER = r"^\s*\w+-\d+-\d+-\d+\s*$"

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules import prediction_files
 from datamodules.folder import DataFolder
+from datamodules.formats import prediction_files
 from datamodules.storage.prepared import Questions
-from vqa_core.identity import Identified
+from vqa_core.io.identity import Identified
+from vqa_core.io.photos import find_photos
+from vqa_core.language.short_answers import opening_verdict
 from vqa_core.metrics.answers import AnswerMetrics
-from vqa_core.photos import find_photos
 from vqa_core.question import Choices, Question
-from vqa_core.short_answers import opening_verdict
 
 TRAIN = "train"
 REGION_FILE = "the region file"

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from datamodules.region_scenes import RegionScenes
+from datamodules.formats.region_scenes import RegionScenes
 from datamodules.storage.prepared import Questions
 from datamodules.storage.region_store import RegionStore
+from vqa_core.language.wording import YES_NO, is_statement
 from vqa_core.program import Program
 from vqa_core.question import ImageSample, Question, Sample
 from vqa_core.scene import Regions, Scene
-from vqa_core.wording import YES_NO, is_statement
 
 Scenes = Mapping[str, Scene] | RegionScenes
 ProgramOf = Callable[[Question], Program]

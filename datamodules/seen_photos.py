@@ -11,7 +11,7 @@ import numpy as np
 from datamodules.custom import Custom
 from datamodules.generated import Generated
 from datamodules.splits import Split
-from vqa_core.cache import content_digests, digest
+from vqa_core.io.cache import content_digests, digest
 
 Keys = frozenset[int]
 _STORED = np.dtype("<u8")

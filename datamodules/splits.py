@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from datamodules.gqa_formats import read_choices, read_scenes
+from datamodules.formats.gqa import read_choices, read_scenes
+from datamodules.formats.region_files import find_region_files
+from datamodules.formats.region_scenes import RegionScenes
 from datamodules.reader import TRAIN, Photos, Reader
-from datamodules.region_files import find_region_files
-from datamodules.region_scenes import RegionScenes
 from datamodules.storage.prepared import Questions, prepared
 from datamodules.storage.region_store import RegionStore
 from vqa_core.errors import InputError, some_of
-from vqa_core.photos import photo_size
+from vqa_core.io.photos import photo_size
 from vqa_core.question import Choices
 from vqa_core.scene import Scene
 

@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 from datamodules.pretraining import photo_exposures
 from datamodules.reader import Exposure, Photos, Reader
 from vqa_core.errors import InputError, some_of, unique_by_id
-from vqa_core.files import read_json
+from vqa_core.io.files import read_json
+from vqa_core.io.photos import find_photos
 from vqa_core.metrics.vqav2 import VQAv2Metrics
-from vqa_core.photos import find_photos
 from vqa_core.question import Choices, Question
 
 

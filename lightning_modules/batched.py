@@ -12,10 +12,10 @@ from models.vision.gold_graphs import GoldGraphs
 from models.vision.images import Crop, QuestionImage, open_images
 from vqa_core.errors import InputError, require_choice
 from vqa_core.executor import Executor
+from vqa_core.language.wording import as_question
 from vqa_core.metrics.custom import among_choices
 from vqa_core.question import Needs, Sample
 from vqa_core.record import Record, Status, TraceStep, unless_unsure, unreadable
-from vqa_core.wording import as_question
 
 log = logging.getLogger(__name__)
 

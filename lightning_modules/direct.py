@@ -9,10 +9,10 @@ from models.vision.constrained import ConstrainedAnswerer
 from models.vision.images import Crop, QuestionImage
 from vqa_core.errors import ProgramError
 from vqa_core.executor import Executor
+from vqa_core.language.short_answers import to_answer
+from vqa_core.language.wording import YES_NO, as_question
 from vqa_core.question import Sample
 from vqa_core.record import Record, Status, TraceStep, Usage
-from vqa_core.short_answers import to_answer
-from vqa_core.wording import YES_NO, as_question
 
 
 class Direct(BatchedStage):

@@ -9,7 +9,7 @@ import torch
 from pytorch_lightning import LightningModule, Trainer
 from torch import distributed
 
-from vqa_core.progress import with_progress
+from vqa_core.io.progress import with_progress
 
 
 class Placement(NamedTuple):

@@ -10,9 +10,9 @@ from datamodules.samples import ProgramOf, Samples
 from datamodules.splits import Split
 from datamodules.storage.table import FORMAT, Table, merge_tables, write_table
 from lightning_modules.inference import Placement, inference
-from lightning_modules.program_parser import ProgramParser
+from lightning_modules.program_parser.module import ProgramParser
 from lightning_modules.shards import Shards
-from vqa_core.cache import digest
+from vqa_core.io.cache import digest
 from vqa_core.program import Program
 from vqa_core.question import Question
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean
 
 from datamodules.datamodule import DataModule
-from datamodules.pairing import pair, wording
-from datamodules.prediction_files import PredictionFile
+from datamodules.formats.pairing import pair, wording
+from datamodules.formats.prediction_files import PredictionFile
 from datamodules.reader import Reader
 from lightning_modules.stage import Stage
 from vqa_core.errors import InputError, printable, some_of

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import distributed
 
-from vqa_core.cache import build_once, cache_folder, digest, results_folder
+from vqa_core.io.cache import build_once, cache_folder, digest, results_folder
 
 
 @dataclass(frozen=True)

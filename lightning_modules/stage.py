@@ -12,7 +12,7 @@ from datamodules.datamodule import DataModule
 from datamodules.tasks.answering import Answering
 from datamodules.tasks.base import Task, TaskMetrics
 from lightning_modules.inference import Placement
-from models.hub import FrozenModel, frozen_models
+from models.runtime.hub import FrozenModel, frozen_models
 from vqa_core.question import Needs
 from vqa_core.record import Record
 

@@ -12,12 +12,12 @@ from models.vision.images import Crop, QuestionImage
 from vqa_core.errors import ProgramError
 from vqa_core.executor import Executor
 from vqa_core.executor.run import Execution
-from vqa_core.grammar import is_well_typed
+from vqa_core.language.grammar import is_well_typed
+from vqa_core.language.wording import YES_NO, is_statement
 from vqa_core.metrics.custom import among_choices
 from vqa_core.question import Needs, Sample
 from vqa_core.record import Record, Status, TraceStep, with_program
 from vqa_core.scene import Scene
-from vqa_core.wording import YES_NO, is_statement
 
 
 class Symbolic(BatchedStage):

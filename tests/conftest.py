@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from datamodules.toy import write_toy_set
+from tests.browser import CHROMIUM, Browser
 
 KEY = "example-key-0123456789"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -83,3 +84,46 @@ def server(monkeypatch, tmp_path):
         threading.Thread(target=mock.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         yield mock
         mock.shutdown()
+
+
+@pytest.fixture(scope="session")
+def commands(toy, tmp_path_factory):
+    from tests.commands import Commands  # the models' own tests need neither Hydra nor Lightning
+
+    return Commands(toy, tmp_path_factory.mktemp("runs"))
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("needs Chromium")
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    with browser.process:  # it ends when its pipes are closed
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def parser_run(commands):
+    from tests.commands import TINY_PARSER
+
+    return commands.train("model=program_parser", *TINY_PARSER, "epochs=12", "batch_size=16", "model.lr=1e-2")
+
+
+@pytest.fixture(scope="session")
+def lxmert_run(commands):
+    return commands.train("model=lxmert_exec", "epochs=2", "min_questions=0")
+
+
+@pytest.fixture(scope="session")
+def tiny_llm_options(tmp_path_factory):
+    from tests import tiny_models
+
+    folder = tmp_path_factory.mktemp("models")
+    return [
+        f"llm.name={tiny_models.save_llm(folder / 'llm')}",
+        f"vision.name={tiny_models.save_blip(folder / 'blip')}",
+        f"detector.name={folder / 'never needed'}",
+        f"method.coder.examples.encoder.name={tiny_models.save_encoder(folder / 'encoder')}",
+        "method.coder.examples.count=2",
+        "method.coder.max_code_tokens=8",
+    ]

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from vqa_core.grammar import COMPARISONS
+from vqa_core.language.grammar import COMPARISONS
 from vqa_core.program import read_step
 from vqa_core.scene import Scene, SceneObject
 

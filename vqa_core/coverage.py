@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
-from vqa_core.grammar import Type, is_well_typed, signature_of
 from vqa_core.language.english import LEXICON, TABLES, Form, listed_verbs
+from vqa_core.language.grammar import Type, is_well_typed, signature_of
 from vqa_core.language.meaning import Thing
 from vqa_core.language.parsing import NO_OPERATIONS, plausible_programs, without_operations
 from vqa_core.language.roles import asked_name, relation_in, wrong_role
 from vqa_core.language.word_classes import can_be_attribute, can_be_name, can_be_relation, is_listed_name
+from vqa_core.language.wording import is_closed, is_statement, named_options
 from vqa_core.program import Program, Step
-from vqa_core.wording import is_closed, is_statement, named_options
 
 MIN_KINDS = 3
 """With fewer members in the lexicon, "What kind of dog is it?" could only get the answer "dog"."""

@@ -6,8 +6,8 @@ import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from compvqa.pipeline.messages import PACKAGES, message_handler, message_level
-from compvqa.pipeline.signals import Stopped, watch
+from compvqa.machine.messages import PACKAGES, message_handler, message_level
+from compvqa.machine.signals import Stopped, watch
 from vqa_core.errors import InputError
 
 log = logging.getLogger(__name__)

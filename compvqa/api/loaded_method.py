@@ -10,22 +10,22 @@ from msgspec.structs import replace
 
 from compvqa.api.answer import Answer
 from compvqa.api.photos import PhotoFiles
-from compvqa.pipeline.inputs import Inputs, resolve_inputs, resolve_weights
-from compvqa.pipeline.job import make_executor
-from compvqa.pipeline.memory import card_bytes
-from compvqa.pipeline.options import compose_settings, key_of, last_of_each, take_config_dir
-from compvqa.pipeline.settings import Settings, leaves
-from compvqa.pipeline.trainers import placement_of
+from compvqa.config.options import compose_settings, key_of, last_of_each, take_config_dir
+from compvqa.config.settings import Settings, leaves
+from compvqa.machine.memory import card_bytes
+from compvqa.machine.trainers import placement_of
 from compvqa.report.votes import aggregator_of
+from compvqa.runs.inputs import Inputs, resolve_inputs, resolve_weights
+from compvqa.runs.job import make_executor
 from compvqa.runs.provenance import INHERITED
 from datamodules.samples import choices_of
 from datamodules.storage.region_store import require_extractor
 from lightning_modules.inference import inference
 from models.vision.base import ImageModel, VisionRequest
 from models.vision.images import Crop, QuestionImage
-from vqa_core.cache import caching, fingerprint
 from vqa_core.errors import InputError
-from vqa_core.grammar import IllTypedError, UnknownOperationError, dependencies
+from vqa_core.io.cache import caching, fingerprint
+from vqa_core.language.grammar import IllTypedError, UnknownOperationError, dependencies
 from vqa_core.program import Program
 from vqa_core.question import Needs, Question, Sample
 from vqa_core.scene import Regions, Scene

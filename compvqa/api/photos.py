@@ -12,8 +12,8 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from vqa_core.errors import InputError
+from vqa_core.io.photos import in_rgb, open_photo
 from vqa_core.limits import PHOTO_PIXELS, require_within
-from vqa_core.photos import in_rgb, open_photo
 
 Photo = str | PathLike[str] | Image.Image | np.ndarray | Tensor
 Photos = Photo | Sequence[Photo]

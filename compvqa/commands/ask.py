@@ -13,11 +13,11 @@ from compvqa.api.answer import Answer, page_of
 from compvqa.api.asking import question_of
 from compvqa.api.loaded_method import LoadedMethod, ask_settings
 from compvqa.api.photos import PhotoFiles
-from compvqa.pipeline.options import take_config_dir
-from compvqa.pipeline.signals import Stopped
+from compvqa.config.options import take_config_dir
+from compvqa.machine.signals import Stopped
 from compvqa.report.destination import require_replaceable, write_page
 from vqa_core.errors import InputError, printable
-from vqa_core.photos import is_photo
+from vqa_core.io.photos import is_photo
 
 NOTATION = "--notation"
 _LAST_WORDS = ("quit", "exit")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from vqa_core.cache import cache_folder
 from vqa_core.errors import InputError
+from vqa_core.io.cache import cache_folder
 
 _ENTRY = re.compile(r"([a-z0-9-]+?)(-v\d+)?-([0-9a-f]{16}|\d+-\d+-\d+)(-[0-9a-f]{16})?(\.h5)?(\.partial)?")
 """The folder may hold files of the user's too, so only these names are ours."""

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from pytorch_lightning import seed_everything
 
-from compvqa.pipeline import processes
-from compvqa.pipeline.answering import answer_all, score_run
-from compvqa.pipeline.exposure import with_unseen_split
-from compvqa.pipeline.held_out import on_unseen_photos
-from compvqa.pipeline.inputs import resolve_inputs, resolve_weights
-from compvqa.pipeline.job import Job, cached_as_set, make_executor
-from compvqa.pipeline.memory import explaining_oom
-from compvqa.pipeline.settings import Settings
-from compvqa.pipeline.trainers import placement_of
+from compvqa.config.settings import Settings
+from compvqa.machine import processes
+from compvqa.machine.memory import explaining_oom
+from compvqa.machine.trainers import placement_of
+from compvqa.runs.answering import answer_all, score_run
+from compvqa.runs.exposure import with_unseen_split
+from compvqa.runs.held_out import on_unseen_photos
+from compvqa.runs.inputs import resolve_inputs, resolve_weights
+from compvqa.runs.job import Job, cached_as_set, make_executor
 from datamodules.datamodule import DataModule
 
 

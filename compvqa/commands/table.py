@@ -7,10 +7,10 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from compvqa.pipeline.options import CONFIGS, applicable, compose_settings
+from compvqa.config.options import CONFIGS, applicable, compose_settings
 from compvqa.runs.folder import is_finished
 from vqa_core.errors import InputError, require_choice
-from vqa_core.files import read_json
+from vqa_core.io.files import read_json
 
 _DATASETS = ("gqa", "vqav2", "nlvr2")
 

@@ -6,23 +6,23 @@ from typing import Any
 
 from pytorch_lightning import seed_everything
 
-from compvqa.pipeline import processes
-from compvqa.pipeline.answering import answer_all, score_run
-from compvqa.pipeline.exposure import with_unseen_split
-from compvqa.pipeline.fine_tuning import starting_point
-from compvqa.pipeline.fitting import fit
-from compvqa.pipeline.held_out import all_seen_photos, on_unseen_photos
-from compvqa.pipeline.inputs import Inputs, resolve_inputs, resolve_weights
-from compvqa.pipeline.job import Job, cached_as_set, make_executor
-from compvqa.pipeline.memory import explaining_oom
-from compvqa.pipeline.settings import Settings
-from compvqa.pipeline.trainers import placement_of
+from compvqa.config.settings import Settings
+from compvqa.config.starting_point import starting_point
+from compvqa.machine import processes
+from compvqa.machine.memory import explaining_oom
+from compvqa.machine.trainers import placement_of
 from compvqa.runs import provenance
+from compvqa.runs.answering import answer_all, score_run
+from compvqa.runs.exposure import with_unseen_split
+from compvqa.runs.fitting import fit
 from compvqa.runs.folder import CHECKPOINT
+from compvqa.runs.held_out import all_seen_photos, on_unseen_photos
+from compvqa.runs.inputs import Inputs, resolve_inputs, resolve_weights
+from compvqa.runs.job import Job, cached_as_set, make_executor
 from datamodules.datamodule import DataModule
 from lightning_modules.inference import Placement
 from lightning_modules.optimization import Optimization
-from lightning_modules.trained import TrainedStage
+from lightning_modules.training.trained import TrainedStage
 from vqa_core.executor import Executor
 from vqa_core.question import Needs
 

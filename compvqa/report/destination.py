@@ -4,7 +4,7 @@ from pathlib import Path
 
 from compvqa.runs.folder import DESCRIPTION
 from vqa_core.errors import InputError
-from vqa_core.files import write_whole
+from vqa_core.io.files import write_whole
 
 
 def require_replaceable(page: Path) -> None:

@@ -18,7 +18,7 @@ from jinja2 import Environment, FileSystemLoader
 from compvqa.report.rows import drawn
 from vqa_core.errors import InputError
 from vqa_core.geometry import SIDEWAYS
-from vqa_core.photos import photo_size, side_by_side
+from vqa_core.io.photos import photo_size, side_by_side
 from vqa_core.record import Mark
 from vqa_core.scene import Scene
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from compvqa.report.sources import DECIDERS, remarks_on, shares_of, weighed_answers
 from compvqa.report.votes import reason, tally
-from vqa_core.grammar import DETERMINERS
+from vqa_core.language.grammar import DETERMINERS
 from vqa_core.language.step_wording import SURE, Wording, in_english
 from vqa_core.program import Program, format_program
 from vqa_core.record import DecidedBy, Mark, Record, TraceStep

@@ -16,7 +16,7 @@ from compvqa.report.rows import row_of
 from compvqa.report.votes import aggregator_of
 from compvqa.runs.folder import Run
 from datamodules.tasks.base import Task
-from vqa_core.files import write_whole
+from vqa_core.io.files import write_whole
 from vqa_core.record import Record, Status
 
 LEAST_COVERAGE = 50

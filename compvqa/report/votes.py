@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from vqa_core.language.wording import allowed_answers, as_allowed
 from vqa_core.record import Record, Status
-from vqa_core.wording import allowed_answers, as_allowed
 
 
 def aggregator_of(config: dict[str, Any]) -> str | None:

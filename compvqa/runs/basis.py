@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from vqa_core.cache import digest, fingerprint, fingerprint_by_time
-from vqa_core.identity import code_digest, files_named
+from vqa_core.io.cache import digest, fingerprint, fingerprint_by_time
+from vqa_core.io.identity import code_digest, files_named
 
 CODE = "the code or its prompts"
 REVISION_OF = "the revision of "

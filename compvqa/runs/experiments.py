@@ -10,8 +10,8 @@ from typing import Any
 from compvqa.runs.basis import REVISION_OF
 from compvqa.runs.folder import describe, options_that_count
 from compvqa.runs.records import Grade, read_grades
-from vqa_core.cache import digest
-from vqa_core.files import read_json
+from vqa_core.io.cache import digest
+from vqa_core.io.files import read_json
 
 QUESTIONS = "questions digest"
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from compvqa.pipeline.settings import Settings
+from compvqa.config.settings import Settings
 from compvqa.runs.folder import CHECKPOINT, runs_in
 from vqa_core.errors import InputError, did_you_mean
 

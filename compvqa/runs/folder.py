@@ -17,11 +17,11 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from compvqa import __version__
-from compvqa.pipeline.settings import Settings, leaves
+from compvqa.config.settings import Settings, leaves
 from compvqa.runs.basis import CODE, Basis, files_of_options
 from compvqa.runs.migration import FORMAT, FORMER_SPLIT, migrated
 from vqa_core.errors import InputError, some_of
-from vqa_core.files import read_json, write_whole
+from vqa_core.io.files import read_json, write_whole
 
 CHECKPOINT, RECORDS, DESCRIPTION = "model.ckpt", "records.jsonl", "run.json"
 BASIS = "basis.json"

@@ -6,7 +6,7 @@ from typing import Any
 
 from compvqa.runs.folder import CHECKPOINT, describe
 from datamodules.seen_photos import SeenPhotos
-from lightning_modules import checkpoints
+from lightning_modules.training import checkpoints
 from vqa_core.errors import InputError
 
 INHERITED = ("toy", "partial", "control")

@@ -10,7 +10,7 @@ from uuid import uuid4
 import msgspec
 
 from compvqa.runs.folder import RECORDS
-from vqa_core.files import write_whole
+from vqa_core.io.files import write_whole
 from vqa_core.record import Record
 
 _SHARDS = "records-*.jsonl"

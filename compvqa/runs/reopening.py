@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from compvqa.pipeline.options import import_from
-from compvqa.pipeline.settings import Settings
+from compvqa.config.options import import_from
+from compvqa.config.settings import Settings
 from datamodules.datamodule import DataModule
 from datamodules.tasks.answering import Answering
 from vqa_core.errors import InputError

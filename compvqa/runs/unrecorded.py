@@ -14,9 +14,9 @@ from datamodules.custom.reader import WHOLE
 from datamodules.reader import TRAIN
 from datamodules.seen_photos import has_own_photos
 from datamodules.splits import Split
-from lightning_modules.program_parser import BUILTIN
-from vqa_core.cache import fingerprint_by_time
+from lightning_modules.program_parser.module import BUILTIN
 from vqa_core.errors import InputError
+from vqa_core.io.cache import fingerprint_by_time
 
 
 def unrecorded(facts: dict[str, Any]) -> Iterator[dict[str, Any]]:

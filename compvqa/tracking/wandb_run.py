@@ -14,8 +14,8 @@ import wandb
 from pytorch_lightning.loggers import WandbLogger
 
 from vqa_core.errors import InputError
+from vqa_core.io.photos import side_by_side
 from vqa_core.limits import PROGRAM_STEPS
-from vqa_core.photos import side_by_side
 from vqa_core.record import Record
 
 TRACES, TRACES_WITH_PHOTOS, PHOTO_SIDE = 1000, 100, 480

@@ -15,8 +15,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from vqa_core.cache import digest
-from vqa_core.files import read_json
+from vqa_core.io.cache import digest
+from vqa_core.io.files import read_json
 from vqa_core.question import Question
 
 TASKS = ("active_passive", "coordination", "relative_clause")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from datamodules.gqa_formats import tidy
+from datamodules.formats.gqa import tidy
 from vqa_core.errors import InputError
 from vqa_core.io.cells import cell_structure, cell_text
+from vqa_core.language.short_answers import YES_NO, opening_verdict
 from vqa_core.metrics.custom import (
     BINARY_LABELS,
     among_choices,
@@ -16,7 +17,6 @@ from vqa_core.metrics.custom import (
     choice_by_text,
     normalised,
 )
-from vqa_core.short_answers import YES_NO, opening_verdict
 
 _ANSWER_KEYS = ("answer", "text", "label")
 _CLOSED = re.compile(r"(?i)(is|are|was|were|do|does|did|has|have|can)(n't)?\b")

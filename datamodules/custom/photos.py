@@ -9,7 +9,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from vqa_core.errors import InputError
-from vqa_core.photos import is_photo
+from vqa_core.io.photos import is_photo
 
 
 def _folded(name: str) -> str:

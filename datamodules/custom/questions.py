@@ -18,11 +18,11 @@ from vqa_core.io.columns import NO_COLUMN, Fields, plain_name
 from vqa_core.io.embedded import is_embedded
 from vqa_core.io.tables import UserTable, id_column, read_table
 from vqa_core.language.instructions import Asked, parse_prompt
+from vqa_core.language.short_answers import YES_NO
 from vqa_core.limits import CHOICES, FILE_NAME_BYTES, PROMPT_CHARACTERS, check_question, require_within
 from vqa_core.metrics.custom import POPE, among_choices
 from vqa_core.program import parse_program
 from vqa_core.question import BETWEEN_PHOTOS, Question
-from vqa_core.short_answers import YES_NO
 
 _POPES_FORM = re.compile(r"Is there an? .+\?")
 _TALLYQA_KINDS = {"true": "simple", "1": "simple", "false": "complex", "0": "complex"}

@@ -11,13 +11,13 @@ from datamodules.custom.questions import question_fields, read_questions
 from datamodules.custom.splits import VAL, drawn_places, split_name
 from datamodules.reader import TRAIN, Photos, Reader
 from datamodules.storage.prepared import Questions, Reading
-from vqa_core.cache import digest
 from vqa_core.errors import InputError, printable
+from vqa_core.io.cache import digest
 from vqa_core.io.columns import NO_COLUMN
 from vqa_core.io.embedded import is_embedded
+from vqa_core.io.photos import find_photos
 from vqa_core.io.tables import unpacked_photos
 from vqa_core.metrics.custom import CustomMetrics
-from vqa_core.photos import find_photos
 from vqa_core.question import BETWEEN_PHOTOS, Choices, Question
 
 WHOLE = "custom"

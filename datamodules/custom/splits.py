@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from datamodules.reader import TRAIN
 from vqa_core.errors import InputError
 from vqa_core.io.columns import USUAL_NAMES, plain_name
-from vqa_core.photos import is_photo
+from vqa_core.io.photos import is_photo
 from vqa_core.question import BETWEEN_PHOTOS, Question
 
 VAL = "val"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from datamodules.generated.templates import TEMPLATES, generate
 from datamodules.reader import TRAIN, Reader
-from vqa_core.cache import build_once, digest
 from vqa_core.errors import InputError, require_choice
-from vqa_core.lexicon import built_in_entries
+from vqa_core.io.cache import build_once, digest
+from vqa_core.language.lexicon import built_in_entries
 from vqa_core.program import format_program, parse_program
 from vqa_core.question import Question
 

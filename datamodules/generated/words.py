@@ -2,7 +2,7 @@
 
 from random import Random
 
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 
 Phrase = dict[str, str]
 """`text` goes into the question and `program` into the program. A template may ask for other fields."""

@@ -17,8 +17,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from datamodules.folder import DataFolder
+from datamodules.formats.gqa import read_keyed
 from datamodules.gqa.questions import read_questions
-from datamodules.gqa_formats import read_keyed
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.metrics.gqa import HEAD, TAIL
 from vqa_core.question import Question

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from datamodules.gqa.questions import question_from
-from vqa_core.cache import build_once, fingerprint
 from vqa_core.errors import InputError
+from vqa_core.io.cache import build_once, fingerprint
 from vqa_core.limits import check_id
 from vqa_core.question import Question
 

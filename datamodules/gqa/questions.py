@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from datamodules.gqa_formats import Id, read_keyed, tidy
+from datamodules.formats.gqa import Id, read_keyed, tidy
 from vqa_core.errors import InputError
 from vqa_core.program import read_step
 from vqa_core.question import Question

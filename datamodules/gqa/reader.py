@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 
+from datamodules.formats.region_files import find_region_files
 from datamodules.gqa.ood import PARENT_SPLITS, ood_files, read_ood_questions
 from datamodules.gqa.parquet import read_parquet_questions, unpacked_photos
 from datamodules.gqa.questions import read_questions
 from datamodules.pretraining import photo_exposures
 from datamodules.reader import REGION_FILE, TRAIN, Exposure, Photos, Reader, photos_in
-from datamodules.region_files import find_region_files
 from vqa_core.errors import require_choice
 from vqa_core.metrics.gqa import GQAMetrics, OODMetrics
 from vqa_core.question import Choices, Question

@@ -14,7 +14,7 @@ from zipfile import BadZipFile, ZipFile
 from filelock import FileLock
 
 from vqa_core.errors import InputError
-from vqa_core.progress import progress, with_progress
+from vqa_core.io.progress import progress, with_progress
 
 WORKSHOP = ".downloads"
 """The folder, inside the data folder, of what is not yet whole."""

@@ -15,9 +15,9 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from datamodules.storage.table import FORMAT, Table, write_table
-from vqa_core.cache import build_once, digest, fingerprint
 from vqa_core.errors import InputError, some_of
-from vqa_core.identity import code_digest
+from vqa_core.io.cache import build_once, digest, fingerprint
+from vqa_core.io.identity import code_digest
 from vqa_core.limits import check_id, check_question
 from vqa_core.question import Question
 

@@ -12,10 +12,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from datamodules.region_files import Detections, read_region_files
-from vqa_core.cache import build_once, fingerprint
+from datamodules.formats.region_files import Detections, read_region_files
 from vqa_core.errors import InputError
-from vqa_core.progress import with_progress
+from vqa_core.io.cache import build_once, fingerprint
+from vqa_core.io.progress import with_progress
 from vqa_core.scene import Regions
 
 FORMAT = 1

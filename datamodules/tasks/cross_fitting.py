@@ -6,8 +6,8 @@ from functools import cached_property
 
 from datamodules.samples import Samples
 from datamodules.tasks.answering import Answering
-from vqa_core.cache import digest
 from vqa_core.errors import InputError
+from vqa_core.io.cache import digest
 from vqa_core.question import Sample
 
 FOLDS = 3

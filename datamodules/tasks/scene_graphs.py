@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from datamodules.datamodule import DataModule
-from datamodules.gqa_formats import write_scenes
+from datamodules.formats.gqa import write_scenes
 from datamodules.samples import ImageSamples
 from datamodules.splits import ImageSplit
 from datamodules.tasks.base import Task

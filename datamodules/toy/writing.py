@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from datamodules.region_files import LABEL_LISTS
+from datamodules.formats.region_files import LABEL_LISTS
 from datamodules.toy.questions import Asker, Draft
 from datamodules.toy.world import NAMES, PAINTS, SIDE, Thing, draw, edges, make_things, stacks
-from vqa_core.cache import build_once
-from vqa_core.grammar import dependencies
+from vqa_core.io.cache import build_once
+from vqa_core.language.grammar import dependencies
 from vqa_core.program import read_step
 
 VERSION = 2

@@ -7,7 +7,7 @@ import msgspec
 import torch
 from torch import Tensor
 
-from lightning_modules import checkpoints
+from lightning_modules.training import checkpoints
 from models.hybrid.senses import Senses
 from models.hybrid.weighing import Scales, built_in_scales
 from vqa_core.errors import InputError

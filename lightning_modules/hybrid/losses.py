@@ -9,10 +9,10 @@ from lightning_modules.hybrid.method import Hybrid
 from models.batching import Batched, run, together
 from models.vision.images import Crop, QuestionImage, open_images
 from vqa_core.errors import InputError, ProgramError
+from vqa_core.language.wording import LEXICON
 from vqa_core.metrics.custom import normalised
 from vqa_core.metrics.means import standard_error
 from vqa_core.question import Sample
-from vqa_core.wording import LEXICON
 
 FLOOR = 0.005
 """Added to each answer's score, so that one that the program cannot reach has a finite loss."""

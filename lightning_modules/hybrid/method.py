@@ -26,10 +26,10 @@ from vqa_core.coverage import why_not
 from vqa_core.errors import ProgramError, require_choice
 from vqa_core.executor import Executor
 from vqa_core.executor.selecting import OwnOperation
+from vqa_core.language.wording import YES_NO
 from vqa_core.program import Program, format_program
 from vqa_core.question import Needs, Sample
 from vqa_core.record import DecidedBy, Record, Status, TraceStep, Usage, with_program
-from vqa_core.wording import YES_NO
 
 
 class Hybrid(BatchedStage):

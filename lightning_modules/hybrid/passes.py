@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch import distributed
 
-from vqa_core.progress import with_progress
+from vqa_core.io.progress import with_progress
 from vqa_core.question import Sample
 
 T = TypeVar("T")

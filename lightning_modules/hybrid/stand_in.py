@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 
 from datamodules.loaders import ResumableLoader
 from datamodules.tasks.fine_tuning import SamplesByPhoto
-from lightning_modules import checkpoints
 from lightning_modules.inference import Placement
+from lightning_modules.training import checkpoints
 from lightning_modules.vision.fine_tuning import VisionFineTuning
 from models.vision.base import VisionModel
 

@@ -25,7 +25,7 @@ from lightning_modules.hybrid.losses import has_gained, program_losses
 from lightning_modules.hybrid.method import Hybrid
 from lightning_modules.hybrid.passes import in_photo_order
 from lightning_modules.hybrid.unseen_vision import UnseenVision
-from lightning_modules.trained import TrainedStage
+from lightning_modules.training.trained import TrainedStage
 from models.hybrid.fitting import fit_scales
 from models.hybrid.programs import as_worded
 from models.hybrid.senses import Senses, words_of
@@ -35,7 +35,7 @@ from models.vision.crop_matcher import CropMatcher
 from models.vision.detectors import Detector
 from vqa_core.errors import InputError, require_choice, some_of
 from vqa_core.executor import AnswerPrior, Executor
-from vqa_core.grammar import is_well_typed
+from vqa_core.language.grammar import is_well_typed
 from vqa_core.question import Needs, Question, Sample
 from vqa_core.record import Record
 

@@ -10,9 +10,9 @@ from math import ceil
 from datamodules.seen_photos import SeenPhotos
 from datamodules.tasks.cross_fitting import FOLDS, HELD_OUT, CrossFitting, fold_of
 from datamodules.tasks.fine_tuning import SamplesByPhoto
-from lightning_modules import checkpoints
 from lightning_modules.hybrid.stand_in import BATCH_SIZE, StandIn
 from lightning_modules.inference import Placement
+from lightning_modules.training import checkpoints
 from lightning_modules.vision.fine_tuning import LEAST_EPOCHS, LEAST_STEPS
 from models.vision.base import VisionModel
 from models.vision.tuned_folder import checkpoint_of

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from datamodules.datamodule import DataModule
 from datamodules.tasks.fine_tuning import FineTuning
-from lightning_modules import checkpoints
 from lightning_modules.direct import Direct
 from lightning_modules.inference import Placement
-from lightning_modules.trained import TrainedStage
+from lightning_modules.training import checkpoints
+from lightning_modules.training.trained import TrainedStage
 from lightning_modules.vision.gradients import mean_loss
 from models.vision.blip import Blip
 from models.vision.images import Crop, open_images
@@ -24,9 +24,9 @@ from models.vision.tunable import Example, PhotoExamples, TunableModel
 from models.vision.tuned_folder import TUNING, model_folder, weights_digest
 from models.vision.vlm import VisionLanguageModel
 from vqa_core.errors import InputError, require_choice
+from vqa_core.language.wording import as_question
 from vqa_core.question import Needs, Sample
 from vqa_core.record import Record
-from vqa_core.wording import as_question
 
 LEAST_EPOCHS = 2
 LEAST_STEPS = 60

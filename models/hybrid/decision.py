@@ -8,9 +8,9 @@ from models.hybrid.evidence import FOUND
 from models.hybrid.reasoner import Reasoning
 from models.hybrid.weighing import Scales, Support, Weights, logits_by_source, weigh
 from vqa_core.executor.run import PRIOR_STEP
+from vqa_core.language.wording import LEXICON, YES_NO
 from vqa_core.metrics.custom import among_choices
 from vqa_core.record import DecidedBy, Record, Status, TraceStep, Weighing
-from vqa_core.wording import LEXICON, YES_NO
 
 LEAST_SUPPORT = 0.4
 LEAST_LEAD = 1.1

@@ -8,10 +8,10 @@ from models.vision.base import VisionModel
 from models.vision.images import Crop
 from vqa_core.errors import ProgramError
 from vqa_core.language.opposites import opposite_of
+from vqa_core.language.short_answers import to_answer
+from vqa_core.language.wording import LEXICON, SIDES, YES_NO, allowed_answers, as_allowed, as_question
 from vqa_core.program import Program
 from vqa_core.record import Usage
-from vqa_core.short_answers import to_answer
-from vqa_core.wording import LEXICON, SIDES, YES_NO, allowed_answers, as_allowed, as_question
 
 FROM_PRIOR = 30
 LARGEST_COUNT = 20

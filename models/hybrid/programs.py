@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from vqa_core.coverage import why_not
 from vqa_core.language.parsing import parse
+from vqa_core.language.wording import phrases
 from vqa_core.program import Program, Step
-from vqa_core.wording import phrases
 
 
 def calling_words(operations: Collection[str]) -> dict[str, str]:

@@ -18,13 +18,13 @@ from models.vision.detectors import Detector
 from models.vision.images import Crop
 from vqa_core.executor import AnswerPrior, Execution, Executor
 from vqa_core.executor.evidence import Evidence
-from vqa_core.grammar import dependencies, is_well_typed
-from vqa_core.lexicon import Lexicon
+from vqa_core.language.grammar import dependencies, is_well_typed
+from vqa_core.language.lexicon import Lexicon
+from vqa_core.language.wording import YES_NO
 from vqa_core.metrics.custom import among_choices
 from vqa_core.program import Program
 from vqa_core.question import Sample
 from vqa_core.scene import Scene, SceneObject
-from vqa_core.wording import YES_NO
 
 MOST_PROPOSALS = 5
 LEAST_SHARE = 0.2

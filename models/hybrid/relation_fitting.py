@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vqa_core.executor.box_relations import BoxRelations, RelationText, pair_features, read_relation
 from vqa_core.geometry import SIDEWAYS, Box, iou
-from vqa_core.lexicon import Lexicon
+from vqa_core.language.lexicon import Lexicon
 from vqa_core.scene import Scene
 
 HIDDEN_SIZE = 24

@@ -14,7 +14,7 @@ from models.vision.detectors import Detector
 from models.vision.images import Crop
 from vqa_core.executor.matching import ANYTHING
 from vqa_core.geometry import MIN_IOU, iou
-from vqa_core.lexicon import Lexicon
+from vqa_core.language.lexicon import Lexicon
 from vqa_core.scene import SceneObject
 
 NAME_SLOPE = 2.0

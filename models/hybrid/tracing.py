@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from models.hybrid.evidence import FOUND, PhotoEvidence
 from vqa_core.executor.selection import rounded
-from vqa_core.grammar import DETERMINERS, dependencies
+from vqa_core.language.grammar import DETERMINERS, dependencies
 from vqa_core.program import Program, Step
 from vqa_core.record import Mark, TraceStep
 

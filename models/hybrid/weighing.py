@@ -11,8 +11,8 @@ import msgspec
 
 from models.hybrid.kinds import KINDS
 from vqa_core.errors import InputError, require_choice
-from vqa_core.files import read_text
-from vqa_core.wording import LEXICON
+from vqa_core.io.files import read_text
+from vqa_core.language.wording import LEXICON
 
 BUILT_IN = Path(__file__).with_name("scales.json")
 NO_PROGRAM = "no program"

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from models.batching import Batched, call
-from models.hub import FrozenModel
 from models.llm.prompt import Prompt
-from models.reply_cache import through_cache
-from models.thinking import after_thinking
+from models.runtime.hub import FrozenModel
+from models.runtime.reply_cache import through_cache
+from models.runtime.thinking import after_thinking
 from vqa_core.record import Usage
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from models.hub import load_pretrained
 from models.llm.base import LLM, Reply, Request
 from models.llm.engine import Draw, Engine, Tokens
 from models.llm.prompt import Prompt
 from models.llm.shared_prefix import ATTENTION
 from models.llm.stock import StockEngine
-from models.memory import trim_heap
-from models.thinking import CUT_OFF, after_thinking, has_thinking, opens_thinking
+from models.runtime.hub import load_pretrained
+from models.runtime.memory import trim_heap
+from models.runtime.thinking import CUT_OFF, after_thinking, has_thinking, opens_thinking
 from vqa_core.errors import InputError
 
 log = logging.getLogger(__name__)

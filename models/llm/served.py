@@ -6,8 +6,8 @@ from typing import Any
 from zlib import crc32
 
 from models.llm.base import LLM, Reply, Request
-from models.server import Server, named_option
-from models.thinking import after_thinking
+from models.runtime.server import Server, named_option
+from models.runtime.thinking import after_thinking
 
 
 class ServedLLM(LLM):

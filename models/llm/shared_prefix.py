@@ -12,7 +12,7 @@ from torch.nn.functional import one_hot
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 
-from models.kernels import fused_attention
+from models.runtime.kernels import fused_attention
 
 ATTENTION = "compvqa_shared_prefix"
 PADDING = 1 << 30

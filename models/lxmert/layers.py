@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from models.kernels import attention
-from models.layout import Layout
+from models.runtime.kernels import attention
+from models.runtime.layout import Layout
 
 Stock = Any
 """A module of `transformers.models.lxmert`, which holds the weights."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.layout import Layout
+from models.runtime.layout import Layout
 from vqa_core.scene import Regions
 
 BUCKETS = (8, 16, 24, 36, 54, 100)

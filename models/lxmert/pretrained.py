@@ -10,10 +10,10 @@ import torch
 from msgspec import Struct
 from transformers import AutoTokenizer, LxmertForQuestionAnswering
 
-from models.hub import load_pretrained
 from models.lxmert.recurrent import RecurrentLxmert
+from models.runtime.hub import load_pretrained
 from vqa_core.errors import InputError, some_of
-from vqa_core.files import read_json
+from vqa_core.io.files import read_json
 
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _RESPELT = {word: str(value) for value, word in enumerate(_NUMBERS, 1)} | {"grey": "gray"}

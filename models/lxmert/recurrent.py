@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from transformers import LxmertConfig, LxmertModel
 from transformers.models.lxmert.modeling_lxmert import LxmertVisualAnswerHead
 
-from models.kernels import fastest_linear, pack_linears
 from models.lxmert.layers import encode_alone, encode_together
 from models.lxmert.packing import PackedBatch
+from models.runtime.kernels import fastest_linear, pack_linears
 
 RECURRENCES = ("none", "paper", "gated")
 Encoder = Callable[..., Tensor]

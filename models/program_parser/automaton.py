@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vqa_core.grammar import Signature, signature
+from vqa_core.language.grammar import Signature, signature
 from vqa_core.program import Step
 
 END = "<end>"

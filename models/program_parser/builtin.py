@@ -1,12 +1,12 @@
 """The built-in parser: a choice between the trained network's program and the grammar's."""
 
 from vqa_core.coverage import arguments_of, why_not
-from vqa_core.grammar import Type, signature_of
 from vqa_core.language.english import LEXICON
+from vqa_core.language.grammar import Type, signature_of
 from vqa_core.language.parsing import parse
 from vqa_core.language.word_classes import is_listed_name
+from vqa_core.language.wording import is_closed, is_statement
 from vqa_core.program import Program
-from vqa_core.wording import is_closed, is_statement
 
 
 def truest_program(text: str, decoded: Program) -> Program:

@@ -12,7 +12,7 @@ from models.program_parser.automaton import Automaton
 from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
 from models.program_parser.tokens import MARKS, NUMBER, WORD, Place, follow, from_tokens, symbol_of, to_tokens
 from models.program_parser.words import FORMS, Tagger, Vocabulary, word_class
-from vqa_core.lexicon import Lexicon
+from vqa_core.language.lexicon import Lexicon
 from vqa_core.program import Program
 
 MAX_TOKENS, MIN_SPLIT = 80, 32

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from models.program_parser.automaton import END, operation_of, operation_token, signature_of_token
 from models.program_parser.words import PAD, UNKNOWN
-from vqa_core.grammar import Form, Signature, Stack, advance, is_complete, signature_of
+from vqa_core.language.grammar import Form, Signature, Stack, advance, is_complete, signature_of
 from vqa_core.program import Program, Step, read_step
 
 WORD, NUMBER, ROLE, COMMA, OR, NOT = "word", "number", "role", "<,>", "<|>", "<not>"

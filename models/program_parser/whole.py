@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from models.program_parser.automaton import END, Automaton, operation_of, operation_token, signature_of_token
 from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
 from models.program_parser.words import PAD, UNKNOWN, Vocabulary, split_words
-from vqa_core.grammar import Signature, Stack, advance, is_complete
+from vqa_core.language.grammar import Signature, Stack, advance, is_complete
 from vqa_core.program import Program, Step, read_step
 
 MAX_STEPS = 12

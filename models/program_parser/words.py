@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from vqa_core.lexicon import Lexicon
+from vqa_core.language.lexicon import Lexicon
 
 PAD, UNKNOWN = "<pad>", "<unknown>"
 _WORD = re.compile(r"\w+?(?=n't)|n't|'s\b|\w+(?:-\w+)*|[^\w\s]")

@@ -22,9 +22,9 @@ from models.pyramidcoder.voting import llm_choice, most_trusted, without_wrong_k
 from models.vision.base import Answerer, Finder
 from models.vision.images import QuestionImage
 from vqa_core.errors import InputError, ProgramError, require_choice
+from vqa_core.language.short_answers import to_answer
 from vqa_core.question import Sample
 from vqa_core.record import Candidate, Record, Status, TraceStep, Usage
-from vqa_core.short_answers import to_answer
 
 AGGREGATORS = ("llm", "majority", "unrun", "confidence")
 

@@ -9,11 +9,11 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from models.batching import Batched, call
-from models.hub import FrozenModel, load_pretrained
 from models.llm.prompt import Example, read_template, without
 from models.pyramidcoder.prompts import template
+from models.runtime.hub import FrozenModel, load_pretrained
 from vqa_core.errors import InputError, require_choice
-from vqa_core.wording import outline
+from vqa_core.language.wording import outline
 
 MAX_EXAMPLES = 30
 

@@ -1,6 +1,6 @@
 """Checks a rephrasing against its question. A small LLM often asks something else."""
 
-from vqa_core.wording import LEXICON, allowed_answers, phrases
+from vqa_core.language.wording import LEXICON, allowed_answers, phrases
 
 _FILLER_TEXT = """a an the this that these those is are was were be been do does did has have had it its there you see
 can could which what who whom how of to in on any some both either or and maybe kind type sort piece item called name

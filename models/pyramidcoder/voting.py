@@ -9,8 +9,8 @@ from models.batching import Batched, together
 from models.llm.base import LLM, Request
 from models.llm.prompt import without
 from models.pyramidcoder.prompts import template
+from vqa_core.language.wording import allowed_answers, as_allowed, fits_question
 from vqa_core.record import Candidate, Usage
-from vqa_core.wording import allowed_answers, as_allowed, fits_question
 
 VOTE_WEIGHT = 2.0
 LEAST_SUPPORT = 0.5

@@ -12,8 +12,8 @@ from torchvision.ops import box_convert, box_iou
 from transformers import AutoConfig, AutoModelForZeroShotObjectDetection
 from transformers.initialization import no_init_weights
 
-from models.hub import load_pretrained
-from models.kernels import fastest_linear
+from models.runtime.hub import load_pretrained
+from models.runtime.kernels import fastest_linear
 from models.scene_parser.detector import Detector, distinct
 from models.vision.owl import OwlDetector
 from vqa_core.errors import InputError

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqa_core.geometry import SIDEWAYS
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 from vqa_core.scene import Scene
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from models.kernels import attention
+from models.runtime.kernels import attention
 
 ATTENTION = "compvqa_vision"
 _STOCK = AttentionInterface()["sdpa"]

@@ -10,8 +10,8 @@ import torch
 from PIL.Image import Image
 
 from models.batching import Batched, call
-from models.hub import FrozenModel
-from models.reply_cache import through_cache
+from models.runtime.hub import FrozenModel
+from models.runtime.reply_cache import through_cache
 from models.vision.images import Crop
 from vqa_core.record import Usage
 

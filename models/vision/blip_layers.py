@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from models.kernels import attention
-from models.layout import Layout
+from models.runtime.kernels import attention
+from models.runtime.layout import Layout
 
 Stock = Any
 """A module of `transformers.models.blip`, which holds the weights."""

@@ -11,9 +11,9 @@ from torch import Tensor
 from transformers import AutoProcessor, BlipForConditionalGeneration, BlipForImageTextRetrieval
 
 from models.batching import Batched, call
-from models.hub import FrozenModel, load_pretrained
 from models.llm.base import LLM, Request
 from models.llm.prompt import first_line, read_template, without
+from models.runtime.hub import FrozenModel, load_pretrained
 from models.vision.base import ImageModel, Prediction, VisionRequest
 from models.vision.images import Crop
 from vqa_core.record import Usage

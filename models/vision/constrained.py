@@ -6,8 +6,8 @@ from models.batching import Batched
 from models.vision.base import Prediction, VisionModel
 from models.vision.images import Crop
 from vqa_core.errors import InputError
+from vqa_core.language.wording import allowed_answers, as_allowed
 from vqa_core.record import Usage
-from vqa_core.wording import allowed_answers, as_allowed
 
 
 @dataclass

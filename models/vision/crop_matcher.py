@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from transformers import AutoModel, AutoProcessor
 
 from models.batching import Batched, call
-from models.hub import load_pretrained
+from models.runtime.hub import load_pretrained
 from models.vision.base import ImageModel, VisionRequest
 from models.vision.images import Crop
 

@@ -14,12 +14,12 @@ from transformers import (
 )
 
 from models.batching import Batched, call, done
-from models.hub import load_pretrained
+from models.runtime.hub import load_pretrained
 from models.vision.base import CROPS_PER_BATCH, Detection, ImageModel, VisionRequest
 from models.vision.images import Crop
 from vqa_core.executor.matching import Matcher
 from vqa_core.geometry import Box
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 
 LEAST_SCORE = 0.01
 

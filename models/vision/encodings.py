@@ -11,8 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vqa_core.cache import digest, is_read_only, results_folder
-from vqa_core.files import write_whole
+from vqa_core.io.cache import digest, is_read_only, results_folder
+from vqa_core.io.files import write_whole
 
 FORMAT = 1
 CHECKSUM_BYTES = 4

@@ -8,10 +8,10 @@ from models.vision.base import Detection, Prediction
 from models.vision.images import Crop
 from vqa_core.executor import Executor
 from vqa_core.geometry import area
+from vqa_core.language.wording import LEXICON, Phrase, asked_type, is_closed, named_options, phrases
 from vqa_core.program import Program, Step
 from vqa_core.record import Usage
 from vqa_core.scene import Scene
-from vqa_core.wording import LEXICON, Phrase, asked_type, is_closed, named_options, phrases
 
 UNKNOWN = "unknown"
 _NOT_THINGS = ("photo", "picture", "image", "photograph", "scene", "side", "part", "this", "it")

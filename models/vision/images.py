@@ -7,9 +7,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from models.reply_cache import PhotoKey
+from models.runtime.reply_cache import PhotoKey
 from vqa_core.errors import InputError
-from vqa_core.photos import side_by_side
+from vqa_core.io.photos import side_by_side
 from vqa_core.question import Sample
 from vqa_core.scene import Scene
 

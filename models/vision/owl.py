@@ -15,8 +15,8 @@ from torchvision.ops import box_convert, box_iou, nms
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from models.batching import Batched, call
-from models.hub import load_pretrained
-from models.reply_cache import through_cache
+from models.runtime.hub import load_pretrained
+from models.runtime.reply_cache import through_cache
 from models.vision.attention import use_fastest_attention
 from models.vision.base import Detection, VisionRequest
 from models.vision.detectors import Detector

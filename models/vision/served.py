@@ -10,7 +10,7 @@ from typing import Any
 
 from PIL import Image
 
-from models.server import Server, named_option
+from models.runtime.server import Server, named_option
 from models.vision.base import SHORT_ANSWER, Prediction, VisionModel, VisionRequest, best_option
 from models.vision.images import Crop
 

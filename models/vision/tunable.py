@@ -12,15 +12,15 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoProcessor, PreTrainedModel, ProcessorMixin
 
-from models.hub import downloaded_revision, is_built_in, load_pretrained, read_whole
-from models.kernels import fastest_linear
+from models.runtime.hub import downloaded_revision, is_built_in, load_pretrained, read_whole
+from models.runtime.kernels import fastest_linear
 from models.vision.base import Prediction, VisionModel, VisionRequest
 from models.vision.encodings import Encoding, EncodingStore
 from models.vision.images import Crop
 from models.vision.tuned_folder import Tuning, origin_of, weights_digest, write_tuning
-from vqa_core.cache import digest, fingerprint
 from vqa_core.errors import InputError
-from vqa_core.identity import code_digest, files_named
+from vqa_core.io.cache import digest, fingerprint
+from vqa_core.io.identity import code_digest, files_named
 
 if TYPE_CHECKING:
     from peft import PeftModel

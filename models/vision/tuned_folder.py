@@ -6,9 +6,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from vqa_core.cache import content_digests, digest
 from vqa_core.errors import InputError
-from vqa_core.files import read_json
+from vqa_core.io.cache import content_digests, digest
+from vqa_core.io.files import read_json
 
 FORMAT = 1
 TUNING = "fine_tuning.json"

@@ -12,7 +12,7 @@ from transformers import AutoModelForImageTextToText
 
 from models.batching import Batched, call, run, together
 from models.llm.engine import Tokens
-from models.thinking import after_thinking, opens_thinking
+from models.runtime.thinking import after_thinking, opens_thinking
 from models.vision.attention import use_fastest_attention
 from models.vision.base import Prediction
 from models.vision.encodings import Encoding
@@ -21,7 +21,7 @@ from models.vision.tunable import Loss, PhotoExamples, TunableModel
 from models.vision.vlm_losses import Turn, can_share_prefix, reply_tokens, shared_loss, whole_loss
 from models.vision.vlm_reading import CachedReading, Reading, fastest_reading, prompt_for
 from vqa_core.errors import InputError
-from vqa_core.wording import YES_NO
+from vqa_core.language.wording import YES_NO
 
 MAX_ANSWER_TOKENS, LISTED_OPTIONS = 16, 8
 NEGLIGIBLE = 1e-3

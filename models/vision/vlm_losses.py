@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicLayer
 
 from models.llm.engine import Tokens
-from models.thinking import opens_thinking
+from models.runtime.thinking import opens_thinking
 from models.vision.tunable import Loss
 from models.vision.vlm_reading import CachedReading, Reading, end_tokens, extended, is_tested, prompt_for
 

@@ -15,16 +15,16 @@ from torchmetrics import Metric
 
 import compvqa
 from compvqa.commands.results import results
-from compvqa.pipeline.options import compose_settings
+from compvqa.config.options import compose_settings
 from datamodules.datamodule import DataModule
 from datamodules.gqa import GQA
-from lightning_modules.lxmert_exec import LxmertExec
-from tests.compvqa.conftest import TINY_SCENE_PARSER
+from lightning_modules.lxmert_exec.module import LxmertExec
+from tests.commands import TINY_SCENE_PARSER
 from vqa_core.errors import InputError
 
 PROJECT = Path(__file__).parents[2]
 SUBCLASS = """
-from lightning_modules.lxmert_exec import LxmertExec
+from lightning_modules.lxmert_exec.module import LxmertExec
 from msgspec.structs import replace
 
 class Loud(LxmertExec):

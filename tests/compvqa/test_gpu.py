@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.compvqa.conftest import TINY_PARSER, TINY_SCENE_PARSER
+from tests.commands import TINY_PARSER, TINY_SCENE_PARSER
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 ON_GPU = ["trainer.accelerator=gpu", "trainer.precision=bf16-mixed"]

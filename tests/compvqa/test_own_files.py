@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from datamodules.custom import Custom
+from datamodules.formats.prediction_files import PredictionFile
 from datamodules.nlvr2 import NLVR2
-from datamodules.prediction_files import PredictionFile
 from datamodules.splits import Split
 from tests.data import split_of
 from vqa_core.errors import InputError

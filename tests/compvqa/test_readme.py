@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from compvqa.pipeline.options import compose_settings
+from compvqa.config.options import compose_settings
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 

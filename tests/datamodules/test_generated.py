@@ -7,8 +7,8 @@ from datamodules.splits import Split
 from vqa_core.coverage import why_not
 from vqa_core.errors import InputError
 from vqa_core.executor.operations import OPERATIONS
-from vqa_core.grammar import is_well_typed
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.grammar import is_well_typed
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 
 GRAMMARS_OWN = {"the", "all", "both", "pick", "holds"}
 

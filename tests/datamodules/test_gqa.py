@@ -5,16 +5,16 @@ import h5py
 import numpy as np
 import pytest
 
+from datamodules.formats.gqa import read_scenes
+from datamodules.formats.region_files import read_region_files
 from datamodules.gqa.questions import read_questions
-from datamodules.gqa_formats import read_scenes
 from datamodules.loaders import make_loader
-from datamodules.region_files import read_region_files
 from datamodules.tasks.practice import Practice
 from tests.data import split_of, task_of
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
-from vqa_core.grammar import dependencies
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.grammar import dependencies
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 from vqa_core.question import Needs
 
 QUESTIONS = "val_balanced_questions.json"

@@ -16,7 +16,7 @@ from datamodules.custom import Custom
 from datamodules.gqa import reader
 from tests.data import split_of, task_of
 from vqa_core.errors import InputError
-from vqa_core.photos import open_photo
+from vqa_core.io.photos import open_photo
 from vqa_core.question import Needs
 
 QUESTIONS = "val_balanced_questions.json"

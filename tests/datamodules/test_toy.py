@@ -7,7 +7,7 @@ from datamodules.toy import write_toy_set
 from tests.data import split_of, task_of
 from vqa_core.executor import Executor
 from vqa_core.executor.operations import OPERATIONS
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 from vqa_core.question import Needs
 
 GQA_FAMILIES = set(OPERATIONS) - {"count", "compare", "not", "the", "all", "both", "pick", "holds"}

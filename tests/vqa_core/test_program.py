@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 
 from tests.strategies import programs
-from vqa_core.grammar import IllTypedError, UnknownOperationError, dependencies
+from vqa_core.language.grammar import IllTypedError, UnknownOperationError, dependencies
 from vqa_core.program import Step, format_program, parse_program, read_step
 
 

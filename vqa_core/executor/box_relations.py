@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_core.lexicon import Lexicon
+from vqa_core.language.lexicon import Lexicon
 
 Array = NDArray[np.float64]
 BUILT_IN = Path(__file__).with_name("box_relations.json")

@@ -4,7 +4,7 @@ from itertools import product
 
 from vqa_core.executor.evidence import Evidence, Scores
 from vqa_core.executor.selection import Selection, best_of
-from vqa_core.grammar import COMPARISONS
+from vqa_core.language.grammar import COMPARISONS
 from vqa_core.program import Step
 
 UNSEEN_IF_SURE, UNSEEN_IF_UNSURE = 0.1, 0.3

@@ -16,7 +16,7 @@ from vqa_core import geometry
 from vqa_core.executor.box_relations import BoxRelations, built_in_relations
 from vqa_core.executor.matching import DISTANT, ENTAILED, RELATED, Matcher
 from vqa_core.executor.selection import Determiner, Selection, Weights, best_of
-from vqa_core.lexicon import SCENE_CATEGORIES
+from vqa_core.language.lexicon import SCENE_CATEGORIES
 from vqa_core.record import TraceStep
 from vqa_core.scene import Scene, SceneObject
 

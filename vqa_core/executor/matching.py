@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vqa_core.executor.box_relations import read_relation
 from vqa_core.executor.spatial import RULES, Rule
-from vqa_core.lexicon import Lexicon
+from vqa_core.language.lexicon import Lexicon
 
 SAME, ENTAILED, RELATED, DISTANT = 1.0, 0.95, 0.4, 0.1
 ANYTHING = ("_", "this", "it", "thing", "object")

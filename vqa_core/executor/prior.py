@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from vqa_core.grammar import is_well_typed
+from vqa_core.language.grammar import is_well_typed
 from vqa_core.program import Program, format_program
 from vqa_core.question import Question
 

@@ -11,8 +11,8 @@ from vqa_core.executor.operations import OPERATIONS, TAKE_FOR_GRANTED, Truth, Va
 from vqa_core.executor.prior import AnswerPrior
 from vqa_core.executor.selecting import OwnOperation, run_own
 from vqa_core.executor.selection import Determiner, Selection, Weights, leading, rounded, times
-from vqa_core.grammar import IllTypedError, UnknownOperationError, dependencies
-from vqa_core.lexicon import Lexicon, built_in_entries
+from vqa_core.language.grammar import IllTypedError, UnknownOperationError, dependencies
+from vqa_core.language.lexicon import Lexicon, built_in_entries
 from vqa_core.program import Program, Step
 from vqa_core.record import Mark, Status, TraceStep
 from vqa_core.scene import Scene

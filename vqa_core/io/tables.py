@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vqa_core.cache import build_once, digest, fingerprint
 from vqa_core.errors import InputError
-from vqa_core.identity import code_digest
+from vqa_core.io.cache import build_once, digest, fingerprint
 from vqa_core.io.cells import Row, cell_text
 from vqa_core.io.columns import Fields
 from vqa_core.io.embedded import with_photos_named
 from vqa_core.io.grids import csv_rows, sheet_rows
+from vqa_core.io.identity import code_digest
 from vqa_core.io.json_rows import is_json, json_rows
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")

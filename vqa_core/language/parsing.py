@@ -5,9 +5,9 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import NamedTuple, cast
 
-from vqa_core.grammar import is_well_typed
 from vqa_core.language.chart import Chart, Match
 from vqa_core.language.english import words_of
+from vqa_core.language.grammar import is_well_typed
 from vqa_core.language.meaning import Meaning
 from vqa_core.language.programs import InexpressibleError, steps_of
 from vqa_core.language.sentences import GRAMMAR

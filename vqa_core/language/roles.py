@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from vqa_core.grammar import dependencies
 from vqa_core.language.english import LEXICON, LISTS
+from vqa_core.language.grammar import dependencies
 from vqa_core.language.word_classes import singular
 from vqa_core.program import Program, Step
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vqa_core.executor.run import MAX_SHOWN
-from vqa_core.grammar import DETERMINERS, Type, UnknownOperationError, signature_of
+from vqa_core.language.grammar import DETERMINERS, Type, UnknownOperationError, signature_of
 from vqa_core.program import Program, Step
 from vqa_core.record import Mark, TraceStep
 

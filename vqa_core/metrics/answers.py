@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import starmap
 from typing import Any
 
+from vqa_core.language.short_answers import YES_NO
 from vqa_core.metrics.means import mean_and_error, per_cent
 from vqa_core.metrics.records import RecordMetrics
 from vqa_core.metrics.yes_no import yes_no_scores
 from vqa_core.question import Question
 from vqa_core.record import Record
-from vqa_core.short_answers import YES_NO
 
 Answered = list[tuple[Question, str]]
 

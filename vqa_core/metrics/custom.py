@@ -10,12 +10,12 @@ from typing import Any
 
 from text_to_num import alpha2digit
 
+from vqa_core.language.short_answers import YES_NO, without_preamble
 from vqa_core.metrics.gqa import GQAMetrics
 from vqa_core.metrics.means import mean_and_error
 from vqa_core.metrics.vqav2 import VQAv2Metrics
 from vqa_core.question import Question
 from vqa_core.record import Record
-from vqa_core.short_answers import YES_NO, without_preamble
 
 POPE = "pope"
 """The `detailed_type` of the questions in a file that has POPE's form. Their answers are read by POPE's rule."""

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vqa_core.coverage import why_not
-from vqa_core.grammar import SUPERLATIVES, Type, is_well_typed, signature_of
 from vqa_core.language.english import LEXICON, TABLES
+from vqa_core.language.grammar import SUPERLATIVES, Type, is_well_typed, signature_of
 from vqa_core.language.parsing import MAX_WORDS, parse
+from vqa_core.language.wording import as_question, is_statement
 from vqa_core.program import format_program, parse_program
-from vqa_core.wording import as_question, is_statement
 
 READINGS = tomllib.loads(Path(__file__).with_name("readings.toml").read_text(encoding="utf-8"))
 

@@ -1,0 +1,1 @@
+"""From a command line, through Hydra, to typed and immutable Settings."""

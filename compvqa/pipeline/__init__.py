@@ -1,1 +1,0 @@
-"""From options to typed settings, to resolved inputs, to answers."""

@@ -1,0 +1,1 @@
+"""Files that any data set's folder may hold: graphs, regions and predictions."""

@@ -1,0 +1,45 @@
+"""Scene graphs made on demand from the labels in a region store (`scenes=regions`)."""
+
+from datamodules.folder import DataFolder
+from datamodules.formats.region_files import LABEL_LISTS, read_label_lists
+from datamodules.storage.region_store import RegionStore
+from vqa_core.errors import InputError
+from vqa_core.language.lexicon import Lexicon, built_in_entries
+from vqa_core.regions import scene_from_regions
+from vqa_core.scene import Scene
+
+KEPT_OBJECTS = 20_000
+
+
+class RegionScenes:
+    def __init__(self, store: RegionStore, folder: DataFolder) -> None:
+        if not store.has_labels:
+            raise InputError(
+                f"scenes=regions needs labelled regions, and the HDF5 features in {folder.root} have no labels. "
+                "Use scenes=gold, a scene parser as scenes=RUN, or LXMERT's *obj36.tsv."
+            )
+        self.store = store
+        lexicon = Lexicon(built_in_entries())
+        self.label_lists = [[lexicon.spelling(label) for label in labels] for labels in read_label_lists(folder)]
+        self._recent: dict[str, Scene] = {}
+        self._objects = 0
+
+    def __getitem__(self, image_id: str) -> Scene:
+        if image_id not in self._recent:
+            if self._objects > KEPT_OBJECTS:
+                self._recent, self._objects = {}, 0
+            self._recent[image_id] = self._build(image_id)
+            self._objects += len(self._recent[image_id].objects)
+        return self._recent[image_id]
+
+    def _build(self, image_id: str) -> Scene:
+        labels, scores = (self.store.read(name, image_id).T.tolist() for name in ("labels", "scores"))
+        columns = []
+        for file_name, words, ids, confidences in zip(LABEL_LISTS, self.label_lists, labels, scores, strict=True):
+            if not all(0 <= index < len(words) for index in ids):
+                raise InputError(
+                    f"Image {image_id} has a label outside the {len(words)} lines of {file_name}. "
+                    "Use the label lists of the detector that made the features."
+                )
+            columns.append([(words[index], score) for index, score in zip(ids, confidences, strict=True)])
+        return scene_from_regions(self.store.read("boxes", image_id), *columns)

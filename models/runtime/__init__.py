@@ -1,0 +1,1 @@
+"""Loading models, running them fast and within memory, asking servers, and caching replies."""
