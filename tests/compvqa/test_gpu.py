@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from tests import tiny_models
 from tests.commands import TINY_PARSER, TINY_SCENE_PARSER
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -36,3 +37,17 @@ def test_training_learns_and_its_checkpoint_runs_on_a_cpu(commands, options, met
 def test_pyramidcoder_runs(commands, tiny_llm_options):
     run = commands.evaluate("method=pyramidcoder_plus", "limit=4", *tiny_llm_options, *ON_GPU)
     assert [len(record["candidates"]) for record in commands.read(run, "records.jsonl")] == [10] * 4
+
+
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed", "32-true"])
+def test_a_vision_model_is_fine_tuned_and_hybrid_is_trained_on_it(commands, tmp_path, precision):
+    blip, owl = tiny_models.save_blip(tmp_path / "blip"), tiny_models.save_owl(tmp_path / "owl")
+    on_gpu = ["trainer.accelerator=gpu", f"trainer.precision={precision}", "limit=200"]
+    tuned = commands.train("model=vision", f"vision.name={blip}", "model.lr=2e-2", "epochs=8", *on_gpu)
+    frozen = commands.evaluate("method=direct", f"vision.name={blip}", *on_gpu)
+    assert commands.read(tuned, "metrics.json")["accuracy"] > commands.read(frozen, "metrics.json")["accuracy"]
+
+    hybrid = commands.train("model=hybrid", f"vision.name={tuned}", f"detector.name={owl}", "epochs=1", *on_gpu)
+    again = commands.evaluate("method=hybrid", f"checkpoint={hybrid}", *on_gpu)
+    scores = [commands.read(run, "metrics.json")["accuracy"] for run in (hybrid, again)]
+    assert scores[0] == pytest.approx(scores[1], abs=2)
