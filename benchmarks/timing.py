@@ -6,13 +6,12 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from statistics import mean, median
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from models.runtime import kernels
 
-T = TypeVar("T")
 Result = dict[str, Any]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
@@ -38,7 +37,7 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
-def clock(work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
+def clock[T](work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
     start = time.perf_counter()
     result = work(*arguments)
     if torch.cuda.is_initialized():
@@ -58,7 +57,7 @@ def outcome(seconds: float, baseline_seconds: float, peak: float, on_gpu: bool |
     }
 
 
-def race(items: Sequence[T], ours: Callable[[T], object], **rivals: Callable[[T], object]) -> Result:
+def race[T](items: Sequence[T], ours: Callable[[T], object], **rivals: Callable[[T], object]) -> Result:
     """The seconds for an item, as the median of three runs over a third of them each. All take each item in turn, so
     that a busy machine slows them alike.
 

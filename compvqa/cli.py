@@ -1,17 +1,20 @@
 """The entry points. Heavy libraries are imported only once the options are known to be good."""
 
+import atexit
 import errno
 import gc
 import logging
 import os
 import select
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from signal import SIGTERM, Signals
 from types import ModuleType
+from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -93,6 +96,7 @@ def load(command: str) -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # Triton would report its frozen objects as leaks
 
 
 def _hydra_main(kind: str) -> None:
@@ -113,7 +117,9 @@ def _hydra_main(kind: str) -> None:
             def job(config: DictConfig) -> None:
                 _run_job(kind, folder, config)
 
-            job()
+            # Python 3.14 checks that each flag's help is a string, and Hydra 1.3 has one that is not.
+            with patch.object(ArgumentParser, "_check_help", create=True):
+                job()
 
 
 def _for_sweep(overrides: list[str]) -> list[str]:

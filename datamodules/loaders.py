@@ -37,9 +37,12 @@ def _exit_when_the_parent_says(parent: int) -> None:
 
 
 def _options(collate: Collate, workers: int) -> dict[str, Any]:
+    """On Linux, workers are forked: they then start at once, and share the prepared tables' memory."""
+    workers = min(workers, suggested_max_num_workers(1))
     return {
         "collate_fn": collate,
-        "num_workers": min(workers, suggested_max_num_workers(1)),
+        "num_workers": workers,
+        "multiprocessing_context": "fork" if workers and sys.platform == "linux" else None,
         "worker_init_fn": _start_worker,
         "pin_memory": torch.cuda.is_available(),
     }

@@ -6,9 +6,8 @@ jobs of all programs and questions meet in one batch for each model.
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-T = TypeVar("T")
 Worker = Callable[[list[Any]], Sequence[Any]]
 
 
@@ -17,20 +16,20 @@ class Job(NamedTuple):
     argument: Any
 
 
-Batched = Generator[list[Job], list[Any], T]
+type Batched[T] = Generator[list[Job], list[Any], T]
 
 
 def call(worker: Worker, argument: Any) -> Batched[Any]:
     return (yield [Job(worker, argument)])[0]
 
 
-def done(result: T) -> Batched[T]:
+def done[T](result: T) -> Batched[T]:
     """A coroutine that needs no model."""
     yield from ()
     return result
 
 
-def together(coroutines: Iterable[Batched[T]]) -> Batched[list[T]]:
+def together[T](coroutines: Iterable[Batched[T]]) -> Batched[list[T]]:
     """Runs coroutines side by side, and returns their results in order."""
     running = list(coroutines)
     results: list[Any] = [None] * len(running)
@@ -57,7 +56,7 @@ def _in_batches(jobs: list[Job]) -> list[Any]:
     return [next(results[job.worker]) for job in jobs]
 
 
-def run(coroutine: Batched[T]) -> T:
+def run[T](coroutine: Batched[T]) -> T:
     results: Any = None
     while True:
         try:

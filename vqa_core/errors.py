@@ -4,9 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class InputError(Exception):
@@ -39,7 +36,7 @@ def some_of(ids: Collection[str], shown: int = 3) -> str:
     return ", ".join(key[:80] for key in sorted(ids)[:shown]) + (", ..." if len(ids) > shown else "")
 
 
-def unique_by_id(path: Path, rows: Sequence[tuple[str, T]]) -> dict[str, T]:
+def unique_by_id[T](path: Path, rows: Sequence[tuple[str, T]]) -> dict[str, T]:
     """A file's records by their ids, of which none may come twice."""
     if len(records := dict(rows)) < len(rows):
         repeated = [key for key, count in Counter(key for key, _ in rows).items() if count > 1]

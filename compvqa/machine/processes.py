@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import distributed
 
@@ -11,7 +11,6 @@ from compvqa.config.settings import Settings
 from compvqa.machine.trainers import make_trainer
 from vqa_core.errors import InputError
 
-T = TypeVar("T")
 GRACE_SECONDS = 3
 
 
@@ -49,7 +48,7 @@ def world_size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def from_each(value: T) -> list[T]:
+def from_each[T](value: T) -> list[T]:
     """Every process's value, by rank. It waits for all of them."""
     values: list[Any] = [value] * world_size()
     if distributed.is_initialized():

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,7 +17,6 @@ from vqa_core.question import Choices
 from vqa_core.scene import Scene, SceneObject
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 Id = str | int
 UNKNOWN_SIZE = (1000, 1000)
 
@@ -45,7 +44,7 @@ class _Graph(Struct, gc=False):
     weather: str | dict[str, str] | None = None  # a few graphs have {"name": "foggy", "type": "cloudy"}
 
 
-def read_keyed(path: Path, schema: type[T], marker: str) -> Iterator[tuple[str, T]]:
+def read_keyed[T](path: Path, schema: type[T], marker: str) -> Iterator[tuple[str, T]]:
     """The records of a file that is keyed by id, one at a time. Each has the field `marker` once."""
     text = read_text(path)
     records, decoder = decode_json(path, text, dict[str, msgspec.Raw]), msgspec.json.Decoder(schema, strict=False)

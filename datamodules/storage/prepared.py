@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,7 +21,6 @@ from vqa_core.io.identity import code_digest
 from vqa_core.limits import check_id, check_question
 from vqa_core.question import Question
 
-T = TypeVar("T")
 ANNOUNCED_BYTES = 50e6
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ def _prepare(kind: str, code: str, sources: Sequence[Path], build: Callable[[Pat
     return build_once(f"{kind}-v{FORMAT}-{digest(code, fingerprint(sources))}", announced, open_entry)
 
 
-def prepared(kind: str, source: Path, read: Callable[[Path], Iterable[tuple[str, T]]], schema: type[T]) -> Table[T]:
+def prepared[T](kind: str, source: Path, read: Callable[[Path], Iterable[tuple[str, T]]], schema: type[T]) -> Table[T]:
     def build(folder: Path) -> None:
         write_table(folder, ((check_id(key, source), record) for key, record in read(source)))
 

@@ -3,13 +3,12 @@
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
 FORMAT = 1
-T = TypeVar("T")
 
 
 def write_table(folder: Path, rows: Iterable[tuple[str, Any]]) -> None:
@@ -31,7 +30,7 @@ def merge_tables(folder: Path, parts: Iterable[Path]) -> None:
     write_table(folder, ((key, table.at(row)) for table in tables for row, key in enumerate(table)))
 
 
-class Table(Mapping[str, T]):
+class Table[T](Mapping[str, T]):
     """The record that was last asked for is kept, since an image's questions come one after another."""
 
     def __init__(self, folder: Path, schema: Any) -> None:

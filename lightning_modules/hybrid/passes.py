@@ -1,7 +1,6 @@
 """A pass over training samples without gradients, shared among the processes."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 from torch import distributed
@@ -9,11 +8,10 @@ from torch import distributed
 from vqa_core.io.progress import with_progress
 from vqa_core.question import Sample
 
-T = TypeVar("T")
 BATCH_SIZE = 64
 
 
-def in_photo_order(title: str, samples: Sequence[Sample], work: Callable[[Sequence[Sample]], list[T]]) -> list[T]:
+def in_photo_order[T](title: str, samples: Sequence[Sample], work: Callable[[Sequence[Sample]], list[T]]) -> list[T]:
     """Returns the result for each sample, on every process. `work` gives those of one batch."""
     starts = range(0, len(samples), BATCH_SIZE)
     is_shared = distributed.is_initialized()

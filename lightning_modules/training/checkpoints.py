@@ -7,7 +7,7 @@ from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import msgspec
@@ -19,7 +19,6 @@ from vqa_core.io.identity import is_library
 
 FORMAT = 2
 """In version 1, a program parser's answer counts are a dict, and not JSON. Both are read."""
-T = TypeVar("T")
 
 
 def digest_settings(settings: Mapping[str, Any]) -> str:
@@ -72,7 +71,7 @@ def read(path: Path) -> dict[str, Any]:
     return saved
 
 
-def stored_class(path: Path, saved: dict[str, Any], wanted: type[T]) -> type[T]:
+def stored_class[T](path: Path, saved: dict[str, Any], wanted: type[T]) -> type[T]:
     """`wanted`, or the subclass of it that saved the checkpoint. That may come from anywhere, so it cannot have an
     installed library imported."""
     name, module = saved["compvqa"]["stage"], saved["compvqa"].get("module", "")

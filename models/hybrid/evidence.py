@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from vqa_core.geometry import Box
 from vqa_core.record import TraceStep
 from vqa_core.scene import Scene, SceneObject
 
-T = TypeVar("T")
 FOUND = 0.5
 GRANTED_ODDS = 300.0
 """The odds that a thing which a question takes for granted is there, before any model has looked."""
@@ -78,7 +77,7 @@ class PhotoEvidence(Evidence):
         self._denials: list[TraceStep] = []
         self.consulted: list[tuple[TraceStep, ...]] = []
 
-    def _scored(self, key: Hashable, scoring: Callable[[], Batched[T]]) -> T:
+    def _scored[T](self, key: Hashable, scoring: Callable[[], Batched[T]]) -> T:
         if key not in self.sight.scored:
             raise NotScoredYet(key, scoring())
         return self.sight.scored[key]

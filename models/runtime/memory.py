@@ -4,14 +4,11 @@ import ctypes
 import logging
 import platform
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import torch
 
 from vqa_core.errors import InputError
 
-A = TypeVar("A")
-R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 
@@ -21,7 +18,7 @@ def trim_heap() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def halving_on_oom(
+def halving_on_oom[A, R](
     compute: Callable[[list[A]], Iterable[R]],
     items: list[A],
     name: str,

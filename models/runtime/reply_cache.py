@@ -5,7 +5,7 @@ from contextlib import suppress
 from hashlib import sha256
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 
@@ -13,8 +13,6 @@ from vqa_core.io.cache import content_digest, digest, fingerprint_by_time, is_re
 from vqa_core.io.files import write_whole
 
 FORMAT = 1
-A = TypeVar("A")
-R = TypeVar("R")
 
 
 class PhotoKey(str):
@@ -59,7 +57,7 @@ def _store(path: Path, result: Any) -> None:
         spare_folder(results_folder())  # which says so, once
 
 
-def through_cache(
+def through_cache[A, R](
     arguments: Sequence[A],
     key: Callable[[A], Any],
     compute: Callable[[list[A]], Iterable[R]],

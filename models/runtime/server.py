@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.pool import ThreadPool
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import openai
@@ -14,7 +14,6 @@ from models.runtime.dialect import Dialect
 from models.runtime.thinking import CUT_OFF, after_thinking, has_thinking
 from vqa_core.errors import InputError
 
-T = TypeVar("T")
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
 _REJECTED = (openai.BadRequestError, openai.UnprocessableEntityError, openai.PermissionDeniedError)
 
@@ -76,7 +75,7 @@ class Server:
         extra = f" {sorted(self.extra.items())}" if self.extra else ""
         return f"{self.url} {self.name}{extra}{self.dialect.key()}"
 
-    def under_one_identity(self, cached_work: Callable[[], T]) -> T:
+    def under_one_identity[T](self, cached_work: Callable[[], T]) -> T:
         """Runs work that takes `identity()` for its key, and starts it again whenever that changes.
 
         So a sampled reply is never stored as a greedy one. A refused request costs nothing, and the new start finds
@@ -87,7 +86,7 @@ class Server:
             with suppress(_IdentityChanged):
                 return cached_work()
 
-    def map(self, ask: Callable[[Any], T], requests: Sequence[Any]) -> Iterator[T]:
+    def map[T](self, ask: Callable[[Any], T], requests: Sequence[Any]) -> Iterator[T]:
         """Yields the results in order. Its threads are daemons, so a hung server does not hold up an exit."""
         alone = 0 if self._works else 1  # the first request finds out what the server takes
         with ThreadPool(self.concurrency) as pool:

@@ -14,8 +14,8 @@ from compvqa.config.options import compose_settings
 from datamodules.datamodule import DataModule
 from datamodules.formats import gqa as gqa_formats
 from datamodules.toy import write_toy_set
+from lightning_modules.scene_parser import SceneParser, parsed_scenes
 from lightning_modules.scene_parser.detector_training import DetectorTraining
-from lightning_modules.scene_parser.module import SceneParser, parsed_scenes
 from tests import tiny_models
 from tests.commands import TINY_SCENE_PARSER as TINY
 from vqa_core.errors import InputError

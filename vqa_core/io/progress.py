@@ -4,11 +4,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from time import monotonic
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from tqdm.auto import tqdm
 
-T = TypeVar("T")
 SHORTEST_GAP = 2.0
 LONGEST_GAP = 60.0
 """A line comes with each tenth of the work, but within these gaps in seconds."""
@@ -76,7 +75,7 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> "closin
     return closing(tqdm(desc=title, total=total, initial=done, unit=f" {unit}", unit_scale=unit == "bytes"))
 
 
-def with_progress(items: Iterable[T], title: str, total: int | None, unit: str) -> Iterator[T]:
+def with_progress[T](items: Iterable[T], title: str, total: int | None, unit: str) -> Iterator[T]:
     with progress(title, total, unit) as shown:
         for item in items:
             yield item

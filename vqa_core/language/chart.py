@@ -14,10 +14,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 READINGS_PER_SPAN = 5
-Build = TypeVar("Build", bound=Callable[..., Hashable])
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Grammar:
     def add_table(self, category: str, meanings: Mapping[str, Hashable]) -> None:
         self.word_classes[category] = _table(meanings)
 
-    def word_class(self, category: str, longest: int = 1) -> Callable[[Build], Build]:
+    def word_class[Build: Callable[..., Hashable]](self, category: str, longest: int = 1) -> Callable[[Build], Build]:
         """Registers a function that gives the meaning of a phrase of up to `longest` words."""
 
         def register(look_up: Build) -> Build:
@@ -88,7 +87,9 @@ class Grammar:
 
         return register
 
-    def rule(self, category: str, *patterns: str, cost: float = 0.0) -> Callable[[Build], Build]:
+    def rule[Build: Callable[..., Hashable]](
+        self, category: str, *patterns: str, cost: float = 0.0
+    ) -> Callable[[Build], Build]:
         """Registers a function that builds a phrase's meaning from those of its parts."""
 
         def register(build: Build) -> Build:

@@ -1,7 +1,6 @@
 """What a sentence means, between its words and its program."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 from vqa_core.language.english import LEXICON, LISTS
 
@@ -149,9 +148,9 @@ class Choice:
     options: tuple[str, ...]
 
 
-Claim: TypeAlias = Attribute | Posture | Relation | Operation | Ranked
-Sentence: TypeAlias = Clause | Exists | MoreOrFewer | Alike | Count | Query | Choice
-Meaning: TypeAlias = Thing | Claim | Sentence | And | Or | Not
+type Claim = Attribute | Posture | Relation | Operation | Ranked
+type Sentence = Clause | Exists | MoreOrFewer | Alike | Count | Query | Choice
+type Meaning = Thing | Claim | Sentence | And | Or | Not
 
 
 def both(first: Meaning, second: Meaning) -> And:

@@ -22,7 +22,7 @@ _FRAME = re.compile(
     r"|image|images|photo|picture|one|each|least|most|more|exactly|total|none|other|think|appear|seem|to|be"
 )
 _BLANKS = {"attribute": "Y", "relation": "near"}
-_EXISTENCE = re.compile(r"^(is|are) there\b|^(do|can) you see\b|\beither\b|\bany\b")
+_EXISTENCE = re.compile(r"^(is|are)(n'?t)? there\b|^(do|can) (you|u) see\b|\beither\b|\bany\b")
 _CLOSED = re.compile(
     r"^(is|are|was|were|do|does|did|has|have|can|should|(will|would|could)(?! you))(n'?t)?\b|^true or false\b"
 )
