@@ -17,7 +17,7 @@ from datamodules.samples import ImageSamples
 from datamodules.storage.region_store import RegionStore, StoreWriter
 from lightning_modules.scene_parser.module import SceneParser
 from lightning_modules.scene_parser.photo_batches import PhotoBatch
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 from vqa_core.question import ImageSample
 from vqa_core.scene import Regions, Scene
 
@@ -34,7 +34,7 @@ def _make_parser(size: str, rng: random.Random) -> SceneParser:
     scenes = [draw_scene(rng) for _ in range(500)]
     rcnn = {"side": side, "proposals": proposals, "feature_size": features}
     parser = SceneParser(
-        words=Vocabulary.of(scenes, names=500, attributes=400, relations=50, sideways=False).words(),
+        words=SceneVocabulary.of(scenes, names=500, attributes=400, relations=50, sideways=False).words(),
         detector={"kind": "torchvision", "backbone": backbone | {"frozen_stages": 0}, **rcnn},
         file_extractor=None,
         max_objects=MAX_OBJECTS,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from models.scene_parser.graph import NOT_GIVEN, Nodes, Targets
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 from vqa_core.question import ImageSample
 from vqa_core.regions import best_overlaps
 from vqa_core.scene import Regions, Scene
@@ -52,7 +52,7 @@ def _pick(values: NDArray, rows: NDArray[np.int64], fill: float = 0) -> NDArray:
 
 @dataclass
 class GraphCollator:
-    vocabulary: Vocabulary
+    vocabulary: SceneVocabulary
 
     def __call__(self, samples: list[ImageSample]) -> GraphBatch:
         found = [sample.found for sample in samples if sample.found]

@@ -26,11 +26,11 @@ from lightning_modules.training.trained import TrainedStage
 from models.runtime.memory import halving_on_oom
 from models.scene_parser.back_ends import build_detector
 from models.scene_parser.decoding import decode
-from models.scene_parser.detector import Detector
+from models.scene_parser.detector import RegionDetector
 from models.scene_parser.faster_rcnn import FasterRcnn
 from models.scene_parser.graph import NOT_GIVEN, PRIORS, GraphHeads, Nodes
 from models.scene_parser.pairs import mirrored
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 from vqa_core.errors import InputError, require_choice
 from vqa_core.geometry import SIDEWAYS
 from vqa_core.io.photos import photo_size
@@ -66,12 +66,12 @@ class SceneParser(TrainedStage):
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore=["start", "threshold", "detector_training"], logger=False)
-        self.vocabulary, self.threshold = Vocabulary(**words), threshold
+        self.vocabulary, self.threshold = SceneVocabulary(**words), threshold
         self.detector_training = detector_training
         self.collate = GraphCollator(self.vocabulary)
         self.graph = GraphHeads(vocabulary=self.vocabulary, **graph)
         self.is_control = graph["prior"] == "alone"
-        self.detector: Detector | None = None
+        self.detector: RegionDetector | None = None
         if detector:
             self.detector = build_detector(**detector, **start or {}, classes=len(self.vocabulary.names))
         self.register_buffer("boosts", torch.ones(3))
@@ -105,7 +105,7 @@ class SceneParser(TrainedStage):
             refuse_unused(module.hparams["detector"]["kind"] if module.detector else "regions", given)
             return module._with_prior_of(split)
         refuse_unused(detector, given)
-        words = Vocabulary.of((gold_scenes[key] for key in ids), **vocabulary, sideways=learn_left_right)
+        words = SceneVocabulary.of((gold_scenes[key] for key in ids), **vocabulary, sideways=learn_left_right)
         if not words.names:
             raise InputError(f"The training graphs in {data.reader.root} have no objects.")
         store = split.file_regions if detector == "regions" else None

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 from vqa_core.errors import InputError
 from vqa_core.io.photos import side_by_side
 from vqa_core.question import ImageSample
@@ -34,7 +34,7 @@ class PhotoBatch(NamedTuple):
 @dataclass
 class PhotoCollator:
     side: int
-    vocabulary: Vocabulary
+    vocabulary: SceneVocabulary
     resample: Image.Resampling = Image.Resampling.BILINEAR
     pads: bool = False
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from models.program_parser.automaton import Automaton
 from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
 from models.program_parser.tokens import MARKS, NUMBER, WORD, Place, follow, from_tokens, symbol_of, to_tokens
-from models.program_parser.words import FORMS, Tagger, Vocabulary, word_class
+from models.program_parser.words import FORMS, Tagger, TokenVocabulary, word_class
 from vqa_core.language.lexicon import Lexicon
 from vqa_core.program import Program
 
@@ -27,7 +27,7 @@ class Source(NamedTuple):
     """
 
     memory: Memory
-    outputs: Vocabulary
+    outputs: TokenVocabulary
     copies: Tensor
     copy_keys: Tensor
 
@@ -78,8 +78,8 @@ class CopyingParser(nn.Module):
     ) -> None:
         super().__init__()
         self.tagger = Tagger(lexicon)
-        self.words = Vocabulary(vocabularies["words"])
-        self.tokens = Vocabulary([*MARKS, *vocabularies["tokens"]])
+        self.words = TokenVocabulary(vocabularies["words"])
+        self.tokens = TokenVocabulary([*MARKS, *vocabularies["tokens"]])
         self.embed_word = nn.Embedding(len(self.words), embedding_size)
         self.embed_tags = nn.EmbeddingBag(len(self.tagger.tags), embedding_size, mode="sum")
         self.embed_token = nn.Embedding(len(self.tokens), embedding_size)
@@ -131,7 +131,7 @@ class CopyingParser(nn.Module):
         memory, state = self.seq2seq.encode(embedded, is_word)
 
         forms = [[form for word in words for form in self.tagger.forms(word)] for words in questions]
-        outputs = Vocabulary([*self.tokens.tokens, *(form for row in forms for form in row)])
+        outputs = TokenVocabulary([*self.tokens.tokens, *(form for row in forms for form in row)])
         copies = pad_ids([[outputs[form] for form in row] for row in forms], device).unflatten(1, (-1, FORMS))
         keys = self.copy_key(memory.states).unflatten(2, (FORMS, -1)).flatten(1, 2)
         return Source(memory, outputs, copies, keys), Progress(state, torch.zeros_like(ids))

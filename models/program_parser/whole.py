@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from models.program_parser.automaton import END, Automaton, operation_of, operation_token, signature_of_token
 from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
-from models.program_parser.words import PAD, UNKNOWN, Vocabulary, split_words
+from models.program_parser.words import PAD, UNKNOWN, TokenVocabulary, split_words
 from vqa_core.language.grammar import Signature, Stack, advance, is_complete
 from vqa_core.program import Program, Step, read_step
 
@@ -36,9 +36,9 @@ class WholeArgumentParser(nn.Module):
         self, *, vocabularies: dict[str, list[str]], embedding_size: int, hidden_size: int, layers: int, dropout: float
     ) -> None:
         super().__init__()
-        self.words = Vocabulary(vocabularies["words"])
-        self.operations = Vocabulary([END, *vocabularies["operations"]])
-        self.arguments = Vocabulary(vocabularies["arguments"])
+        self.words = TokenVocabulary(vocabularies["words"])
+        self.operations = TokenVocabulary([END, *vocabularies["operations"]])
+        self.arguments = TokenVocabulary(vocabularies["arguments"])
         self.embed_word = nn.Embedding(len(self.words), embedding_size)
         self.embed_operation = nn.Embedding(len(self.operations), embedding_size)
         self.embed_argument = nn.Embedding(len(self.arguments), embedding_size)

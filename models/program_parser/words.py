@@ -23,7 +23,7 @@ def word_class(word: str) -> str:
     return f"<-{ending[0]}>" if (ending := _ENDING.search(word)) else UNKNOWN
 
 
-class Vocabulary:
+class TokenVocabulary:
     """Numbers for tokens. 0 is padding and 1 stands for every token that is not listed."""
 
     def __init__(self, tokens: Iterable[str]) -> None:
@@ -55,7 +55,7 @@ class Tagger:
         self._first_words = {phrase.partition(" ")[0] for phrase in self._tags}
         spelt = (*self._tags, *(phrase for phrases in lexicon.entries["spellings"].values() for phrase in phrases))
         self._opening_words = {phrase.partition(" ")[0] for phrase in spelt if " " in phrase}
-        self.tags = Vocabulary(["continues", *(tag for tags in self._tags.values() for tag in tags)])
+        self.tags = TokenVocabulary(["continues", *(tag for tags in self._tags.values() for tag in tags)])
 
     def _add(self, phrase: str, tags: list[str]) -> None:
         self._tags[phrase] = list(dict.fromkeys([*self._tags.get(phrase, ()), *tags]))

@@ -17,7 +17,7 @@ class Edges(NamedTuple):
     is_pair: Tensor
 
 
-class Weights(NamedTuple):
+class AttentionWeights(NamedTuple):
     """An object's attention to the other objects [B, N, N], and to the pairs of which it is the subject and the
     object [B, N, K]; a pair's attention to its two ends [B, K, 2]."""
 
@@ -41,7 +41,7 @@ class Attention(nn.Module):
         self.target, self.source = nn.Linear(width, hidden), nn.Linear(width, hidden, bias=False)
         self.score = nn.Sequential(nn.ReLU(), nn.Linear(hidden, 1, bias=False), nn.Flatten(-2))
 
-    def forward(self, nodes: Tensor, pairs: Tensor, edges: Edges) -> Weights:
+    def forward(self, nodes: Tensor, pairs: Tensor, edges: Edges) -> AttentionWeights:
         node_targets, node_sources = self.target(nodes), self.source(nodes)
         pair_targets, pair_sources = self.target(pairs), self.source(pairs)
         places = torch.arange(nodes.shape[1], device=nodes.device)[:, None]
@@ -55,7 +55,7 @@ class Attention(nn.Module):
         )
         others = _softmax_over(self.score(node_targets[:, :, None] + node_sources[:, None]), edges.is_pair)
         to_ends = torch.stack([self.score(pair_targets + take(node_sources, end)) for end in ends], -1)
-        return Weights(others, as_subject, as_object, to_ends.softmax(-1))
+        return AttentionWeights(others, as_subject, as_object, to_ends.softmax(-1))
 
 
 class GraphConvolution(nn.Module):
@@ -68,7 +68,7 @@ class GraphConvolution(nn.Module):
         for layer in (self.to_nodes, self.to_pairs):
             nn.init.zeros_(layer.weight)
 
-    def forward(self, nodes: Tensor, pairs: Tensor, edges: Edges, weights: Weights) -> tuple[Tensor, Tensor]:
+    def forward(self, nodes: Tensor, pairs: Tensor, edges: Edges, weights: AttentionWeights) -> tuple[Tensor, Tensor]:
         heard = [weights.others @ nodes, weights.as_subject @ pairs, weights.as_object @ pairs]
         from_subject, from_object = self.to_pairs(nodes).chunk(2, -1)
         ends = torch.stack([take(from_subject, edges.subjects), take(from_object, edges.objects)], -1)

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from models.scene_parser.backbone import PyramidBackbone
-from models.scene_parser.detector import Detector
+from models.scene_parser.detector import RegionDetector
 from models.scene_parser.torchvision_detector import TorchvisionDetector
 from vqa_core.errors import InputError
 
@@ -41,7 +41,7 @@ def detectron2_settings(config: str | None, weights: str | None) -> tuple[dict[s
         return settings, None
 
 
-def build_detector(*, kind: str, **options: Any) -> Detector:
+def build_detector(*, kind: str, **options: Any) -> RegionDetector:
     if kind != "owl":
         return _faster_rcnn(kind=kind, **options)
     from models.scene_parser.owl_detector import FrozenOwl
@@ -56,7 +56,7 @@ def _faster_rcnn(
     pretrained: bool = False,
     weights: str | None = None,
     **options: Any,
-) -> Detector:
+) -> RegionDetector:
     """With `pretrained`, it starts from detectron2's `weights` if there are any, and else from the backbone's."""
     pyramid = PyramidBackbone(**backbone, pretrained=pretrained and not weights) if backbone else None
     if kind == "torchvision":

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from models.scene_parser.graph import Graphs, Nodes
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 from vqa_core.scene import Scene, SceneObject, add_left_and_right
 
 KEPT_ATTRIBUTES, KEPT_RELATIONS = 6, 2
@@ -28,7 +28,7 @@ def _best(probs: Tensor, words: list[str], count: int, boost: float) -> list[lis
 def decode(
     nodes: Nodes,
     graphs: Graphs,
-    vocabulary: Vocabulary,
+    vocabulary: SceneVocabulary,
     *,
     boosts: Sequence[float],
     by_rule: bool,

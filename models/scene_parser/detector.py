@@ -11,7 +11,7 @@ SAME_CLASS_IOU, ANY_CLASS_IOU = 0.5, 0.7
 MIN_SCORE = 0.01
 
 
-class Detector(nn.Module, ABC):
+class RegionDetector(nn.Module, ABC):
     """Every photo is scaled to `side` pixels square, so that none is padded to fit its batch.
 
     With `pads`, a photo keeps its shape and fills only the square's top or left.

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from models.scene_parser.backbone import Maps
-from models.scene_parser.detector import Detector, distinct
+from models.scene_parser.detector import RegionDetector, distinct
 
 
-class FasterRcnn(Detector):
+class FasterRcnn(RegionDetector):
     """Boxes are in pixels, one tensor [R, 4] for each image, except in `regions`, `detect` and `box_features`."""
 
     @abstractmethod

@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from models.scene_parser.agcn import Attention, Edges, GraphConvolution
 from models.scene_parser.frequency import FrequencyPrior
 from models.scene_parser.pairs import LAYOUT_SIZE, RelationProposals, best_pairs, layouts, mlp, take
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 
 PRIORS = ("bias", "alone", "none")
 NOT_GIVEN = -1
@@ -60,7 +60,7 @@ class GraphHeads(nn.Module):
         self,
         *,
         feature_size: int,
-        vocabulary: Vocabulary,
+        vocabulary: SceneVocabulary,
         width: int,
         layers: int,
         pairs: int,

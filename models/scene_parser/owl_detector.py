@@ -14,7 +14,7 @@ from transformers.initialization import no_init_weights
 
 from models.runtime.hub import load_pretrained
 from models.runtime.kernels import fastest_linear
-from models.scene_parser.detector import Detector, distinct
+from models.scene_parser.detector import RegionDetector, distinct
 from models.vision.owl import OwlDetector
 from vqa_core.errors import InputError
 
@@ -24,7 +24,7 @@ SCORE_POWER = 0.1
 """Many patches have nearly the same box, and few of them know what is in it. This lets the score choose among them."""
 
 
-class FrozenOwl(Detector):
+class FrozenOwl(RegionDetector):
     """It has the image encoder and the heads. The names' embeddings, `queries`, stand in for the text encoder."""
 
     queries: Tensor

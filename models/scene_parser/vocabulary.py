@@ -16,7 +16,7 @@ def _commonest(counts: Counter[str], size: int) -> list[str]:
     return sorted(counts, key=lambda word: (-counts[word], word))[:size]
 
 
-class Vocabulary:
+class SceneVocabulary:
     """The index after the last name stands for any other name, and that after the last relation for none.
 
     `categories` list the names that they cover, also those outside the vocabulary. They let the heads carry over to

@@ -15,7 +15,7 @@ from models.llm.local import LocalLLM
 from models.llm.prompt import Prompt
 from models.llm.stock import StockEngine
 from models.runtime.memory import halving_on_oom
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 from models.vision.base import ImageModel, VisionRequest
 from models.vision.blip import Blip
 from models.vision.detectors import GroundingDetector
@@ -122,7 +122,7 @@ def test_a_scene_parsers_detector_finds_the_same_regions_in_halves(tmp_path):
     for n in range(3):
         PHOTO.rotate(40 * n).save(tmp_path / f"{n}.png")
         samples.append(ImageSample(str(n), (tmp_path / f"{n}.png",), Scene([SceneObject("cube", (n / 4, 0, 1, 1))])))
-    words = Vocabulary.of([each.gold for each in samples], names=1, attributes=1, relations=1, sideways=False)
+    words = SceneVocabulary.of([each.gold for each in samples], names=1, attributes=1, relations=1, sideways=False)
     backbone = {"name": "test_resnet", "stages": [2, 3], "frozen_stages": 0, "width": 8}
     detector = {"kind": "torchvision", "backbone": backbone, "side": 64, "proposals": 8, "feature_size": 8}
     graph = {"width": 8, "layers": 1, "pairs": 8, "dropout": 0.0, "prior": "bias", "by_category": True}

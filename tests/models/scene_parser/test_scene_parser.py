@@ -9,7 +9,7 @@ from lightning_modules.scene_parser.module import SceneParser
 from models.scene_parser.agcn import Attention, Edges, GraphConvolution
 from models.scene_parser.frequency import FrequencyPrior
 from models.scene_parser.pairs import DUPLICATE_IOU, best_pairs, layouts
-from models.scene_parser.vocabulary import Vocabulary
+from models.scene_parser.vocabulary import SceneVocabulary
 from models.vision.owl import OwlDetector
 from tests import tiny_models
 from vqa_core.errors import InputError
@@ -82,7 +82,7 @@ def test_frozen_owl_gives_the_boxes_and_scores_of_the_whole_model(family, tmp_pa
     boxes = boxes / torch.tensor(photo.size * 2)
     gold = Scene([SceneObject(each, tuple(boxes[5].tolist())) for each in ("cube", "ball")])
     scenes = [gold, *[Scene(gold.objects[:1])] * 3]
-    words = Vocabulary.of(scenes, names=2, attributes=1, relations=1, sideways=False)
+    words = SceneVocabulary.of(scenes, names=2, attributes=1, relations=1, sideways=False)
     stored, start, size = owl_settings(name, words.names, scenes)
     graph = {"width": 8, "layers": 1, "pairs": 8, "dropout": 0.0, "prior": "bias", "by_category": True}
     options = {"file_extractor": None, "max_objects": 6, "learn_left_right": False, "lr": 0.0, "weight_decay": 0.0}
