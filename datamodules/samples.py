@@ -19,6 +19,16 @@ from vqa_core.scene import Regions, Scene
 
 Scenes = Mapping[str, Scene] | RegionScenes
 ProgramOf = Callable[[Question], Program]
+Selections = list[list[int]]
+"""For each step of a program that yields objects, the indices of the regions that lie on them."""
+SelectionsOf = Callable[[Question], Selections]
+
+
+@dataclass(slots=True)
+class SampleWithSelections(Sample):
+    """A sample whose program has already been run."""
+
+    selections: Selections = field(default_factory=list)
 
 
 def choices_of(question: Question) -> tuple[str, ...]:
@@ -37,6 +47,7 @@ class Samples(Dataset[Sample]):
     store: RegionStore | None = None
     photos: Mapping[str, tuple[Path, ...]] | None = None
     feature_donors: Mapping[str, str] = field(default_factory=dict)
+    selections_of: SelectionsOf | None = None
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -52,7 +63,12 @@ class Samples(Dataset[Sample]):
     def __getitem__(self, index: int) -> Sample:
         question = self.questions[index]
         image_id = question.image_id
-        sample = Sample(question.id, image_id, question.text, question.answer if self.with_answers else None)
+        answer = question.answer if self.with_answers else None
+        if self.selections_of is None:
+            sample = Sample(question.id, image_id, question.text, answer)
+        else:
+            selections = self.selections_of(question)
+            sample = SampleWithSelections(question.id, image_id, question.text, answer, selections=selections)
         sample.choices = choices_of(question)
         if self.program_of is not None:
             sample.program = self.program_of(question)

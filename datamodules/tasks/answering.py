@@ -3,7 +3,7 @@
 import logging
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from datamodules.datamodule import DataModule
-from datamodules.samples import Samples
+from datamodules.samples import Samples, SelectionsOf
 from datamodules.sources import gold_programs
 from datamodules.splits import Split
 from datamodules.tasks.base import Task
@@ -113,15 +113,31 @@ class QuestionTask(Task):
 
 
 class Answering(QuestionTask):
+    """Answering questions. `selections` is the source of the regions that each training sample's program selects."""
+
     main_score = "accuracy"
 
-    def __init__(self, data: DataModule, needs: Needs = Needs.TEXT_ONLY, practice: Practice | None = None) -> None:
+    def __init__(
+        self,
+        data: DataModule,
+        needs: Needs = Needs.TEXT_ONLY,
+        practice: Practice | None = None,
+        selections: Callable[[Samples], SelectionsOf | None] | None = None,
+    ) -> None:
         super().__init__(data, needs)
         self.practice = practice
+        self.selections = selections
         self.has_parsed_programs = Needs.PROGRAM in needs and data.sources.programs is not gold_programs
 
     @cached_property
     def training_samples(self) -> Samples:
+        samples = self._with_practice()
+        if self.selections is None:
+            return samples
+        return replace(samples, selections_of=self.selections(samples))
+
+    def _with_practice(self) -> Samples:
+        """Returns the training samples, topped up with practice questions where they are too few."""
         split, practice = self.data.training, self.practice
         if not practice or (shortfall := practice.min_questions - len(split.questions)) <= 0:
             return self.join(split, self.needs, training=True)
