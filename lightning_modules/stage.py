@@ -13,6 +13,7 @@ from datamodules.tasks.answering import Answering
 from datamodules.tasks.base import Task, TaskMetrics
 from lightning_modules.inference import Placement
 from models.runtime.hub import FrozenModel, frozen_models
+from models.vision.base import share_encoding_store
 from vqa_core.question import Needs
 from vqa_core.record import Record
 
@@ -63,6 +64,7 @@ class Stage(LightningModule):
         self.placement = placement
         for model in self.frozen_models():
             model.follow(placement.device, placement.frozen_dtype)
+        share_encoding_store(self.frozen_models())
 
     def frozen_models(self) -> list[FrozenModel]:
         return frozen_models(self)

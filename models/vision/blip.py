@@ -51,7 +51,7 @@ class Blip(TunableModel):
         def encode(missing: list[Crop]) -> list[Encoding]:
             return [{"patches": patches} for patches in self.encode([self.pixels_of(crop) for crop in missing])]
 
-        return [encoding["patches"] for encoding in self.stored(crops, encode)]
+        return [encoding["patches"] for encoding in self.load_or_encode(crops, encode)]
 
     def release(self) -> None:
         super().release()

@@ -6,10 +6,9 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
 
 from vqa_core.io.cache import digest, is_read_only, results_folder
 from vqa_core.io.files import write_whole
@@ -18,7 +17,8 @@ FORMAT = 1
 CHECKSUM_BYTES = 4
 RECOUNT_SHARE = 0.02
 """After writing this share of the limit, a process counts the files again, since others may be writing too."""
-Encoding = dict[str, Tensor | list[Tensor] | list[list[Tensor]]]
+type Encoding = dict[str, Any]
+"""An image encoder's outputs by name. Each is a tensor, or lists of them to any depth."""
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +45,7 @@ class EncodingStore:
         self._is_full = False
 
     def get(self, encoder: str, photo: object, device: torch.device) -> Encoding | None:
-        """Returns None if the encoding is missing or damaged."""
+        """Returns a photo's encoding on the device, or None if it is missing or damaged."""
         if not self.limit:
             return None
         path = _path(encoder, photo)
@@ -79,12 +79,13 @@ class EncodingStore:
                 raise
 
     def _make_room(self, size: int) -> bool:
+        """Deletes unused encodings until `size` more bytes fit, and reserves those. Returns whether they fit."""
         if self._counted_in != results_folder() or self._written > RECOUNT_SHARE * self.limit:
             self._count()
         while self._size + size > self.limit and self._unused:
             oldest = self._unused.pop()
             with suppress(FileNotFoundError):
-                if oldest.path.stat().st_mtime > oldest.used:
+                if oldest.path.stat().st_mtime > oldest.used:  # it has been used since the count
                     continue
                 oldest.path.unlink()
             self._size -= oldest.size
@@ -100,6 +101,7 @@ class EncodingStore:
         return True
 
     def _count(self) -> None:
+        """Adds up the store's files, and lists those that may be deleted, with the oldest last."""
         files = []
         for path in results_folder().glob(f"encodings-v{FORMAT}-*/[!.]*"):
             with suppress(FileNotFoundError):

@@ -1,7 +1,7 @@
-"""What the vision models that can be fine-tuned share: loading a fine-tuned one, training, and stored encodings."""
+"""What the vision models that can be fine-tuned share: loading a fine-tuned one, training and saving."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from importlib.metadata import version
@@ -15,7 +15,7 @@ from transformers import AutoProcessor, PreTrainedModel, ProcessorMixin
 from models.runtime.hub import downloaded_revision, is_built_in, load_pretrained, read_whole
 from models.runtime.kernels import fastest_linear
 from models.vision.base import Prediction, VisionModel, VisionRequest
-from models.vision.encodings import Encoding, EncodingStore
+from models.vision.encodings import EncodingStore
 from models.vision.images import Crop
 from models.vision.tuned_folder import Tuning, origin_of, weights_digest, write_tuning
 from vqa_core.errors import InputError
@@ -35,6 +35,8 @@ class Example(NamedTuple):
 
 
 class PhotoExamples(NamedTuple):
+    """The examples of a batch that are about one photo."""
+
     crop: Crop
     examples: list[Example]
 
@@ -47,8 +49,9 @@ class Loss(NamedTuple):
 
 
 class TunableModel(VisionModel):
-    """`name` may also be a run of `train.py model=vision`, or the folder of any adapter of peft's.
+    """A local vision model that can be fine-tuned.
 
+    `name` may also be a run of `train.py model=vision`, or the folder of any adapter of peft's.
     Whole photos' encodings are kept on disk, up to `cache_gigabytes`. `revision` pins a model of the hub.
     """
 
@@ -69,7 +72,8 @@ class TunableModel(VisionModel):
         if tuning and tuning.kind != self.kind:
             raise InputError(f"vision.name={name} was trained with vision={tuning.kind}, so it needs that too.")
         self.spellings = dict(tuning.spellings) if tuning else {}
-        self.encodings = EncodingStore(cache_gigabytes)
+        """The training answers that the tokenizer writes in another way, by what it writes."""
+        self.encoding_store = EncodingStore(cache_gigabytes)
         self.is_in_training = False
         self.trains_image_encoder = False
         self._adapted: PeftModel | None = None
@@ -80,23 +84,28 @@ class TunableModel(VisionModel):
 
     @abstractmethod
     def text_side(self) -> list[nn.Module]:
-        """The modules that have no part in encoding a photo."""
+        """Returns the modules that have no part in encoding a photo."""
 
     def is_default_target(self, layer: str) -> bool:
-        """Whether LoRA adapts the linear layer of this name, unless it is told which."""
+        """Tells whether LoRA adapts the linear layer of this name when the user names none."""
         return True
 
     def input_options(self) -> dict[str, object]:
-        """The constructor's options that shape what the model is shown."""
+        """Returns the constructor's options that shape what the model is shown."""
         return {}
 
     def expect_answers(self, answers: Collection[str]) -> None:
-        """Is told every answer of the training split, before the training."""
+        """Prepares for a training whose split has these answers. By default there is nothing to prepare."""
+
+    def restore_spellings(self, spellings: Mapping[str, str]) -> None:
+        """Adds the `spellings` that a checkpoint has noted."""
+        self.spellings.update(spellings)
 
     def revision(self) -> str | None:
         return self.origin.revision or downloaded_revision(self.origin.base)
 
     def read_weights(self, loader: type, **options: object) -> PreTrainedModel:
+        """Returns a new copy of the base model on the CPU, with any adapter merged into it."""
         model = read_whole(loader, self.origin.base, **options, **self._pin())
         if self.origin.adapter is None:
             return model
@@ -105,7 +114,7 @@ class TunableModel(VisionModel):
         return merge_adapter(model, self.origin.adapter)
 
     def load(self, loader: type, **options: object) -> PreTrainedModel:
-        """A model in training is shared with no other, and keeps the layers that have gradients."""
+        """Loads the model. One in training is shared with no other, and keeps the layers that have gradients."""
         if self.is_in_training:
             return self.read_weights(loader, dtype=self.dtype, **options)
         return super().load(loader, **options)
@@ -114,38 +123,23 @@ class TunableModel(VisionModel):
         return load_pretrained(AutoProcessor, self.origin.base, **options, **self._pin())
 
     def _pin(self) -> dict[str, str]:
+        """Returns the option of `from_pretrained` that pins the revision, if one is named."""
         return {"revision": self.origin.revision} if self.origin.revision else {}
 
-    def stored(self, crops: Sequence[Crop], encode: Callable[[list[Crop]], list[Encoding]]) -> list[Encoding]:
-        """Returns each crop's encoding, from the disk or else from `encode`. Parts of photos are not kept there."""
-        if self.trains_image_encoder:
-            return encode(list(crops))
-        is_autocast = torch.is_autocast_enabled(self.device.type)
-        encoder = f"{self._encoder} {self.device.type} {self.dtype} {is_autocast}"
-        found = {crop.key: self.encodings.get(encoder, crop.key, self.device) for crop in crops}
-        missing = list({crop.key: crop for crop in crops if found[crop.key] is None}.values())
-        for start in range(0, len(missing), self.crops_per_batch):
-            batch = missing[start : start + self.crops_per_batch]
-            with torch.no_grad():
-                encodings = encode(batch)
-            for crop, encoding in zip(batch, encodings, strict=True):
-                found[crop.key] = encoding
-                if crop.box == crop.image.whole:
-                    self.encodings.put(encoder, crop.key, encoding)
-        return [found[crop.key] or {} for crop in crops]
+    def encoder_identity(self) -> str | None:
+        """Returns a digest of the image encoder, or None while that is being trained."""
+        return None if self.trains_image_encoder else self._encoder_digest
 
     @cached_property
-    def _encoder(self) -> str:
-        """Tells this image encoder from any other. An adapter that leaves it alone shares its base model's."""
-        _ = self.model  # a model has no revision until it is downloaded
+    def _encoder_digest(self) -> str:
+        """A digest of all that an encoding depends on. An adapter that leaves the encoder alone does not change it."""
+        architecture = type(self.model).__name__  # first, since a model has no revision until it is downloaded
         origin = self.origin
-        is_adapted = origin.adapter and (origin.tuning is None or origin.tuning.tunes_image_encoder)
-        own = self.identity() if is_adapted or not is_built_in(type(self)) else ""
-        files = fingerprint(files_named(origin.base))
-        libraries = version("transformers"), version("torch")
-        return digest(
-            own, origin.base, self.revision(), files, self.input_options(), code_digest(type(self)), libraries
-        )
+        may_adapt_encoder = origin.tuning is None or origin.tuning.tunes_image_encoder
+        is_own = (origin.adapter and may_adapt_encoder) or not is_built_in(type(self))
+        weights = origin.base, self.revision(), fingerprint(files_named(origin.base))
+        code = architecture, code_digest(type(self)), version("transformers")
+        return digest(self.identity() if is_own else "", weights, code, self.input_options())
 
     def start_training(self, lora: Mapping[str, object] | None, tune_image_encoder: bool) -> dict[str, nn.Parameter]:
         """Loads the model, and returns the weights to train: those of a new adapter, or without `lora` its own."""
@@ -154,20 +148,15 @@ class TunableModel(VisionModel):
         self.is_in_training = True
         if lora is None:
             self.dtype = torch.float32  # in 16 bits, small updates would be rounded away
-        names = {module: f"{name}." for name, module in self.model.named_modules()}
-        text_side = tuple(names[module] for module in self.text_side())
+        prefixes = {module: f"{name}." for name, module in self.model.named_modules()}
+        text_side = tuple(prefixes[module] for module in self.text_side())
 
         if lora is None:
             self.model.requires_grad_(tune_image_encoder)
             for module in self.text_side():
                 module.requires_grad_(True)
         else:
-            from models.vision.adapters import add_lora, linear_layers
-
-            layers = [name for name in linear_layers(self.model) if self.is_default_target(name)]
-            targets = [name for name in layers if tune_image_encoder or name.startswith(text_side)]
-            within = None if tune_image_encoder else [prefix.removesuffix(".") for prefix in text_side]
-            self._adapted = add_lora(self.model, lora, targets, within, self.revision())
+            self._add_lora(lora, None if tune_image_encoder else text_side)
 
         weights = {name: each for name, each in self.model.named_parameters() if each.requires_grad}
         for each in weights.values():
@@ -175,6 +164,17 @@ class TunableModel(VisionModel):
         self.trains_image_encoder = not all(name.startswith(text_side) for name in weights)
         self.model.eval()
         return weights
+
+    def _add_lora(self, options: Mapping[str, object], prefixes: tuple[str, ...] | None) -> None:
+        """Adds a new adapter. With `prefixes`, only layers whose names start with one of them are adapted."""
+        from models.vision.adapters import add_lora, linear_layers
+
+        targets = [name for name in linear_layers(self.model) if self.is_default_target(name)]
+        within = None
+        if prefixes:
+            targets = [name for name in targets if name.startswith(prefixes)]
+            within = [prefix.removesuffix(".") for prefix in prefixes]
+        self._adapted = add_lora(self.model, options, targets, within, self.revision())
 
     def follow(self, device: torch.device, dtype: torch.dtype) -> None:
         if self.is_in_training:
@@ -184,17 +184,17 @@ class TunableModel(VisionModel):
             super().follow(device, dtype)
 
     def use_dropout(self, is_on: bool) -> None:
-        """The image encoder never has dropout, since its output is stored."""
+        """Turns the text side's dropout on or off. The image encoder never has any, since its output is stored."""
         for module in self.text_side():
             if module.training != is_on:
                 module.train(is_on)
 
     def fastest_kernels(self) -> AbstractContextManager[object]:
-        """A context for a model in training, whose layers cannot be laid out in advance as a frozen model's are."""
+        """Returns a context that speeds up a model in training, whose layers cannot be packed as frozen ones are."""
         return fastest_linear(self.model.get_input_embeddings().weight, self.model.config.get_text_config().hidden_size)
 
     def work(self, requests: list[VisionRequest]) -> list[Prediction]:
-        """The replies of a model in training are not cached, since its weights change."""
+        """Answers the requests. The replies of a model in training are not cached, since its weights change."""
         if not self.is_in_training:
             return super().work(requests)
         self.has_answered = True

@@ -91,7 +91,7 @@ class VisionLanguageModel(TunableModel):
         return readings
 
     def _kept(self, crop: Crop, encode: Callable[[], Encoding]) -> Encoding:
-        return self.stored([crop], lambda _: [encode()])[0]
+        return self.load_or_encode([crop], lambda _: [encode()])[0]
 
     def text_side(self) -> list[nn.Module]:
         return [self.model.get_decoder(), self.model.get_output_embeddings()]
