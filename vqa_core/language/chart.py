@@ -21,7 +21,7 @@ READINGS_PER_SPAN = 5
 
 @dataclass(frozen=True)
 class Doubtful:
-    """A rule's function returns a meaning, None to refuse the phrase, or this to add to its cost."""
+    """A meaning with an added cost. A rule's function returns a meaning, one of these, or None to refuse the phrase."""
 
     meaning: Hashable
     cost: float
@@ -38,7 +38,13 @@ class Match(NamedTuple):
     parts: tuple["Match", ...] = ()
 
 
+type _PartialMatch = tuple[int, tuple[Match, ...], tuple[Hashable, ...]]
+"""Where a partly matched pattern ends, its phrases, and the meanings that it passes on."""
+
+
 class _Symbol(NamedTuple):
+    """An item of a pattern: a `category` of phrases, or else one of some `words`."""
+
     category: str
     words: frozenset[str]
     is_passed: bool
@@ -59,6 +65,7 @@ class _WordClass(NamedTuple):
 
 
 def _symbol(written: str) -> _Symbol:
+    """Parses one item of a pattern."""
     bare = written.removesuffix("?")
     is_optional = bare != written
     if bare[0] in "<[":
@@ -67,15 +74,19 @@ def _symbol(written: str) -> _Symbol:
 
 
 def _table(meanings: Mapping[str, Hashable]) -> _WordClass:
+    """Returns the word class that has just these phrases."""
     return _WordClass(meanings.get, max((len(phrase.split()) for phrase in meanings), default=0))
 
 
 class Grammar:
+    """The rules and the word classes, by their categories."""
+
     def __init__(self) -> None:
         self.rules: dict[str, list[_Rule]] = defaultdict(list)
         self.word_classes: dict[str, _WordClass] = {}
 
     def add_table(self, category: str, meanings: Mapping[str, Hashable]) -> None:
+        """Adds a category whose phrases are listed with their meanings."""
         self.word_classes[category] = _table(meanings)
 
     def word_class[Build: Callable[..., Hashable]](self, category: str, longest: int = 1) -> Callable[[Build], Build]:
@@ -114,10 +125,11 @@ class Chart:
         self._found: dict[tuple[str, int], list[Match]] = {}
 
     def whole(self, category: str) -> list[Match]:
-        """The readings that account for every word, cheapest first."""
+        """Returns the readings that account for every word, cheapest first."""
         return [match for match in self._matches(category, 0) if match.end == len(self.words)]
 
     def _matches(self, category: str, start: int) -> list[Match]:
+        """Returns the best readings of a category that begin at the word `start`, wherever they end."""
         if start == len(self.words):
             return []
         if (category, start) not in self._found:
@@ -126,6 +138,7 @@ class Chart:
         return self._found[category, start]
 
     def _looked_up(self, category: str, start: int) -> Iterator[Match]:
+        """Yields the phrases of a word class that begin at `start`."""
         look_up, longest = self.word_classes[category]
         for end in range(start + 1, min(start + longest, len(self.words)) + 1):
             meaning = look_up(" ".join(self.words[start:end]))
@@ -133,18 +146,19 @@ class Chart:
                 yield _match(category, start, end, meaning, 0.0, ())
 
     def _built(self, category: str, start: int) -> Iterator[Match]:
+        """Yields the phrases that a category's rules build from `start` on."""
         for rule in self.rules[category]:
-            for end, parts, passed in self._rows(rule.symbols, start):
+            for end, parts, passed in self._partial_matches(rule.symbols, start):
                 meaning = rule.build(*passed)
                 if meaning is not None:
                     cost = rule.cost + sum(part.cost for part in parts)
                     yield _match(category, start, end, meaning, cost, parts)
 
-    def _rows(self, symbols: tuple[_Symbol, ...], start: int) -> list["_Row"]:
-        """Every way to match the symbols one after another."""
-        rows: list[_Row] = [(start, (), ())]
+    def _partial_matches(self, symbols: tuple[_Symbol, ...], start: int) -> list[_PartialMatch]:
+        """Returns every way to match the symbols one after another, from the word `start` on."""
+        rows: list[_PartialMatch] = [(start, (), ())]
         for symbol in symbols:
-            longer: list[_Row] = []
+            longer: list[_PartialMatch] = []
             for end, parts, passed in rows:
                 if symbol.is_optional:
                     longer.append((end, parts, (*passed, None) if symbol.is_passed else passed))
@@ -160,11 +174,8 @@ class Chart:
         return rows
 
 
-_Row = tuple[int, tuple[Match, ...], tuple[Hashable, ...]]
-"""Where a partly matched pattern ends, its phrases, and the meanings that it passes on."""
-
-
 def _match(category: str, start: int, end: int, meaning: Hashable, cost: float, parts: tuple[Match, ...]) -> Match:
+    """Returns a Match. If the meaning is Doubtful, it is unwrapped and its cost is added."""
     if isinstance(meaning, Doubtful):
         return Match(category, start, end, meaning.meaning, cost + meaning.cost, parts)
     return Match(category, start, end, meaning, cost, parts)

@@ -45,6 +45,8 @@ COMPARISONS = {
 
 
 class Type(StrEnum):
+    """What a step reads or yields."""
+
     OBJECTS = "objects"
     TRUTH = "truth"
     TEXT = "text"
@@ -71,6 +73,8 @@ class Form(StrEnum):
 
 
 class Signature(NamedTuple):
+    """The types that an operation reads and yields, and the shape of its argument."""
+
     inputs: tuple[Type, ...]
     output: Type
     form: Form
@@ -85,12 +89,16 @@ class IllTypedError(ValueError):
 
 
 Stack = tuple[Type, ...]
-_ONE, _TWO = (Type.OBJECTS,), (Type.OBJECTS, Type.OBJECTS)
+_ONE = (Type.OBJECTS,)
+_TWO = (Type.OBJECTS, Type.OBJECTS)
 OWN_OPERATION = Signature(_ONE, Type.OBJECTS, Form.NONE)
 
 
 def signature(operation: str, has_argument: bool) -> Signature:
-    """`choose`, `same`, `different` and `compare` read one input when they have an argument, else two."""
+    """Returns an operation's signature, or raises UnknownOperationError.
+
+    `choose`, `same`, `different` and `compare` read one input when they have an argument, and else two.
+    """
     family, _, qualifier = operation.partition(" ")
     match family:
         case "select":
@@ -144,7 +152,7 @@ def _is_well_formed(step: Step) -> bool:
 
 @cache
 def advance(stack: Stack, step: Signature, branches: int = DECODED_BRANCHES) -> Stack | None:
-    """The stack after a step, or None when the step cannot come next."""
+    """Returns the stack after a step, or None if the step cannot come next or would open too many `branches`."""
     kept = len(stack) - len(step.inputs)
     if step.inputs == _ONE and step.output is Type.TRUTH and stack[-1:] == (Type.TRUTH,):
         kept += 1  # `verify, verify, and`: a second test of the same objects opens a branch
@@ -154,18 +162,19 @@ def advance(stack: Stack, step: Signature, branches: int = DECODED_BRANCHES) -> 
 
 
 def is_complete(stack: Stack) -> bool:
+    """Whether the stack holds just one answer."""
     return stack in ((Type.TRUTH,), (Type.TEXT,), (Type.NUMBER,))
 
 
 def dependencies(program: Program, own_operations: Collection[str] = ()) -> tuple[tuple[int, ...], ...]:
-    """For each step, the indices of the steps that it reads. Raises unless the program is well typed.
+    """Returns, for each step, the indices of the steps that it reads. Raises unless the program is well typed.
 
     `own_operations` are a user's, which go from objects to objects.
     """
     stack: Stack = ()
     branch_ends: list[int] = []
     latest_objects = 0
-    reads = []
+    reads: list[tuple[int, ...]] = []
     for index, step in enumerate(program):
         is_own = step.operation in own_operations
         types = OWN_OPERATION if is_own else signature_of(step)
@@ -174,10 +183,12 @@ def dependencies(program: Program, own_operations: Collection[str] = ()) -> tupl
             raise IllTypedError(f"'{step}' cannot follow the steps before it")
         if not is_own and not _is_well_formed(step):
             raise IllTypedError(f"'{step}' has a malformed argument")
-        reads.append(
-            (latest_objects,) if types.inputs == _ONE else tuple(branch_ends[len(stack) - len(types.inputs) :])
-        )
-        stack, branch_ends = after, [*branch_ends[: len(after) - 1], index]
+        if types.inputs == _ONE:
+            reads.append((latest_objects,))
+        else:
+            reads.append(tuple(branch_ends[len(stack) - len(types.inputs) :]))
+        stack = after
+        branch_ends = [*branch_ends[: len(stack) - 1], index]
         if types.output is Type.OBJECTS:
             latest_objects = index
     if not is_complete(stack):

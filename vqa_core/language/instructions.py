@@ -12,6 +12,7 @@ _WORDS = tomllib.loads(Path(__file__).with_name("instructions.toml").read_text(e
 
 
 def _any_of(name: str) -> str:
+    """Returns a pattern for the entries of one list in `instructions.toml`, as whole words in any letter case."""
     return rf"\b(?i:{'|'.join(_WORDS[name])})(?!\w)"
 
 
@@ -38,7 +39,7 @@ _MARKER_SERIES = (ascii_uppercase, ascii_lowercase, "123456789")
 
 
 class Asked(NamedTuple):
-    """`choices` are in the order written, and empty where the text lists none."""
+    """A bare question with its options. `choices` are in the order written, and empty where the text lists none."""
 
     question: str
     choices: tuple[str, ...] = ()
@@ -109,6 +110,7 @@ def _tidy_option(option: str) -> str:
 
 
 def _without_final_option_label(text: str) -> str:
+    """Returns the text without an "Options:" or the like at its end."""
     text = text.rstrip()
     for label in _OPTION_LABEL.finditer(text):
         if label.end() == len(text):
@@ -185,6 +187,7 @@ def _without_instructing_clauses(sentence: str) -> str:
 
 
 def _is_question(sentence: str) -> bool:
+    """Whether a sentence asks something, other than for a form of reply."""
     if _REQUEST.match(sentence):
         return False
     if sentence.endswith(("?", "\N{FULLWIDTH QUESTION MARK}")):
@@ -197,15 +200,17 @@ def _speaks_of_the_reply(text: str) -> bool:
 
 
 def _is_instruction(sentence: str) -> bool:
-    """Judges a sentence that comes before the question, or after a statement. In doubt it is kept."""
+    """Whether a sentence before the question, or after a statement, only tells how to reply. In doubt it does not."""
     if _DESCRIPTION_START.match(sentence):
         return bool(_ABOUT_THE_REPLY.search(sentence))
     return _speaks_of_the_reply(sentence) or bool(_REQUEST.match(sentence) or _ORDER.match(sentence))
 
 
 def _adds_to_the_question(sentence: str) -> bool:
-    """Judges a sentence after the question. Whatever its wording, it is an instruction unless it describes the photo
-    or offers alternatives, as "Red or blue." does."""
+    """Whether a sentence after the question describes the photo, or offers alternatives as "Red or blue." does.
+
+    Any other sentence there is an instruction, whatever its wording.
+    """
     if _speaks_of_the_reply(sentence) or _ADDRESSING.search(sentence):
         return False
     return bool(_DESCRIPTION_START.match(sentence) or re.fullmatch(r"(?:[\w-]+,? ){1,3}or [\w-]+\.?", sentence))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vqa_core.errors import InputError, did_you_mean
 from vqa_core.io.files import read_text
+from vqa_core.program import Step
 from vqa_core.question import Question
 
 Entries = dict[str, dict[str, list[str]]]
@@ -35,7 +36,7 @@ SCENE_CATEGORIES = {"place": "venue", "room": "room"}
 
 
 def read_entries(path: Path) -> Entries:
-    """A lexicon file. Words are listed in one comma-separated string, or in an array."""
+    """Reads a lexicon file. Words are listed in one comma-separated string, or in an array."""
     try:
         sections = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -55,11 +56,25 @@ def read_entries(path: Path) -> Entries:
 
 
 def _heads_by_word(table: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:
+    """Inverts a section: returns, for each word, the heads that list it."""
     heads = defaultdict(list)
     for head, words in table.items():
         for word in words:
             heads[word].append(head)
     return {word: tuple(found) for word, found in heads.items()}
+
+
+def _typed_words(step: Step, answer: str | None) -> tuple[str, list[str]]:
+    """Returns the type that a step asks for or tests, with the words that it shows to be of that type, if any."""
+    if step.family == "query" and answer:
+        return step.argument.lower(), [answer]
+    if step.family in ("filter", "verify", "choose") and step.has_argument:
+        return step.qualifier.lower(), step.value.split("|")
+    return "", []
+
+
+def _sorted_section(table: Mapping[str, set[str]]) -> dict[str, list[str]]:
+    return {head: sorted(words) for head, words in table.items() if words}
 
 
 class Lexicon:
@@ -77,23 +92,28 @@ class Lexicon:
         self._ancestors: dict[str, frozenset[str]] = {}
 
     def heads(self, section: str, word: str) -> tuple[str, ...]:
-        """The entries that list a word: `heads("attributes", "red")` is `("color",)`."""
+        """Returns the heads that list a word: `heads("attributes", "red")` is `("color",)`."""
         return self._heads[section].get(word, ())
 
     def listed(self, section: str, head: str) -> list[str]:
+        """Returns the words under a head, or none: `listed("attributes", "color")` has `red`."""
         return self.entries[section].get(head, [])
 
     def spelling(self, phrase: str) -> str:
-        """GQA's own way to write a phrase: `airplane` for `plane`."""
+        """Returns GQA's own way to write a phrase: `airplane` for `plane`."""
         heads = self._heads["spellings"].get(phrase)
         return heads[0] if heads else phrase
 
     def singular(self, name: str) -> str:
-        """Names that the lexicon lists as they are, such as `glasses`, stay as they are."""
+        """Returns a name's singular. One that the lexicon lists as it is, such as `glasses`, stays as it is.
+
+        This is not left to `inflect`, which makes `glass` of `glasses` and `bu` of `bus`, and takes a second to import.
+        """
         if name in self.names:
             return name
         first, space, last = name.rpartition(" ")
-        if irregular := self.heads("plurals", last):
+        irregular = self.heads("plurals", last)
+        if irregular:
             return first + space + irregular[0]
         if not name.endswith("s") or name.endswith("ss"):
             return name
@@ -102,17 +122,21 @@ class Lexicon:
 
     def plural(self, name: str) -> str:
         first, space, last = name.rpartition(" ")
-        if irregular := self.listed("plurals", last):
+        irregular = self.listed("plurals", last)
+        if irregular:
             return first + space + irregular[0]
         if name.endswith(("s", "x", "ch", "sh")):
             return name + "es"
-        return name[:-1] + "ies" if name.endswith("y") and name[-2:-1] not in "aeou" else name + "s"
+        if name.endswith("y") and name[-2:-1] not in "aeou":
+            return name[:-1] + "ies"
+        return name + "s"
 
     def lemma(self, name: str) -> str:
+        """Returns a name in GQA's spelling and in the singular."""
         return self.singular(self.spelling(name))
 
     def categories(self, name: str) -> frozenset[str]:
-        """Every category above a name: for `puppies`, `dog` and `animal`."""
+        """Returns every category above a name: for `puppies`, `dog` and `animal`."""
         if name not in self._ancestors:
             found: set[str] = set()
             frontier = {self.lemma(name)}
@@ -127,38 +151,38 @@ class Lexicon:
         return not {self.lemma(name), *self.categories(name)}.isdisjoint(self.listed(section, head))
 
     def entries_with(self, section: str, word: str) -> set[str]:
-        """A word and the entries that list it. Two words go together when these overlap."""
+        """Returns a word together with the heads that list it."""
         return {word, *self.heads(section, word)}
 
     def are_together(self, section: str, first: str, second: str) -> bool:
+        """Whether two words are the same, one lists the other, or a head lists both."""
         return not self.entries_with(section, first).isdisjoint(self.entries_with(section, second))
 
     def learn(self, questions: Iterable[Question]) -> Entries:
-        """The attribute types and category members that some questions show and this lexicon lacks."""
-        found: dict[str, dict[str, set[str]]] = {"attributes": defaultdict(set), "categories": defaultdict(set)}
+        """Returns the attribute values and category members that questions' programs show, and this lexicon lacks."""
+        attributes: dict[str, set[str]] = defaultdict(set)
+        members: dict[str, set[str]] = defaultdict(set)
         for question in questions:
             subject = ""
             for step in question.program or ():
                 if step.family in ("select", "relate"):
-                    subject = step.argument.partition(",")[0]
+                    subject = step.name
                     continue
-                if step.family == "query" and question.answer:
-                    kind, words = step.argument.lower(), [question.answer]
-                elif step.family in ("filter", "verify", "choose") and step.has_argument:
-                    kind, words = step.qualifier.lower(), step.value.split("|")
-                else:
-                    continue
+                kind, words = _typed_words(step, question.answer)
                 if kind in SCENE_CATEGORIES:
-                    kind, subject = "name", SCENE_CATEGORIES[kind] if subject == "scene" else kind
+                    subject = SCENE_CATEGORIES[kind] if subject == "scene" else kind
+                    kind = "name"
                 if kind == "name" and step.family == "query" and subject in self.entries["categories"]:
                     name = self.lemma(words[0])
-                    if subject not in {name, *self.categories(name)} and name not in self.categories(subject):
-                        found["categories"][subject].add(name)
+                    if self._is_new_member(name, subject):
+                        members[subject].add(name)
                 elif kind not in ("", "name", "rel", "hposition", "vposition"):
-                    found["attributes"][kind] |= set(words) - set(self.listed("attributes", kind))
-        return {
-            section: {head: sorted(words) for head, words in table.items() if words} for section, table in found.items()
-        }
+                    attributes[kind] |= set(words) - set(self.listed("attributes", kind))
+        return {"attributes": _sorted_section(attributes), "categories": _sorted_section(members)}
+
+    def _is_new_member(self, name: str, category: str) -> bool:
+        """Whether a name is not yet in a category, and can be put there without making a circle."""
+        return category not in {name, *self.categories(name)} and name not in self.categories(category)
 
 
 @cache

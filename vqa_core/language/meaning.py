@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 
 from vqa_core.language.english import LEXICON, LISTS
 
-LEFT_OF, RIGHT_OF = "to the left of", "to the right of"
-
 
 @dataclass(frozen=True)
 class Amount:
@@ -26,10 +24,11 @@ class Thing:
     superlative: str = ""
 
     def that(self, claim: "Meaning") -> "Thing":
+        """Returns the thing with one more claim in its description."""
         return replace(self, claims=(*self.claims, claim))
 
     def is_a(self, *categories: str) -> bool:
-        """Goes by the whole name, and by its last word."""
+        """Whether its name, or that name's last word, is in one of the categories."""
         names = {LEXICON.lemma(self.name), LEXICON.lemma(self.name.rpartition(" ")[2])}
         if not names.isdisjoint(LISTS["person"]):
             names.add("person")
@@ -47,6 +46,8 @@ class Thing:
 
 @dataclass(frozen=True)
 class Attribute:
+    """The claim in "is red". `type` is empty unless programs name it, as they do `color`."""
+
     value: str
     type: str = ""
 
@@ -60,7 +61,7 @@ class Posture:
 
 @dataclass(frozen=True)
 class Relation:
-    """The thing that this is claimed of is the subject (`s`) or the object (`o`) of the relation."""
+    """The claim in "is on the table". What it is claimed of is the relation's subject (`s`) or its object (`o`)."""
 
     text: str
     other: "Meaning"
@@ -69,7 +70,7 @@ class Relation:
 
 @dataclass(frozen=True)
 class Operation:
-    """One of the user's own, from objects to objects."""
+    """A call of one of the user's own operations, from objects to objects."""
 
     name: str
 
@@ -101,18 +102,22 @@ class Not:
 
 @dataclass(frozen=True)
 class Clause:
+    """A claim about a subject: "the cup is red"."""
+
     subject: Thing
     claim: "Meaning"
 
 
 @dataclass(frozen=True)
 class Exists:
+    """The sentence "there is a red cup"."""
+
     thing: Thing
 
 
 @dataclass(frozen=True)
 class MoreOrFewer:
-    """As in "there are more dogs than cats"."""
+    """The sentence "there are more dogs than cats"."""
 
     comparison: str
     first: Thing
@@ -121,7 +126,7 @@ class MoreOrFewer:
 
 @dataclass(frozen=True)
 class Alike:
-    """As in "the cup is the same color as the plate"."""
+    """The sentence "the cup is the same color as the plate"."""
 
     type: str
     first: Thing
@@ -143,6 +148,8 @@ class Query:
 
 @dataclass(frozen=True)
 class Choice:
+    """Asks which of some values of one type a thing has."""
+
     thing: Thing
     type: str
     options: tuple[str, ...]
@@ -154,17 +161,19 @@ type Meaning = Thing | Claim | Sentence | And | Or | Not
 
 
 def both(first: Meaning, second: Meaning) -> And:
+    """Joins two meanings with "and". A chain of them becomes one And."""
     rest = second.parts if isinstance(second, And) else (second,)
     return And((first, *rest))
 
 
 def either(first: Meaning, second: Meaning) -> Or:
+    """Joins two meanings with "or". A chain of them becomes one Or."""
     rest = second.parts if isinstance(second, Or) else (second,)
     return Or((first, *rest))
 
 
 def members(meaning: Meaning) -> list[Meaning]:
-    """What is joined by "and" and "or", at any depth."""
+    """Returns what is joined by "and" and "or", at any depth."""
     if isinstance(meaning, And | Or):
         return [member for part in meaning.parts for member in members(part)]
     return [meaning]

@@ -1,27 +1,11 @@
 """Turns a spatial sentence into its opposite."""
 
 import re
+from pathlib import Path
 
-_PAIRS = (
-    ("left", "right"),
-    ("top", "bottom"),
-    ("above", "below"),
-    ("over", "under"),
-    ("higher", "lower"),
-    ("behind", "in front of"),
-    ("near", "far from"),
-    ("larger", "smaller"),
-    ("taller", "shorter"),
-    ("wider", "narrower"),
-)
-_OPPOSITES = {
-    **dict(_PAIRS),
-    **{second: first for first, second in _PAIRS},
-    **dict.fromkeys(("beneath", "underneath"), "above"),
-    **dict.fromkeys(("next to", "close to", "beside"), "far from"),
-    "far away from": "near",
-    "bigger": "smaller",
-}
+from vqa_core.language.word_file import WordFile
+
+_OPPOSITES = WordFile(Path(__file__).with_name("opposites.toml")).tables["opposite"]
 _SPATIAL_WORD = re.compile(rf"\b({'|'.join(_OPPOSITES)})\b", re.IGNORECASE)
 
 

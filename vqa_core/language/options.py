@@ -3,32 +3,16 @@
 import re
 from itertools import dropwhile, takewhile
 
-from vqa_core.language.english import LEXICON, LISTS, listed_verbs
+from vqa_core.language.english import LEXICON, LISTS, WORDING, listed_verbs
 from vqa_core.language.phrases import Phrase, phrases
 from vqa_core.language.word_classes import CLOSED_WORDS, is_listed_adjective
 
-_OPPOSITES = (("left", "right"), ("top", "bottom"), ("behind", "front"), ("off", "on"))
-_ARTICLES = frozenset({"a", "an", "the"})
-_FILLERS = _ARTICLES | {
-    "to",
-    "on",
-    "in",
-    "at",
-    "of",
-    "made",
-    "made of",
-    "is",
-    "are",
-    "it",
-    "he",
-    "she",
-    "they",
-    "maybe",
-}
+_ARTICLES = WORDING.lists["article"]
+_FILLERS = WORDING.lists["before_an_option"]
 
 
 def options_in(text: str) -> tuple[str, ...]:
-    """The options around the "or" of a question in lower case, as they are written but for their articles."""
+    """Returns the options around the "or" of a lower-case question, as they are written but for their articles."""
     *leading, last = re.split(r",? or ", text)
     segments = [phrases(segment) for part in leading for segment in re.split(r"[,:?]", part) if segment.strip()]
     ending = list(dropwhile(lambda phrase: phrase.text in _FILLERS, phrases(last)))
@@ -50,13 +34,16 @@ def options_in(text: str) -> tuple[str, ...]:
 
 
 def _opposites(text: str) -> tuple[str, ...]:
-    """Such a pair is meant wherever it stands, as in "to the left of the cup or to the right of it"."""
+    """Returns a pair such as left and right, wherever it stands: "to the left of the cup or to the right of it"."""
     words = set(re.findall(r"\w+", text))
-    return next((pair for pair in _OPPOSITES if words.issuperset(pair)), ())
+    return next((pair for pair in WORDING.texts["opposite_options"].items() if words.issuperset(pair)), ())
 
 
 def _differing_relations(before: list[Phrase], after: list[Phrase]) -> tuple[str, ...]:
-    """The options of "on the table or under the table", and of "playing tennis or riding a horse"."""
+    """Returns the options of "on the table or under the table", and of "playing tennis or riding a horse".
+
+    `before` and `after` are the phrases on each side of "or". Other forms of question give none.
+    """
     starts = [index for index, phrase in enumerate(before) if _starts_a_relation(phrase)]
     if not starts or not _starts_a_relation(after[0]) or before[starts[-1]] == after[0]:
         return ()
@@ -74,6 +61,7 @@ def _starts_a_relation(phrase: Phrase) -> bool:
 
 
 def _is_content(phrase: Phrase) -> bool:
+    """Whether a phrase can be part of a name or an attribute."""
     return phrase.text not in CLOSED_WORDS and phrase.kind != "relation"
 
 
@@ -87,19 +75,23 @@ def _is_noun(phrase: Phrase) -> bool:
 
 
 def _is_one_option(segment: list[Phrase]) -> bool:
+    """Whether the phrases between two commas are one option and nothing more."""
     rest = list(dropwhile(lambda phrase: phrase.text in _FILLERS - {"is", "are"}, segment))
     return len(rest) == 1 or all(map(_is_content, rest))
 
 
 def _is_a_whole_question(segment: list[Phrase], option: list[Phrase]) -> bool:
-    """The words before a list's first comma end in its first option, unless they ask the question by themselves."""
+    """Whether the words before a list's first comma ask the question by themselves, and so do not end in an option."""
     if not segment or not option or any(phrase.text in LISTS["question_word"] for phrase in segment):
         return True
     return _is_quality(option[-1]) and not _is_quality(segment[-1])
 
 
 def _trailing_option(segment: list[Phrase], ending: list[Phrase], is_delimited: bool) -> list[Phrase]:
-    """The option that ends a segment. Unless an article or a comma starts it, it has the shape of the last option."""
+    """Returns the option that ends a segment.
+
+    Unless an article or a comma (`is_delimited`) starts it, it has the shape of the `ending` that follows "or".
+    """
     segment = list(dropwhile(lambda phrase: phrase.text in _FILLERS, reversed(segment)))[::-1]
     run = list(takewhile(_is_content, reversed(segment)))[::-1]
     if len(run) < 2:
@@ -113,13 +105,13 @@ def _trailing_option(segment: list[Phrase], ending: list[Phrase], is_delimited: 
 
 
 def _leading_option(ending: list[Phrase], previous: list[Phrase]) -> list[Phrase]:
-    """The option after "or". In "a red or a blue shirt", the noun belongs to both and so to neither."""
+    """Returns the option after "or". In "a red or a blue shirt", the noun belongs to both and so to neither."""
     run = list(takewhile(_is_content, ending))
     if not run or not previous:
         return ending[:1]
     if _is_quality(previous[-1]):
         is_shaded = len(run) > 1 and run[0].text in LISTS["shade"] and _is_quality(run[1])
-        return run[: 1 + is_shaded]
+        return run[:2] if is_shaded else run[:1]
     qualities = list(takewhile(lambda phrase: _is_quality(phrase) or not _is_noun(phrase), run))
     nouns = list(takewhile(_is_noun, run[len(qualities) :]))
     return [*qualities, *nouns] if nouns else run[:1]

@@ -10,7 +10,7 @@ from vqa_core.language.english import words_of
 from vqa_core.language.grammar import is_well_typed
 from vqa_core.language.meaning import Meaning
 from vqa_core.language.programs import InexpressibleError, steps_of
-from vqa_core.language.sentences import GRAMMAR
+from vqa_core.language.rules import GRAMMAR
 from vqa_core.program import Program
 
 MAX_WORDS = 48
@@ -28,6 +28,7 @@ class Readings(NamedTuple):
 
 
 def read(text: str, operations: Mapping[str, str] = NO_OPERATIONS) -> Readings:
+    """Returns the grammar's plausible readings of a text, as a question if it can be one and else as a statement."""
     return _read(text, tuple(operations.items()))
 
 
@@ -51,11 +52,12 @@ def _read(text: str, operations: tuple[tuple[str, str], ...]) -> Readings:
 
 
 def without_operations(program: Program, operations: Mapping[str, str]) -> Program:
-    """A user's operation takes objects and gives objects, so a program's types are the same without it."""
+    """Returns a program without the user's operations. They take and give objects, so its types stay the same."""
     return tuple(step for step in program if step.operation not in operations.values())
 
 
 def program_of(match: Match, operations: Mapping[str, str] = NO_OPERATIONS) -> Program | None:
+    """Returns a reading's program, or None if no well-typed program has its meaning."""
     try:
         program = tuple(steps_of(cast(Meaning, match.meaning)))
     except InexpressibleError:
@@ -64,13 +66,13 @@ def program_of(match: Match, operations: Mapping[str, str] = NO_OPERATIONS) -> P
 
 
 def plausible_programs(text: str, operations: Mapping[str, str] = NO_OPERATIONS) -> list[Program]:
-    """The program of each plausible reading. There are none if the likeliest reading has none."""
+    """Returns the program of each plausible reading. There are none if the likeliest reading has none."""
     programs = [program_of(match, operations) for match in read(text, operations).matches]
     return list(filter(None, programs)) if programs and programs[0] else []
 
 
 def parse(text: str, operations: Mapping[str, str] = NO_OPERATIONS) -> Program | None:
-    """The program of a statement or a question, or None unless the grammar accounts for every word.
+    """Returns the program of a statement or a question, or None unless the grammar accounts for every word.
 
     `operations` maps an adjective-like word or phrase to the name of a user's operation from objects to objects.
     """

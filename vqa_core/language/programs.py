@@ -26,7 +26,10 @@ from vqa_core.language.word_classes import attribute
 from vqa_core.program import Step
 
 Steps = list[Step]
-EXIST, HOLDS, NOT, COUNT = Step("exist", "?"), Step("holds"), Step("not"), Step("count")
+EXIST = Step("exist", "?")
+HOLDS = Step("holds")
+NOT = Step("not")
+COUNT = Step("count")
 
 
 class InexpressibleError(ValueError):
@@ -34,6 +37,7 @@ class InexpressibleError(ValueError):
 
 
 def steps_of(meaning: Meaning) -> Steps:
+    """Returns the steps that answer a sentence, or raises InexpressibleError."""
     match meaning:
         case And(parts) | Or(parts) if parts:
             return _joined(parts, Step("and" if isinstance(meaning, And) else "or"))
@@ -57,6 +61,7 @@ def steps_of(meaning: Meaning) -> Steps:
 
 
 def _joined(parts: tuple[Meaning, ...], connective: Step) -> Steps:
+    """Returns the steps of each sentence, with `and` or `or` after each but the first."""
     steps = steps_of(parts[0])
     for part in parts[1:]:
         steps += [*steps_of(part), connective]
@@ -64,7 +69,7 @@ def _joined(parts: tuple[Meaning, ...], connective: Step) -> Steps:
 
 
 def _selected(thing: Thing) -> Steps:
-    """The things that fit a description, before any determiner."""
+    """Returns the steps that select the things which fit a description, whatever its determiner."""
     if thing.name == "_":
         return _anything(thing)
     claims = sorted(thing.claims, key=lambda claim: isinstance(claim, Operation))
@@ -73,7 +78,7 @@ def _selected(thing: Thing) -> Steps:
 
 
 def _anything(thing: Thing) -> Steps:
-    """The "what" of "What is on the table?" has no name to select, and is found from the table."""
+    """Returns the steps for the "what" of "What is on the table?", which has no name and is found from the table."""
     match thing.claims:
         case (Relation(text, Thing() as other, role),):
             return [*_presupposed(other), Step("relate", f"_,{text},{role}")]
@@ -83,14 +88,14 @@ def _anything(thing: Thing) -> Steps:
 
 
 def _presupposed(thing: Thing) -> Steps:
-    """The input of an operation that takes one thing for granted."""
+    """Returns the steps that select a thing which the question takes for granted. It cannot have a quantifier."""
     if thing.determiner not in ("the", "a"):
         raise InexpressibleError
     return _selected(thing)
 
 
 def _determined(thing: Thing) -> Steps:
-    """`pick` and a user's operation need no `the` after them."""
+    """Returns the steps that select a thing and apply its determiner. `pick` and a user's operation need no `the`."""
     if thing.determiner == "no" or isinstance(thing.determiner, Amount):
         raise InexpressibleError
     is_picked = thing.superlative or any(isinstance(claim, Operation) for claim in thing.claims)
@@ -100,7 +105,7 @@ def _determined(thing: Thing) -> Steps:
 
 
 def _filters(claim: Meaning, subject: Thing, is_negated: bool = False) -> Steps:
-    """The steps that keep the objects of which a claim holds. No filter can say "or"."""
+    """Returns the steps that keep the objects of which a claim holds. No filter can say "or"."""
 
     def signed(text: str) -> str:
         return f"not({text})" if is_negated else text
@@ -129,7 +134,7 @@ def _filters(claim: Meaning, subject: Thing, is_negated: bool = False) -> Steps:
 
 
 def _distributed(relation: Relation) -> Meaning:
-    """To wear a hat and a tie is to wear a hat, and to wear a tie."""
+    """Moves a connective out of a relation's object: to wear a hat and a tie is to wear a hat, and to wear a tie."""
     match relation.other:
         case And(parts) | Or(parts):
             return type(relation.other)(tuple(replace(relation, other=part) for part in parts))
@@ -139,6 +144,7 @@ def _distributed(relation: Relation) -> Meaning:
 
 
 def _existence(thing: Thing) -> Steps:
+    """Returns the steps that test whether there are such things, in the amount that their determiner says."""
     match thing.determiner:
         case Amount(comparison, number):
             return [*_selected(thing), COUNT, Step(f"compare {comparison}", number)]
@@ -150,12 +156,15 @@ def _existence(thing: Thing) -> Steps:
             raise InexpressibleError
     for index, claim in enumerate(thing.claims):
         if isinstance(claim, Or):
-            before, after = thing.claims[:index], thing.claims[index + 1 :]
-            return steps_of(Or(tuple(Exists(replace(thing, claims=(*before, part, *after))) for part in claim.parts)))
+            before = thing.claims[:index]
+            after = thing.claims[index + 1 :]
+            alternatives = [replace(thing, claims=(*before, part, *after)) for part in claim.parts]
+            return steps_of(Or(tuple(map(Exists, alternatives))))
     return [*_selected(thing), EXIST]
 
 
 def _clause(subject: Thing, claim: Meaning) -> Steps:
+    """Returns the steps that test a claim about a subject."""
     if claim == And():
         return _existence(subject)
     if claim == Not(And()):
@@ -163,7 +172,7 @@ def _clause(subject: Thing, claim: Meaning) -> Steps:
     if subject.determiner == "no" or isinstance(subject.determiner, Amount):
         return _existence(subject.that(claim))
     if isinstance(claim, Ranked):
-        return _is_first(subject, claim)
+        return _ranking_test(subject, claim)
     if isinstance(claim, Operation):
         raise InexpressibleError  # After `the`, it would have one object to choose from.
     try:
@@ -172,8 +181,8 @@ def _clause(subject: Thing, claim: Meaning) -> Steps:
         return steps_of(_split(subject, claim))
 
 
-def _is_first(subject: Thing, rank: Ranked) -> Steps:
-    """The dog is the largest animal when the largest animal is a dog."""
+def _ranking_test(subject: Thing, rank: Ranked) -> Steps:
+    """Returns the steps for "the dog is the largest animal", which test that the largest animal is a dog."""
     rivals = rank.rivals or Thing(subject.name)
     description = subject.claims if rivals.name == subject.name else (Attribute(subject.name, "name"), *subject.claims)
     if not description or subject.superlative or subject.determiner not in ("the", "a"):
@@ -182,7 +191,9 @@ def _is_first(subject: Thing, rank: Ranked) -> Steps:
 
 
 def _split(subject: Thing, claim: Meaning) -> Meaning:
-    """A claim that no filter expresses, as clauses of its own. That keeps its meaning only for some determiners."""
+    """Rewrites a claim that no filter expresses as clauses of its own. That keeps its meaning only for some
+    determiners.
+    """
     is_one = subject.determiner == "the"
     match claim:
         case Or(parts) if is_one or subject.determiner == "a":

@@ -1,12 +1,12 @@
 """From what a program or a model gives to a short answer."""
 
 import re
-from typing import Any
 
 from vqa_core.errors import ProgramError
 
 MAX_ANSWER_LENGTH = 60
 YES_NO = ("yes", "no")
+TRUTH_WORDS = {"true": "yes", "false": "no"}
 _PREAMBLE = re.compile(
     r"(?i)^(?:the )?(?:(?:correct|final|best) )?(?:answer|option|choice)(?: is\b:?|:| (?=\(?[a-z]\b))"
 )
@@ -28,10 +28,12 @@ def opening_verdict(reply: str) -> str | None:
     return verdict[1] if verdict else None
 
 
-def to_answer(value: Any) -> str:
-    """What a value means as a short lower-case answer. Of a list of words, that is the first."""
-    if isinstance(value, list | tuple) and value and (len(value) == 1 or all(isinstance(v, str) for v in value)):
-        value = value[0]
+def to_answer(value: object) -> str:
+    """Returns a value as a short lower-case answer, or raises ProgramError. Of a list of words, it takes the first."""
+    if isinstance(value, list | tuple) and value:
+        are_words = all(isinstance(item, str) for item in value)
+        if are_words or len(value) == 1:
+            value = value[0]
     if isinstance(value, bool):
         return "yes" if value else "no"
     if not isinstance(value, str | int | float):
@@ -40,13 +42,15 @@ def to_answer(value: Any) -> str:
         raise ProgramError("the answer is too long")
     text = f"{value:g}" if isinstance(value, float) else str(value)
     answer = _gist(" ".join(text[:1000].lower().split()).rstrip(".!"))
-    if not 0 < len(answer) <= MAX_ANSWER_LENGTH:
-        raise ProgramError("the answer is too long" if answer else "the answer is empty")
-    return {"true": "yes", "false": "no"}.get(answer, answer)
+    if not answer:
+        raise ProgramError("the answer is empty")
+    if len(answer) > MAX_ANSWER_LENGTH:
+        raise ProgramError("the answer is too long")
+    return TRUTH_WORDS.get(answer, answer)
 
 
 def _gist(sentence: str) -> str:
-    """`yes` from "Yes, there is one", and `red` from "The cup is red"."""
+    """Returns the answer in a sentence: `yes` from "Yes, there is one", and `red` from "The cup is red"."""
     verdict = opening_verdict(sentence)
     if verdict:
         return verdict

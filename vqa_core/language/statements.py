@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from vqa_core.language.chart import Match
-from vqa_core.language.english import LISTS, TABLES, Form, listed_verbs, words_of, written_words
+from vqa_core.language.english import LISTS, TABLES, WORDING, VerbForm, listed_verbs, words_of, written_words
 from vqa_core.language.meaning import And, Clause, Exists
 from vqa_core.language.parsing import read
 from vqa_core.language.word_classes import CLOSED_WORDS, is_listed_name, is_plural
 
-_BLANK = re.compile(r"__|\[(blank|mask)\]|<(blank|mask)>|(\.\.\.|\u2026|:)\s*$", re.IGNORECASE)
-_OPENERS = frozenset({"hey", "hi", "hello", "ok", "okay", "so", "and", "well", "now", "briefly", "just", ","})
-_SPEAKERS = frozenset({"i", "you", "we"})
-_UNFINISHED = frozenset({"a", "an", "the", "of", "and", "or", "to", "at", "than", "called", "named", "colored"})
+_OPENERS = WORDING.lists["opener"] | {","}
 _STARTERS = LISTS["auxiliary"] | LISTS["imperative"] | LISTS["question_word"]
-_ADVERBS_TOO = frozenset({"outside", "inside", "up", "down", "above", "below", "behind", "off", "nearby", "around"})
-_RELATIVES = ("who", "which", "that", "whose", "whom", "where", "when")
+_INTRODUCING = LISTS["preposition"] | WORDING.lists["introducing"]
+_UNFINISHED = WORDING.lists["unfinished"] | LISTS["auxiliary"] | LISTS["preposition"]
+_OBJECT_STARTS = WORDING.lists["starting_an_object"].union(TABLES["determiner"], TABLES["number"])
 
 
 def is_statement(text: str) -> bool:
@@ -29,7 +27,9 @@ def is_declarative(text: str) -> bool:
     words = list(words_of(text))
     while words and words[0] in _OPENERS:
         words.pop(0)
-    if len(words) < 2 or words[0] in LISTS["question_word"] | LISTS["auxiliary"] or _BLANK.search(text):
+    if len(words) < 2 or WORDING.patterns["blank"].search(text):
+        return False
+    if words[0] in LISTS["question_word"] or words[0] in LISTS["auxiliary"]:
         return False
     if words[0] in LISTS["imperative"] and not (is_plural(words[1]) and words[2:3] == ["are"]):
         return False
@@ -40,16 +40,16 @@ def is_declarative(text: str) -> bool:
 
 
 def _asks_something(words: list[str]) -> bool:
-    """Looks for a question or a command that does not start the text."""
-    if not {"what", "how", "why", "please"}.isdisjoint(words) or words[-1] in LISTS["question_word"]:
+    """Whether a question or a command starts anywhere after a text's first word."""
+    if not WORDING.lists["asking"].isdisjoint(words) or words[-1] in LISTS["question_word"]:
         return True
-    if words[0] in _SPEAKERS and "see" not in words:
+    if words[0] in WORDING.lists["speaker"] and "see" not in words:
         return True
     if words[0] in (*LISTS["preposition"], "of", "for") and words[1] in LISTS["question_word"]:
         return True
     for index, (word, following) in enumerate(pairwise(words)):
         is_asked_in_place = word == "which" and following not in LISTS["auxiliary"] and len(words) - index <= 3
-        ends_an_opening = word == "," and words[0] in (*LISTS["preposition"], "if", "based", "looking", "given")
+        ends_an_opening = word == "," and words[0] in _INTRODUCING
         starts_anew = word in (".", ":", "!") or ends_an_opening
         if is_asked_in_place or (starts_anew and following in _STARTERS):
             return True
@@ -57,44 +57,41 @@ def _asks_something(words: list[str]) -> bool:
 
 
 def _is_unfinished(words: list[str]) -> bool:
-    """As in "The color of the car is" and "The man is holding a"."""
+    """Whether the words stop short, as "The color of the car is" and "The man is holding a" do."""
     last = words[-1]
-    if is_listed_name(last) or last in _ADVERBS_TOO or words[-2] in ("not", "n't"):
+    if is_listed_name(last) or last in WORDING.lists["adverb_too"] or words[-2] in ("not", "n't"):
         return False
     needs_an_object = last in listed_verbs() and listed_verbs()[last].participle in LISTS["transitive"]
-    return needs_an_object or last in _UNFINISHED | LISTS["auxiliary"] | LISTS["preposition"]
+    return needs_an_object or last in _UNFINISHED
 
 
 def _has_a_main_verb(words: list[str]) -> bool:
-    """A relative clause has a verb of its own, so "the man who is tall" has no main verb."""
-    verbs = 0
+    """Whether a finite verb stands outside any relative clause. "The man who is tall" has none."""
     for index in range(1, len(words)):
         previous = words[index - 1]
-        if previous not in _RELATIVES or index == 1:
-            verbs += _is_finite(words[index], previous, words[index + 1 :])
-    return verbs > 0
+        starts_a_relative_clause = index > 1 and previous in WORDING.lists["relative"]
+        if not starts_a_relative_clause and _is_finite(words[index], previous, words[index + 1 :]):
+            return True
+    return False
 
 
 def _is_finite(word: str, previous: str, rest: list[str]) -> bool:
-    if previous in TABLES["determiner"] and previous not in ("this", "that", "these", "those", "both", "all", "each"):
+    """Whether a word is a verb with a subject, going by the word before it and the `rest` after it."""
+    if previous in TABLES["determiner"] and previous not in WORDING.lists["pronoun_too"]:
         return False
     if word in LISTS["auxiliary"]:
         return word != "can" or bool(rest and (rest[0] == "be" or rest[0] not in CLOSED_WORDS))
     verb = listed_verbs().get(word) or listed_verbs("unseen_verb").get(word)
     if not verb or not rest or rest[0] == "of" or previous in LISTS["preposition"]:
         return False
-    if (
-        rest[0] in ("twice", "only", "exactly", "more")
-        or rest[0] in TABLES["determiner"]
-        or rest[0] in TABLES["number"]
-    ):
-        return not verb.forms.isdisjoint({Form.BASE, Form.THIRD_PERSON})
-    agreeing = Form.BASE if is_plural(previous) or previous in _SPEAKERS else Form.THIRD_PERSON
+    if rest[0] in _OBJECT_STARTS:
+        return not verb.forms.isdisjoint({VerbForm.BASE, VerbForm.THIRD_PERSON})
+    agreeing = VerbForm.BASE if is_plural(previous) or previous in WORDING.lists["speaker"] else VerbForm.THIRD_PERSON
     return agreeing in verb.forms and not is_listed_name(word)
 
 
 def as_question(text: str) -> str:
-    """A statement as a question that takes yes or no. Any other text is returned as it is."""
+    """Returns a statement as a question that takes yes or no. Any other text is returned as it is."""
     if not is_statement(text):
         return text
     matches = read(text).matches
@@ -105,7 +102,7 @@ def as_question(text: str) -> str:
 
 
 def _uncapitalised(text: str) -> str:
-    """Leaves "I" and "TV" as they are."""
+    """Puts the first letter into lower case, but not that of "I" or "TV"."""
     return text[0].lower() + text[1:] if re.match(r"[A-Z][a-z]|A ", text) else text
 
 
@@ -123,10 +120,10 @@ def _inverted(statement: Match, words: list[str]) -> list[str] | None:
         return [words[first].capitalize(), *(word for index, word in enumerate(words) if index not in copulas)]
     known = [listed_verbs().get(words[verb.start].lower()) for verb in verbs]
     for match, verb in zip(verbs, known, strict=True):
-        if match.category != "finite" or not verb or verb.forms == {Form.PAST}:
+        if match.category != "finite" or not verb or verb.forms == {VerbForm.PAST}:
             return None
         words[match.start] = verb.base
-    return ["Do" if known[0] and Form.BASE in known[0].forms else "Does", *words]
+    return ["Do" if known[0] and VerbForm.BASE in known[0].forms else "Does", *words]
 
 
 def _is_about_one_subject(statement: Match) -> bool:
@@ -140,7 +137,7 @@ def _is_about_one_subject(statement: Match) -> bool:
 
 
 def _main_verbs(match: Match) -> Iterator[Match]:
-    """The predicates that are outside any noun phrase. One of another kind, such as "does not hold", comes whole."""
+    """Yields the predicates' verbs that are outside any noun phrase. One such as "does not hold" comes whole."""
     for part in match.parts:
         if part.category == "predicate":
             yield next((each for each in part.parts if each.category in ("copula", "finite")), part)

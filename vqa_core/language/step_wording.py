@@ -2,47 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from vqa_core.executor.run import MAX_SHOWN
 from vqa_core.language.grammar import DETERMINERS, Type, UnknownOperationError, signature_of
+from vqa_core.language.word_file import WordFile
 from vqa_core.program import Program, Step
 from vqa_core.record import Mark, TraceStep
 
 SURE = 0.5
 """A box with less weight than this is a guess."""
-_RELATIONS = {
-    "to the left of": "left of",
-    "to the right of": "right of",
-    "has": "with",
-    "contain": "containing",
-    "of": "belonging to",
-}
-_SIDES = {"left": "on the left", "right": "on the right", "top": "at the top", "bottom": "at the bottom"}
-_QUERIES = {
-    "name": "What is it?",
-    "hposition": "Which side is it on?",
-    "vposition": "Is it at the top or at the bottom?",
-    "place": "What place is it?",
-    "room": "What room is it?",
-    "weather": "What is the weather like?",
-}
-_FIXED = {
-    "exist": "Is there one?",
-    "holds": "Does that hold?",
-    "and": "Do both hold?",
-    "or": "Does either hold?",
-    "not": "Is that false?",
-    "count": "Count them",
-}
+_PHRASES = WordFile(Path(__file__).with_name("step_wording.toml")).texts
 _CHECK = "Check that"
-_CALLS = {
-    "query": 'Ask the vision model "{}"',
-    "get_object_boxes": "Find each {}",
-    "get_pos": "Find the centre of the {}",
-    "find_matching_image": 'Pick the image that best fits "{}"',
-}
-_CROPS = {"object": "to the box", "left": "to the left of the box", "right": "to the right of the box"}
 _CALL = re.compile(r"(\w+)\((['\"])(.*)\2\)", re.DOTALL)
 _SCORED = re.compile(r"(.+?) \((\d\.\d\d)\)(?:, from .*)?", re.DOTALL)
 
@@ -60,7 +32,7 @@ class Wording(NamedTuple):
         return f"{self.action}: {self.result}"
 
 
-class _Thing(NamedTuple):
+class _Subject(NamedTuple):
     """What a branch of a program is about. It has a `determiner` once the program has settled which are meant."""
 
     name: str = "thing"
@@ -68,15 +40,19 @@ class _Thing(NamedTuple):
 
     def with_article(self) -> str:
         if self.determiner:
-            return f"{'the' if self.determiner == 'the' else 'each'} {self.name}"
-        return f"{'an' if self.name[0] in 'aeiou' else 'a'} {self.name}"
+            article = "the" if self.determiner == "the" else "each"
+        else:
+            article = "an" if self.name[0] in "aeiou" else "a"
+        return f"{article} {self.name}"
 
 
 def in_english(trace: Sequence[TraceStep], program: Program | None = None) -> list[Wording]:
-    """Returns a wording for each step of a trace. Those that are not steps of `program` are in English already,
-    or are calls to the vision API."""
+    """Returns a wording for each step of a trace.
+
+    Steps that are not those of `program` are in English already, or are calls to the vision API.
+    """
     steps = {str(step): step for step in program or ()}
-    things = [_Thing(), _Thing()]
+    subjects = [_Subject(), _Subject()]
     wordings = []
     for traced in trace:
         step = steps.get(traced.action)
@@ -87,36 +63,37 @@ def in_english(trace: Sequence[TraceStep], program: Program | None = None) -> li
             output = signature_of(step).output
         except UnknownOperationError:  # a user's own, which goes from objects to objects
             action = f"Apply '{step.operation.replace('_', ' ')}'"
-            wordings.append(Wording(action, _found(traced.marks, things[-1].name), yields_objects=True))
+            wordings.append(Wording(action, _found(traced.marks, subjects[-1].name), yields_objects=True))
             continue
         if output is Type.OBJECTS:
-            action = _selecting(step, *things[-2:])
-            things = _after(step, things)
-            result = _settled(traced.marks) if step.family == "the" else _found(traced.marks, things[-1].name)
+            action = _selecting(step, *subjects[-2:])
+            subjects = _after(step, subjects)
+            result = _settled(traced.marks) if step.family == "the" else _found(traced.marks, subjects[-1].name)
             if action.startswith(_CHECK) and not traced.marks:
                 result = "not borne out"
             wordings.append(Wording(action, result, yields_objects=True))
         else:
-            wordings.append(Wording(_asking(step, *things[-2:]), _scored(traced.result)))
+            wordings.append(Wording(_asking(step, *subjects[-2:]), _scored(traced.result)))
     return wordings
 
 
-def _after(step: Step, things: list[_Thing]) -> list[_Thing]:
-    """Returns the branches' things after a step that yields objects."""
-    named = _Thing(_noun(step.name))
+def _after(step: Step, subjects: list[_Subject]) -> list[_Subject]:
+    """Returns what each branch is about after a step that yields objects."""
+    named = _Subject(_noun(step.name))
     if step.family == "select":
-        return [*things, named]
+        return [*subjects, named]
     if step.family == "relate":
-        return [*things[:-1], named]
+        return [*subjects[:-1], named]
     if step.operation == "filter rel":
-        return things[:-1]
+        return subjects[:-1]
     if step.family in (*DETERMINERS, "pick"):
         determiner = "the" if step.family == "pick" else step.family
-        return [*things[:-1], _Thing(things[-1].name, determiner)]
-    return things
+        return [*subjects[:-1], _Subject(subjects[-1].name, determiner)]
+    return subjects
 
 
-def _selecting(step: Step, earlier: _Thing, latest: _Thing) -> str:
+def _selecting(step: Step, earlier: _Subject, latest: _Subject) -> str:
+    """Words a step that yields objects. `earlier` and `latest` are what the last two branches are about."""
     match step.family:
         case "select":
             return "Look at the whole scene" if step.argument == "scene" else f"Find the {_noun(step.argument)}"
@@ -138,6 +115,7 @@ def _selecting(step: Step, earlier: _Thing, latest: _Thing) -> str:
 
 
 def _relating(step: Step) -> str:
+    """Words a `relate`."""
     name, relation, role = step.argument.split(",")
     if relation.startswith("same "):
         return f"Find the {_noun(name)} of the {relation} as it"
@@ -148,9 +126,11 @@ def _relating(step: Step) -> str:
     return f"Find {sought} {_relation(relation)} it"
 
 
-def _linking(step: Step, subject: _Thing, other: _Thing) -> str:
+def _linking(step: Step, subject: _Subject, other: _Subject) -> str:
     """Words a `filter rel`, which narrows `subject` by its relation with `other`."""
-    relation = f"{'not ' if step.argument.startswith('not(') else ''}{_relation(step.relation)}"
+    relation = _relation(step.relation)
+    if step.argument.startswith("not("):
+        relation = f"not {relation}"
     is_object = step.argument.endswith(",o")
     if subject.determiner:
         first, second = (other, subject) if is_object else (subject, other)
@@ -160,7 +140,7 @@ def _linking(step: Step, subject: _Thing, other: _Thing) -> str:
     return f"Keep each {subject.name} that is {relation} {other.with_article()}"
 
 
-def _asking(step: Step, earlier: _Thing, latest: _Thing) -> str:
+def _asking(step: Step, earlier: _Subject, latest: _Subject) -> str:
     """Words a step that yields a truth, a number or an answer."""
     pair = f"the {earlier.name} and the {latest.name}"
     match step.family:
@@ -176,7 +156,7 @@ def _asking(step: Step, earlier: _Thing, latest: _Thing) -> str:
         case "choose":
             return f"Which is {step.qualifier}, the {earlier.name} or the {latest.name}?"
         case "query":
-            return _QUERIES.get(step.argument, f"What is its {_kind(step.argument)}?")
+            return _PHRASES["queries"].get(step.argument, f"What is its {_kind(step.argument)}?")
         case "same" | "different":
             how = "the same" if step.family == "same" else "a different"
             if step.has_argument:
@@ -188,17 +168,19 @@ def _asking(step: Step, earlier: _Thing, latest: _Thing) -> str:
             return f"Is that {step.qualifier} {step.argument}?"
         case "compare":
             return f"Is the first count {step.qualifier} the second?"
-    return _FIXED[step.family]
+    return _PHRASES["operations"][step.family]
 
 
 def _other_action(action: str) -> str:
+    """Words a call to the vision API. Any other action is in English already."""
     call = _CALL.fullmatch(action)
     if call is None:
         return action if re.match(r"\w+\(", action) else _capitalised(action)
     function, _, argument = call.groups()
     if function == "crop":
-        return f"Crop {_CROPS.get(argument, f'to what is {argument} the box')}"
-    return _CALLS[function].format(argument) if function in _CALLS else action
+        region = _PHRASES["crops"].get(argument, f"to what is {argument} the box")
+        return f"Crop {region}"
+    return _PHRASES["calls"][function].format(argument) if function in _PHRASES["calls"] else action
 
 
 def _found(marks: Sequence[Mark], sought: str) -> str:
@@ -212,7 +194,8 @@ def _found(marks: Sequence[Mark], sought: str) -> str:
     elif any(mark.label != sought for mark in sure):
         text = f"{len(sure)} found: {_named(sure)}"
     elif any(mark.weight < 1 for mark in sure):
-        text = f"{len(sure)} found, {', '.join(f'{mark.weight:.2f}' for mark in sure)}"
+        weights = ", ".join(f"{mark.weight:.2f}" for mark in sure)
+        text = f"{len(sure)} found, {weights}"
     else:
         text = f"{len(sure)} found"
     if sure and guesses:
@@ -233,6 +216,7 @@ def _settled(marks: Sequence[Mark]) -> str:
 
 
 def _named(marks: Sequence[Mark]) -> str:
+    """Lists the boxes' labels, each with its weight if that is under 1."""
     named = (mark.label if mark.weight >= 1 else f"{mark.label} {mark.weight:.2f}" for mark in marks)
     return ", ".join(named)
 
@@ -244,9 +228,10 @@ def _scored(result: str) -> str:
 
 
 def _attribute(step: Step) -> str:
+    """Words the value that a step tests: `not red`, or `on the left`."""
     value = step.value
     if step.qualifier.endswith("position"):
-        value = _SIDES.get(value, f"in the {value}")
+        value = _PHRASES["sides"].get(value, f"in the {value}")
     return f"not {value}" if step.is_negated else value
 
 
@@ -255,7 +240,7 @@ def _noun(name: str) -> str:
 
 
 def _relation(relation: str) -> str:
-    return _RELATIONS.get(relation, relation)
+    return _PHRASES["relations"].get(relation, relation)
 
 
 def _kind(name: str) -> str:

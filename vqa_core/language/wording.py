@@ -6,71 +6,61 @@ from itertools import groupby
 
 from vqa_core.executor.evidence import COMPARED_TYPES
 from vqa_core.geometry import SIDEWAYS
-from vqa_core.language.english import LEXICON
+from vqa_core.language.english import LEXICON, WORDING
 from vqa_core.language.options import options_in
 from vqa_core.language.phrases import Phrase as Phrase
 from vqa_core.language.phrases import phrases as phrases
+from vqa_core.language.short_answers import YES_NO as YES_NO
 from vqa_core.language.statements import as_question as as_question
 from vqa_core.language.statements import is_declarative
 from vqa_core.language.statements import is_statement as is_statement
 
-YES_NO, SIDES = ("yes", "no"), ("left", "right")
-_FILLERS = frozenset({"a", "an", "the", "to", "on", "in", "at", "of", "made", "is", "it", "any", "maybe"})
-_FRAME = re.compile(
-    r"what|which|whom?|where|why|how|many|is|are|do|does|there|you|see|any|either|or|both|and|not|same|different"
-    r"|colou?r|material|shape|made( of)?|makes|kind|type|name|side|part|top|bottom|left|right|look|doing|of|on"
-    r"|image|images|photo|picture|one|each|least|most|more|exactly|total|none|other|think|appear|seem|to|be"
-)
-_BLANKS = {"attribute": "Y", "relation": "near"}
-_EXISTENCE = re.compile(r"^(is|are)(n'?t)? there\b|^(do|can) (you|u) see\b|\beither\b|\bany\b")
-_CLOSED = re.compile(
-    r"^(is|are|was|were|do|does|did|has|have|can|should|(will|would|could)(?! you))(n'?t)?\b|^true or false\b"
-)
-_ABOUT_THE_PHOTO = re.compile(r"^(in|from|looking at|based on) (the|this) (image|picture|photo|photograph|scene)\b,? *")
-_REQUEST = re.compile(
-    r"^(?:please |(?:can|could|would|do) you (?:please )?)?(?:tell(?: me)?|say|know|see|guess) (?:(if|whether) )?"
-)
-_NO_CHOICE = re.compile(r"\bor (more|fewer|less|not|so)\b")
-_ASKS_FOR = r"\b(what|which)(?: is|'s| are| was)?(?: the| its| their)?(?: (?:kind|type|sort) of)?(?: \w+'s| main)? "
+SIDES = ("left", "right")
+_PLACEHOLDERS = {"attribute": "Y", "relation": "near"}
+_PATTERNS = WORDING.patterns
 _ASKED_TYPES = {
-    "color": rf"{_ASKS_FOR}colou?rs?\b",
-    "material": rf"{_ASKS_FOR}materials?\b|\bmade (out )?of\W*$|\bmakes up\b",
-    "shape": rf"{_ASKS_FOR}shapes?\b",
-    "activity": r"\bdoing\b",
-    "weather": r"\bweather\b",
-    "hposition": r"\b(which|what) (side\b|part (is|are|of (the|this) (photo|image|picture))\w*\b)",
+    kind: re.compile(cue.format(asking_for=_PATTERNS["asking_for"].pattern))
+    for kind, cue in WORDING.texts["asked_types"].items()
 }
-_NAMED_TYPES = ("size", "height", "length", "width", "pattern", "tone", "gender", "age")
 
 
 def outline(question: str) -> str:
-    """The question without what it is about. Questions that need the same program then read alike."""
-    words = [
-        text if _FRAME.fullmatch(text) or text in SIDEWAYS else _BLANKS.get(kind, "" if text in _FILLERS else "X")
-        for text, kind in phrases(question)
-    ]
-    return " ".join(word for word, _ in groupby(filter(None, words)))
+    """Returns the question without what it is about. Questions that need the same program then read alike."""
+    words = filter(None, map(_in_outline, phrases(question)))
+    return " ".join(word for word, _ in groupby(words))
+
+
+def _in_outline(phrase: Phrase) -> str:
+    """Returns a phrase of the question's frame as it is, a placeholder for its content, and nothing for a filler."""
+    if _PATTERNS["frame"].fullmatch(phrase.text) or phrase.text in SIDEWAYS:
+        return phrase.text
+    if phrase.kind in _PLACEHOLDERS:
+        return _PLACEHOLDERS[phrase.kind]
+    return "" if phrase.text in WORDING.lists["outline_filler"] else "X"
 
 
 def _plain(question: str) -> str:
-    """In lower case, and without a polite start: "Can you tell me what color it is?" asks for a colour."""
-    text = _ABOUT_THE_PHOTO.sub("", question.lower().strip())
-    request = _REQUEST.match(text)
-    if request and request[1]:
-        return f"is {text[request.end() :]}"
-    return text[request.end() :] if request and re.match(r"wh|how\b", text[request.end() :]) else text
+    """Returns a question in lower case, without a polite start such as "Can you tell me"."""
+    text = _PATTERNS["about_the_photo"].sub("", question.lower().strip())
+    request = _PATTERNS["request"].match(text)
+    if not request:
+        return text
+    rest = text[request.end() :]
+    if request[1]:
+        return f"is {rest}"
+    return rest if re.match(r"wh|how\b", rest) else text
 
 
 def is_closed(question: str) -> bool:
     """Whether the answer is yes or no. A statement's is."""
-    takes_yes_or_no = _CLOSED.match(_plain(question)) or is_declarative(question)
+    takes_yes_or_no = _PATTERNS["closed"].match(_plain(question)) or is_declarative(question)
     return bool(takes_yes_or_no) and not named_options(question)
 
 
 def named_options(question: str) -> tuple[str, ...]:
-    """`wood` and `metal` in "Is it made of wood or metal?". Asking whether there is one or the other offers none."""
-    text = _NO_CHOICE.sub("", _plain(question))
-    if " or " not in text or _EXISTENCE.search(text):
+    """Returns `wood` and `metal` for "Is it made of wood or metal?". "Is there a cat or a dog?" offers none."""
+    text = _PATTERNS["no_choice"].sub("", _plain(question))
+    if " or " not in text or _PATTERNS["existence"].search(text):
         return ()
     if text.startswith(("is it true that", "true or false")) or is_statement(question):
         return ()
@@ -78,23 +68,31 @@ def named_options(question: str) -> tuple[str, ...]:
 
 
 def asked_type(question: str) -> str | None:
-    """The type of attribute that an open question asks for."""
+    """Returns the type of attribute that an open question asks for, if any."""
     text = _plain(question)
-    if how := re.match(r"how (?!many\b)(\w+)", text):  # "How tall is it?"
-        return next(iter(LEXICON.heads("attributes", {"big": "large"}.get(how[1], how[1]))), None)
+    how = re.match(r"how (?!many\b)(\w+)", text)  # "How tall is it?"
+    if how:
+        adjective = "large" if how[1] == "big" else how[1]
+        return next(iter(LEXICON.heads("attributes", adjective)), None)
     named = re.match(r"(?:what|which)(?: is the|'s the)? (\w+)", text)
-    cued = (kind for kind, cue in _ASKED_TYPES.items() if re.search(cue, text) and " same " not in text)
-    return named[1] if named and named[1] in _NAMED_TYPES else next(cued, None)
+    if named and named[1] in WORDING.lists["named_type"]:
+        return named[1]
+    if " same " in text:
+        return None
+    return next((kind for kind, cue in _ASKED_TYPES.items() if cue.search(text)), None)
 
 
 def asked_category(question: str) -> str | None:
-    """`furniture` in "What kind of furniture is this?", and `person` for "who"."""
+    """Returns `furniture` for "What kind of furniture is this?", and `person` for "who"."""
     text = _plain(question)
-    if re.search(r"^who\b|\bwhom\b", text):
+    if _PATTERNS["asking_for_a_person"].search(text):
         return "person"
-    asked = re.search(r"\b(?:what|which) (?:(?:kind|type|sort|piece|item)s? of )?(.+)|\bname of the (.+)", text)
-    for rest in (asked.group(1), *re.findall(r"\bname of the (.+)", text)) if asked else ():
-        if rest and (found := phrases(rest)) and LEXICON.lemma(found[0].text) in LEXICON.entries["categories"]:
+    asked = _PATTERNS["asking_for_a_kind"].search(text)
+    if not asked:
+        return None
+    for rest in (asked[1] or "", *re.findall(r"\bname of the (.+)", text)):
+        found = phrases(rest)
+        if found and LEXICON.lemma(found[0].text) in LEXICON.entries["categories"]:
             return LEXICON.lemma(found[0].text)
     return None
 
@@ -105,21 +103,27 @@ def _members(category: str) -> tuple[str, ...]:
 
 
 def allowed_answers(question: str) -> tuple[str, ...]:
-    """The answers that make sense, where the wording limits them."""
-    if options := named_options(question):
+    """Returns the answers that make sense, or none where the wording does not limit them."""
+    options = named_options(question)
+    if options:
         return options
     if is_closed(question):
         return YES_NO
     if re.search(r"\b(in common|common to)\b", question):
         return COMPARED_TYPES
-    if (kind := asked_type(question)) not in (None, "activity"):
-        return SIDES if kind == "hposition" else tuple(LEXICON.listed("attributes", kind or ""))
-    category = None if kind else asked_category(question)
+    kind = asked_type(question)
+    if kind == "activity":
+        return ()
+    if kind == "hposition":
+        return SIDES
+    if kind:
+        return tuple(LEXICON.listed("attributes", kind))
+    category = asked_category(question)
     return _members(category) if category else ()
 
 
 def as_allowed(answer: str, allowed: tuple[str, ...]) -> str | None:
-    """The answer in the question's or the lexicon's own spelling, or None if it is not among those allowed."""
+    """Returns the answer in the question's or the lexicon's own spelling, or None if it is not among those allowed."""
     answer = re.sub(r"^(on|in|at) (the )?(?!front\b|top\b)(?=\w)", "", answer)
     if [phrase.kind for phrase in phrases(answer)] == ["attribute", "name"] and answer not in allowed:
         answer = phrases(answer)[1].text  # "red shirt"
@@ -130,7 +134,7 @@ def as_allowed(answer: str, allowed: tuple[str, ...]) -> str | None:
 
 
 def fits_question(answer: str, question: str) -> bool:
-    """By its form alone: yes or no, one of the options, or neither of those."""
+    """Whether an answer has the form that the question asks for: yes or no, one of its options, or neither."""
     if is_closed(question) or named_options(question):
         return as_allowed(answer, allowed_answers(question)) is not None
-    return answer not in YES_NO or not re.search(r"\b(wh(at|ich|o|om|ere)|how)\b", question.lower())
+    return answer not in YES_NO or not _PATTERNS["question_word"].search(question.lower())
