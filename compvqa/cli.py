@@ -31,6 +31,7 @@ _RESUME = "To resume, run the same command with its run folder as out=."
 _STDOUT = 1
 _HELP = {"-h", "--help"}
 _COMMANDS = {"train": "train", "eval": "evaluate"}
+_RUNNERS = {"train": "compvqa.runs.training", "evaluate": "compvqa.runs.evaluation"}
 _TOOLS = ("results", "compare", "diagnose", "table", "refit", "cache")
 _ASK_USAGE = """Usage: python ask.py PHOTO [PHOTO] ["question" ...] [option=value ...]
 
@@ -92,7 +93,7 @@ def load(command: str) -> ModuleType:
     """The libraries make many objects that stay. Left alone by the collector, they load in two thirds the time."""
     gc.disable()
     try:
-        return import_module(f"compvqa.commands.{command}")
+        return import_module(_RUNNERS.get(command, f"compvqa.commands.{command}"))
     finally:
         gc.freeze()
         gc.enable()

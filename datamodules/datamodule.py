@@ -1,5 +1,6 @@
 """The one datamodule, for every data set and every module."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pytorch_lightning import LightningDataModule
@@ -43,6 +44,16 @@ class DataModule(LightningDataModule):
         self.evaluated = Split(reader, split, limit, seed, left_out=left_out)
         self.batch_size, self.workers = batch_size, workers
         self._tasks: dict[Any, Task] = {}
+
+    def use_sources(self, sources: Sources) -> None:
+        """Takes programs, scenes and regions from these sources from now on."""
+        self.sources = sources
+        self._tasks.clear()
+
+    def leave_out(self, image_ids: frozenset[str]) -> None:
+        """Takes these images out of the evaluated split. Its sample is drawn anew from the rest."""
+        self.evaluated = replace(self.evaluated, left_out=self.evaluated.left_out | image_ids)
+        self._tasks.clear()
 
     def task(self, module: Any) -> "Task":
         if module not in self._tasks:

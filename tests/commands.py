@@ -2,9 +2,9 @@
 
 import json
 
-from compvqa.commands.evaluate import evaluate
-from compvqa.commands.train import train
 from compvqa.config.options import compose_settings, last_of_each
+from compvqa.runs.evaluation import evaluate
+from compvqa.runs.training import train
 
 TINY_PARSER = ["model.network.hidden_size=48", "model.network.embedding_size=48", "model.network.layers=1"]
 TINY_SCENE_PARSER = [

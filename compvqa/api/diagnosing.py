@@ -9,9 +9,9 @@ from pathlib import Path
 from compvqa.api.calls import restoring_signals, showing_messages
 from compvqa.api.comparing import Comparison, compare, scored_records
 from compvqa.api.run import RunLike, SavedRun, open_run
-from compvqa.commands.evaluate import evaluate
 from compvqa.config.settings import Settings
 from compvqa.report.causes import WEIGHING_CAUSES, Mistake, credit_in, mistakes_among
+from compvqa.runs.evaluation import evaluate
 from compvqa.runs.folder import describe, is_finished
 from compvqa.runs.records import Records
 from compvqa.runs.reopening import config_from_anywhere

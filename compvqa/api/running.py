@@ -6,10 +6,9 @@ from pathlib import Path
 
 from compvqa.api.calls import as_arguments, restoring_signals, showing_messages
 from compvqa.api.run import SavedRun, open_run
-from compvqa.commands import evaluate as evaluation
-from compvqa.commands import train as training
 from compvqa.config.options import compose_settings
 from compvqa.config.settings import Settings
+from compvqa.runs import evaluation, training
 from compvqa.runs.folder import is_finished
 
 log = logging.getLogger(__name__)

@@ -59,7 +59,7 @@ def table(arguments: Sequence[str]) -> str:
 
 
 def _evaluate(arguments: list[str]) -> dict[str, Any]:
-    from compvqa.commands.evaluate import evaluate
+    from compvqa.runs.evaluation import evaluate
 
     settings = compose_settings("eval", arguments)
     folder = settings.out if settings.out and is_finished(settings) else evaluate(settings)

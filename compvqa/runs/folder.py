@@ -85,6 +85,10 @@ class Run:
         log.info("Run folder: %s", folder)
         return run
 
+    def add_facts(self, facts: dict[str, Any]) -> None:
+        """Adds to the description, which is written with the next update."""
+        self.description |= facts
+
     def update(self, **facts: Any) -> None:
         self.description |= facts
         self.write_json(DESCRIPTION, self.description)

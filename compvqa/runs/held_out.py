@@ -10,7 +10,6 @@ from compvqa.runs import provenance
 from compvqa.runs.finding import checkpoint_in
 from compvqa.runs.job import Job
 from compvqa.runs.unrecorded import possibly_seen, unrecorded
-from datamodules.datamodule import DataModule
 from datamodules.seen_photos import SeenPhotos
 from datamodules.splits import Split
 from vqa_core.errors import InputError
@@ -88,8 +87,8 @@ def _without(job: Job, left_out: dict[str, set[str]]) -> Job:
     note = f"Left out: {len(images):,} of the split's {len(split.all_image_ids):,} photos, seen by {names}."
     advice = "" if job.settings.unseen_by else f" To score them too, name data.split={split.name}."
     log.info("%s%s", note, advice)
-    data = DataModule(job.data.reader, job.data.sources, **job.settings.data, left_out=images)
-    return replace(job, data=data, left_out=note)
+    job.data.leave_out(images)
+    return replace(job, left_out=note)
 
 
 def _with_unseen_by(settings: Settings, checkpoints: list[str]) -> Settings:

@@ -1,10 +1,9 @@
 """What training and evaluation share: a module with its data, and the run that they fill."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, wraps
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 from pytorch_lightning.loggers import Logger
@@ -22,7 +21,7 @@ from datamodules.tasks.base import Task
 from lightning_modules.stage import Stage
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
-from vqa_core.io.cache import caching, digest
+from vqa_core.io.cache import digest
 from vqa_core.language.lexicon import Lexicon, built_in_entries, read_entries
 from vqa_core.question import Needs
 
@@ -32,13 +31,9 @@ def make_executor(settings: Settings) -> Executor:
     return Executor(Lexicon(built_in_entries(), *([read_entries(settings.lexicon)] if settings.lexicon else [])))
 
 
-def cached_as_set(command: Callable[[Settings], Path]) -> Callable[[Settings], Path]:
-    @wraps(command)
-    def run(settings: Settings) -> Path:
-        with caching(settings.cache):
-            return command(settings)
-
-    return run
+def sharing_parsers(settings: Settings, inputs: Inputs) -> AbstractContextManager[None]:
+    """Starts the run's other processes early if parsers have to go over the data, so that all share that work."""
+    return processes.launched(settings) if inputs.has_parsers else nullcontext()
 
 
 def _is_cut_short(settings: Settings) -> bool:

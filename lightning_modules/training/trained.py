@@ -31,6 +31,18 @@ class TrainedStage(Stage):
     seen_photos: Mapping[str, str] = {}
     """The `SeenPhotos` of its training, packed. They go into checkpoints too."""
 
+    def prepare_training(
+        self, optimization: Optimization, provenance: Mapping[str, Any], seen_photos: Mapping[str, str]
+    ) -> None:
+        """Takes a run's optimiser and schedule, and what its checkpoints are to record of that run."""
+        self.optimization = optimization
+        self.provenance = provenance
+        self.seen_photos = seen_photos
+
+    def split_batches(self, parts: int) -> None:
+        """Has each training batch come in this many micro-batches."""
+        self.micro_batches = parts
+
     def pretraining(self, data: DataModule) -> tuple[str, LightningModule, int] | None:
         """A part that is fitted first, on a data loader of its own: its name, its module and its epochs."""
         return None

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from compvqa.commands.evaluate import evaluate
 from compvqa.config.options import compose_settings
+from compvqa.runs.evaluation import evaluate
 from datamodules.bla import BLA
 from datamodules.splits import Split
 from vqa_core.errors import InputError
