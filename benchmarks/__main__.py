@@ -21,7 +21,6 @@ def main() -> None:
     parser.add_argument("--compile", action="store_const", const=True, help="for LXMERT, as compile=true")
     parser.add_argument("--llm", help="a name on the hub, or a folder")
     parser.add_argument("--root", help="a GQA folder, whose train questions and photos replace the made-up ones")
-    parser.add_argument("--slots", type=int, help="for llama_cpp")
     options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
     name = options.pop("name")
     run = survey if name == "all" else getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)

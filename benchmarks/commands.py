@@ -13,10 +13,12 @@ from time import sleep
 from typing import NamedTuple
 
 import psutil
+import torch
 
 from benchmarks import weights
-from benchmarks.photo_set import agreement, described, make_samples, write_table
+from benchmarks.photo_set import Answers, agreement, described, make_samples, write_table
 from benchmarks.timing import DTYPE, ON_GPU, Result, median_race
+from vqa_core.question import Sample
 
 PROJECT = Path(__file__).parents[1]
 _BARE_BLIP = """
@@ -61,27 +63,32 @@ def _evaluate(table: str, *options: str) -> tuple[float, dict[str, str]]:
         return finished.gigabytes, {record["question_id"]: record.get("answer") for record in records}
 
 
-def _script(kind: str, name: str, table: str, *flags: str) -> str:
-    return run_command(f"benchmarks/scripts/{kind}.py", name, table, str(DTYPE).removeprefix("torch."), *flags).output
+def _script(kind: str, name: str, table: str, dtype: torch.dtype) -> Answers:
+    printed = run_command(f"benchmarks/scripts/{kind}.py", name, table, str(dtype).removeprefix("torch.")).output
+    return dict(re.findall(r"^Answer (\S+) (.*)", printed, re.MULTILINE))
 
 
 def _direct(kind: str, name: str, shape: tuple[int, int], seed: int, root: str | None) -> Result:
     name = weights.pretrained_or_random(name)
+    options = ["method=direct", f"vision={kind}", f"vision.name={name}"]
+
+    def answer_in_fp32(few: list[Sample]) -> tuple[Answers, Answers]:
+        table = write_table(Path(folder, "few.csv"), few)
+        _, answers = _evaluate(table, *options, "trainer.precision=32-true")
+        return answers, _script(kind, name, table, torch.float32)
+
     with TemporaryDirectory() as folder:
         samples = make_samples(Path(folder), *shape, seed, root)
         table = write_table(Path(folder, "questions.csv"), samples)
-        ours = partial(_evaluate, table, "method=direct", f"vision={kind}", f"vision.name={name}")
-        result, ((peak, answers), printed) = median_race(ours, partial(_script, kind, name, table), ON_GPU)
-        if kind == "vlm":
-            alone = _script(kind, name, write_table(Path(folder, "two.csv"), samples[:2]), "alone")
-            seconds = float(re.findall(r"Answering took (\S+)", alone)[0]) * len(samples) / len(samples[:2])
-            result |= {"speedup_over_one_at_a_time": round(seconds / result["seconds"], 1)}
+        ours = partial(_evaluate, table, *options)
+        result, ((peak, answers), theirs) = median_race(ours, partial(_script, kind, name, table, DTYPE), ON_GPU)
+        figures = agreement(samples, answers, theirs, weights.is_random(name), answer_in_fp32)
     return result | {
         "input": described(samples),
         "baseline": "a script that reads each photo once, and batches its questions",
         "peak_gigabytes": round(peak, 2),
         "weights": weights.described(name),
-        **agreement(samples, answers, dict(re.findall(r"^Answer (\S+) (.*)", printed, re.M)), weights.is_random(name)),
+        **figures,
     }
 
 
@@ -90,7 +97,6 @@ def direct(size: str = "full", seed: int = 0, root: str | None = None) -> Result
 
 
 def direct_vlm(size: str = "full", seed: int = 0, root: str | None = None) -> Result:
-    """One at a time would take many minutes, so that figure is scaled up from two questions."""
     return _direct("vlm", weights.VLM, {"small": (1, 12), "full": (3, 24)}[size], seed, root)
 
 

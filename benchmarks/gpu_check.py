@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from typing import NamedTuple
 
 GQA_TRAIN, GQA_VAL = 943_000, 132_062
+SCENE_BATCH = 16 if shutil.which("nvidia-smi") else 4
+"""As `scene_parser.BATCH_SIZE`, which cannot be imported where a library is missing."""
 
 
 class Check(NamedTuple):
@@ -23,8 +26,8 @@ class Check(NamedTuple):
 CHECKS = (
     Check("GPU tests", "pytest -q tests/compvqa/test_gpu.py"),
     Check("program parser, training", "benchmarks program_parser_train", 64, trained=GQA_TRAIN * 2),
-    Check("scene graph heads, training", "benchmarks relation_train", 4, "photos"),
-    Check("scene parser, evaluation", "benchmarks scene_parser_eval", 4, "photos"),
+    Check("scene graph heads, training", "benchmarks relation_train", SCENE_BATCH, "photos"),
+    Check("scene parser, evaluation", "benchmarks scene_parser_eval", SCENE_BATCH, "photos"),
     Check("LXMERT, training", "benchmarks lxmert_train", 32, trained=(GQA_TRAIN + GQA_VAL) * 4),
     Check("LXMERT, evaluation", "benchmarks lxmert_eval", 32),
     Check("generation", "benchmarks generation"),

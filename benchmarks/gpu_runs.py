@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,11 +19,12 @@ from huggingface_hub import try_to_load_from_cache
 from omegaconf import OmegaConf
 from safetensors.torch import load_file
 
-from benchmarks.rehearsal_models import write_models
+from benchmarks import random_models, weights
 from benchmarks.timing import ON_GPU, hardware
 from datamodules.toy import write_toy_set
 
 PROJECT = Path(__file__).parents[1]
+FULL_SIZE = ("size=full", f"limit={16 if ON_GPU else 1}")
 
 
 def _run(folder: Path, script: str, name: str, *options: str) -> dict[str, Any]:
@@ -36,34 +38,31 @@ def _run(folder: Path, script: str, name: str, *options: str) -> dict[str, Any]:
     return description | {"metrics": json.loads((folder / name / "metrics.json").read_text())}
 
 
-def _models(folder: Path, *keys: str) -> tuple[dict[str, str], str]:
-    """Returns the name to load for each of `vlm` and `owl`, and says which have real weights."""
-    full = OmegaConf.load(PROJECT / "configs/size/full.yaml")
-    published = {key: {"vlm": full.vlm, "owl": full.owl.name}[key] for key in keys}
-    missing = [key for key, name in published.items() if not try_to_load_from_cache(name, "config.json")]
-    write_models(folder, missing)
-    weights = ", ".join(f"{name}: {'random' if key in missing else 'real'} weights" for key, name in published.items())
-    return published | {key: str(folder / key) for key in missing}, weights
+def _model(option: str, make_random: Callable[[], random_models.Parts]) -> str:
+    """Returns the model that `size=full` has for an option if it is on this machine, and else a random one."""
+    name = OmegaConf.select(OmegaConf.load(PROJECT / "configs/size/full.yaml"), option)
+    return name if try_to_load_from_cache(name, "config.json") else weights.save_random(make_random, name)
 
 
 def frozen(folder: Path) -> str:
-    names, weights = _models(folder, "vlm", "owl")
-    models = [f"vision.name={names['vlm']}", f"detector.name={names['owl']}"]
-    run = _run(folder, "eval.py", "hybrid", "method=hybrid", "size=full", f"limit={16 if ON_GPU else 1}", *models)
-    if not set(run["models"]) >= set(names.values()):
+    vlm = _model("vlm", random_models.shallow_qwen3_vl)
+    owl = _model("owl.name", random_models.owlv2)
+    run = _run(folder, "eval.py", "hybrid", "method=hybrid", *FULL_SIZE, f"vision.name={vlm}", f"detector.name={owl}")
+    if not set(run["models"]) >= {vlm, owl}:
         sys.exit(f"Only these models answered: {run['models']}")
-    return f"{run['metrics']['questions']} questions passed; {weights} ({hardware(ON_GPU)})"
+    models = f"{weights.described(vlm)}, {weights.described(owl)}"
+    return f"{run['metrics']['questions']} questions passed; {models} ({hardware(ON_GPU)})"
 
 
 def fine_tuning(folder: Path) -> str:
-    names, weights = _models(folder, "vlm")
-    common = ["size=full", f"limit={16 if ON_GPU else 1}"]
-    _run(folder, "train.py", "tuned", "model=vision", f"vision.name={names['vlm']}", "epochs=2", *common)
+    vlm = _model("vlm", random_models.shallow_qwen3_vl)
+    _run(folder, "train.py", "tuned", "model=vision", f"vision.name={vlm}", "epochs=2", *FULL_SIZE)
     adapter = load_file(folder / "tuned" / "adapter_model.safetensors")
     if not any(values.any() for name, values in adapter.items() if "lora_B" in name):
         sys.exit("The training left the adapter as it began, at zero")
-    run = _run(folder, "eval.py", "served", "method=direct", f"vision.name={folder / 'tuned'}", *common)
-    return f"a training passed, and {run['metrics']['questions']} questions with it; {weights} ({hardware(ON_GPU)})"
+    run = _run(folder, "eval.py", "served", "method=direct", f"vision.name={folder / 'tuned'}", *FULL_SIZE)
+    questions = run["metrics"]["questions"]
+    return f"a training passed, and {questions} questions with it; {weights.described(vlm)} ({hardware(ON_GPU)})"
 
 
 def ddp(folder: Path) -> str:

@@ -7,7 +7,7 @@ import copy
 import random
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils._pytree import tree_map_only
 from transformers import LxmertConfig
 
+from benchmarks.agreement import require_as_exact
 from benchmarks.stock_lxmert import stock_forward
 from benchmarks.timing import DEVICE, DTYPE, ON_GPU, Result, product_precision, race
 from models.lxmert.packing import pack
@@ -85,47 +86,68 @@ def _build(size: str, seed: int, compile: bool) -> RecurrentLxmert:
     return model.to(DEVICE)
 
 
-def _require_agreement(model: RecurrentLxmert, batch: Questions) -> None:
-    with torch.no_grad():
-        torch.testing.assert_close(_ours(model.eval(), batch), _stock(model, batch), atol=1e-4, rtol=1e-4)
-
-
-def _race(ours: Callable[[Questions], Any], stock: Callable[..., Any], items: list[Questions], compile: bool) -> Result:
-    for batch in items * 3 if compile else ():  # each shape is compiled, run once, and then recorded
-        ours(batch)
+def _race(
+    ours: Callable[[Questions], object],
+    stock: Callable[[Forward, Questions], object],
+    items: list[Questions],
+    compile: bool,
+) -> Result:
+    if compile:
+        for batch in items * 3:  # each shape is compiled, run once, and then recorded
+            ours(batch)
     result = race(items, ours, baseline=partial(stock, _stock), plain_pass=partial(stock, _plain_pass))
     cost = round(result["seconds"] / result["plain_pass_seconds"], 2)
     return result | {"baseline": BASELINE, "cost_against_plain_pass": cost}
 
 
+def _draw_batches(model: RecurrentLxmert, seed: int, count: int, questions_per_image: int = 1) -> list[Questions]:
+    """Returns `count` batches, and one more to warm up with."""
+    rng = random.Random(seed)
+    return [draw_batch(rng, model.lxmert.config, questions_per_image) for _ in range(count + 1)]
+
+
 def lxmert_eval(
     size: str = "full", seed: int = 0, batches: int = 0, questions_per_image: int = 32, compile: bool = False
 ) -> Result:
-    """GQA's testdev has 32 questions an image. The baseline's weights are in bf16, which is faster than autocast."""
-    model, rng = _build(size, seed, compile), random.Random(seed)
-    count = batches or (51 if ON_GPU or size == "small" else 9)
-    items = [draw_batch(rng, model.lxmert.config, questions_per_image) for _ in range(count + 1)]
-    _require_agreement(model, items[0])
+    """Times a batch, and checks the logits of the very model and precision that are timed.
+
+    GQA's testdev has 32 questions an image. The baseline's weights are in bf16, which is faster than autocast.
+    """
+    model = _build(size, seed, compile).eval()
+    is_quick = ON_GPU or size == "small"
+    items = _draw_batches(model, seed, batches or (51 if is_quick else 9), questions_per_image)
+    with torch.no_grad():
+        exact = _stock(model, items[0])
     dtype = DTYPE if ON_GPU or size == "full" else torch.float32
-    stock = copy.deepcopy(model).to(dtype)
+    stock_model = copy.deepcopy(model).to(dtype)
     if not (ON_GPU or compile):
         model.freeze(dtype)
 
     @torch.inference_mode()
-    def ours(batch: Questions) -> None:
+    def ours(batch: Questions) -> Tensor:
         with product_precision(size == "full"):
-            _ours(model, batch)
+            return _ours(model, batch)
 
-    result = _race(ours, torch.inference_mode()(lambda forward, batch: forward(stock, batch)), items, compile)
-    return result | {"input": f"`size={size}`, a batch of {BATCH_SIZE}"}
+    @torch.inference_mode()
+    def stock(forward: Forward, batch: Questions) -> Tensor:
+        return forward(stock_model, batch)
+
+    errors = require_as_exact(ours(items[0]), stock(_stock, items[0]), exact)
+    return _race(ours, stock, items, compile) | errors | {"input": f"`size={size}`, a batch of {BATCH_SIZE}"}
 
 
 def lxmert_train(size: str = "full", seed: int = 0, batches: int = 0, compile: bool = False) -> Result:
-    """A whole step: forward with dropout, backward, clipping, and the same fused AdamW on both sides."""
-    model, rng = _build(size, seed, compile), random.Random(seed)
-    count = batches or (51 if ON_GPU or size == "small" else 3)
-    items = [draw_batch(rng, model.lxmert.config) for _ in range(count + 1)]
-    _require_agreement(model, items[0])
+    """Times a whole step: forward with dropout, backward, clipping, and the same fused AdamW on both sides.
+
+    The logits are checked first, in the timed precision but without dropout.
+    """
+    model = _build(size, seed, compile).eval()
+    is_quick = ON_GPU or size == "small"
+    items = _draw_batches(model, seed, batches or (51 if is_quick else 3))
+    with torch.no_grad():
+        exact = _stock(model, items[0])
+        with product_precision(size == "full"):
+            errors = require_as_exact(_ours(model, items[0]), _stock(model, items[0]), exact)
     optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
     targets = torch.randint(ANSWERS, (BATCH_SIZE,), device=DEVICE)
 
@@ -139,4 +161,4 @@ def lxmert_train(size: str = "full", seed: int = 0, batches: int = 0, compile: b
 
     result = _race(partial(step, _ours), step, items, compile)
     hours = round(result["seconds"] * GQA_STEPS / 3600, 2)
-    return result | {"input": f"`size={size}`, a step on {BATCH_SIZE}", "hours_for_four_gqa_epochs": hours}
+    return result | errors | {"input": f"`size={size}`, a step on {BATCH_SIZE}", "hours_for_four_gqa_epochs": hours}

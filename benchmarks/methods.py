@@ -10,12 +10,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any
 
 import torch
 
 from benchmarks import weights
-from benchmarks.photo_set import agreement, described, make_samples
+from benchmarks.photo_set import Answers, agreement, described, make_samples
 from benchmarks.timing import Result, median_race
 from compvqa.config.options import compose_settings
 from compvqa.machine.trainers import placement_of
@@ -24,12 +23,13 @@ from compvqa.runs.job import make_executor
 from lightning_modules.program_parser.module import BUILTIN
 from vqa_core.question import Needs, Sample
 
+FP32 = "trainer.precision=32-true"
 STOCK = {"llm": "StockLLM", "vision": "StockBlip", "detector": "StockOwl"}
 SEEING = {"vision": weights.BLIP, "detector": weights.OWL}
 WRITING = SEEING | {"llm": weights.LLM, "method.coder.examples.encoder": weights.ENCODER}
 
 
-def _answer(options: list[str], samples: list[Sample], folder: str) -> dict[str, Any]:
+def _answer(options: list[str], samples: list[Sample], folder: str) -> Answers:
     os.environ["COMPVQA_CACHE"] = mkdtemp(dir=folder)
     settings = compose_settings("eval", options)
     executor, placement, size = make_executor(settings), placement_of(settings), settings.data["batch_size"]
@@ -57,14 +57,15 @@ def _race(
     given = {key: weights.pretrained_or_random(name) for key, name in models.items()}
     ours = [*method.split(), "data=custom", "data.root=.", "size=small", *(f"{k}.name={v}" for k, v in given.items())]
     stock = ours + [f"{key}._target_=benchmarks.stock_models.{STOCK[key]}" for key in STOCK.keys() & models.keys()]
+
+    def answer_in_fp32(few: list[Sample]) -> tuple[Answers, Answers]:
+        return _answer([*ours, FP32], few, folder), _answer([*stock, FP32], few, folder)
+
     with TemporaryDirectory() as folder:
         samples = make_samples(Path(folder), *shapes[size], seed, root)
         result, answers = median_race(partial(_answer, ours, samples, folder), partial(_answer, stock, samples, folder))
-    return result | {
-        "input": described(samples),
-        "baseline": "the same calls, batched on stock layers",
-        **agreement(samples, answers[0], answers[1], weights.is_random(*given.values())),
-    }
+        figures = agreement(samples, answers[0], answers[1], weights.is_random(*given.values()), answer_in_fp32)
+    return result | figures | {"input": described(samples), "baseline": "the same calls, batched on stock layers"}
 
 
 hybrid = partial(_race, "method=hybrid", SEEING, {"small": (1, 12), "full": (20, 24)})

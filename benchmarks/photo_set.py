@@ -4,11 +4,10 @@ import csv
 import json
 import random
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from statistics import fmean
-from typing import Any
 
+from benchmarks.agreement import require_equal, share_equal
 from benchmarks.photo_questions import draw_questions
 from benchmarks.timing import HAS_BF16
 from datamodules.toy.world import draw, make_things
@@ -17,6 +16,10 @@ from vqa_core.question import Sample
 
 LEAST_AGREEMENT = 0.85 if HAS_BF16 else 0.95
 """Many made-up questions have no answer in their picture, so rounding decides them."""
+CHECKED_IN_FP32 = 8
+
+type Answers = Mapping[str, str | None]
+"""By the question's id."""
 
 
 def make_samples(folder: Path, photos: int, each: int, seed: int, root: str | None = None) -> list[Sample]:
@@ -50,14 +53,30 @@ def _short(answer: str | None) -> str:
     return to_answer((answer or "").strip(" .") or "none")
 
 
+def _in_order(samples: list[Sample], answers: Answers) -> list[str]:
+    return [_short(answers[sample.id]) for sample in samples]
+
+
 def agreement(
-    samples: list[Sample], ours: Mapping[str, Any], theirs: Mapping[str, Any], is_random: bool
+    samples: list[Sample],
+    ours: Answers,
+    theirs: Answers,
+    is_random: bool,
+    answer_in_fp32: Callable[[list[Sample]], tuple[Answers, Answers]],
 ) -> dict[str, float]:
-    """From each side's answers by id. Where the questions have answers, it also gives each side's accuracy."""
-    same = fmean(_short(ours[sample.id]) == _short(theirs[sample.id]) for sample in samples)
-    is_excused = is_random or len(samples) == 1
-    assert same >= LEAST_AGREEMENT or is_excused, f"the answers differ: only {same:.0%} are the same"
-    figures = {"same_answers": round(same, 3)}
-    for name, answers in {"accuracy": ours, "baseline_accuracy": theirs}.items() if samples[0].answer else ():
-        figures[name] = round(100 * fmean(_short(answers[sample.id]) == sample.answer for sample in samples), 1)
+    """Returns the share of equal answers, and each side's accuracy where answers are known. Fails if too few are equal.
+
+    In bf16, that share says nothing about a handful of questions or about random weights, whose answers are all near
+    ties. Both sides then answer a few questions again in fp32, and must agree on every one.
+    """
+    sides = {"accuracy": _in_order(samples, ours), "baseline_accuracy": _in_order(samples, theirs)}
+    if HAS_BF16 and (is_random or len(samples) < CHECKED_IN_FP32):
+        few = samples[:CHECKED_IN_FP32]
+        require_equal("answers in fp32", *(_in_order(few, answers) for answers in answer_in_fp32(few)))
+    else:
+        require_equal("answers", _in_order(samples, ours), _in_order(samples, theirs), LEAST_AGREEMENT)
+    figures = {"same_answers": round(share_equal(*sides.values()), 3)}
+    if samples[0].answer:
+        expected = [sample.answer for sample in samples]
+        figures |= {name: round(100 * share_equal(answers, expected), 1) for name, answers in sides.items()}
     return figures

@@ -1,16 +1,18 @@
 """The scene parser with random weights, on drawn photos."""
 
 import random
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from lightning_fabric.utilities import move_data_to_device
+from PIL import Image
 
 from benchmarks.gqa_questions import draw_scene
-from benchmarks.gqa_set import write_photo
 from benchmarks.timing import DEVICE, ON_GPU, Result, clock, outcome, peak_gigabytes, product_precision, race
 from datamodules.formats.region_files import Detections
 from datamodules.samples import ImageSamples
@@ -22,7 +24,6 @@ from vqa_core.question import ImageSample
 from vqa_core.scene import Regions, Scene
 
 MAX_OBJECTS, BATCH_SIZE = 36, 16 if ON_GPU else 4
-EPOCHS = {"full": 6, "small": 16}
 SIZES: dict[str, Any] = {
     "full": ({"name": "resnet101", "stages": [1, 2, 3, 4], "width": 256}, (800, 256, 1024), (512, 256)),
     "small": ({"name": "resnet18", "stages": [2, 3, 4], "width": 96}, (320, 128, 512), (128, 192)),
@@ -54,12 +55,17 @@ def _make_parser(size: str, rng: random.Random) -> SceneParser:
 def _draw_photos(folder: Path, count: int, rng: random.Random) -> ImageSamples:
     ids = [str(number) for number in range(count)]
     for key in ids:
-        write_photo(folder / f"{key}.jpg", rng)
+        noise = np.random.default_rng(rng.getrandbits(32)).integers(256, size=(30, 40, 3), dtype=np.uint8)
+        Image.fromarray(noise).resize((640, 480)).save(folder / f"{key}.jpg")
     return ImageSamples(ids, {key: (folder / f"{key}.jpg",) for key in ids}, {key: draw_scene(rng) for key in ids})
 
 
 def _batches(count: int) -> list[range]:
     return [range(number * BATCH_SIZE, (number + 1) * BATCH_SIZE) for number in range(count + 1)]
+
+
+def _regions(detections: Detections) -> Regions:
+    return Regions(detections.boxes, detections.features)
 
 
 def _detect(parser: SceneParser, batch: PhotoBatch, size: str) -> list[tuple[Detections, Detections]]:
@@ -68,52 +74,52 @@ def _detect(parser: SceneParser, batch: PhotoBatch, size: str) -> list[tuple[Det
 
 
 def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Result:
-    """A step of the graph heads on cached regions, with its share of filling the cache. The heads are the same."""
+    """Times a step of the graph heads on regions from the store, against the same step on regions held in memory.
+
+    Both sides run the frozen detector once, before the clock starts.
+    """
     torch.manual_seed(seed)
-    rng, items = random.Random(seed), _batches(batches)
+    rng = random.Random(seed)
+    items = _batches(batches)
     parser = _make_parser(size, rng)
     optimizer = torch.optim.AdamW(parser.graph.parameters(), 1e-4, fused=True)
 
-    def detect(indices: range) -> list[tuple[Detections, Detections]]:
-        return _detect(parser, parser.photo_collator()([photos[index] for index in indices]), size)
-
-    def fill_cache() -> None:
-        with StoreWriter(folder / "found.h5") as found, StoreWriter(folder / "true.h5") as true:
-            for regions, gold_boxes in (pair for indices in items for pair in detect(indices)):
-                found.add(regions)
-                true.add(gold_boxes)
-
-    def with_detector(indices: range) -> list[ImageSample]:
-        regions = [[Regions(each.boxes, each.features) for each in pair] for pair in detect(indices)]
-        return [
-            ImageSample("", gold=photos[index].gold, found=found, at_gold_boxes=true)
-            for index, (found, true) in zip(indices, regions, strict=True)
-        ]
-
-    def loss(samples: list[ImageSample]) -> torch.Tensor:
+    def loss(samples: ImageSamples | list[ImageSample], indices: range) -> torch.Tensor:
+        batch = parser.collate([samples[index] for index in indices])
         with product_precision(size == "full"):
-            return parser.loss(move_data_to_device(parser.collate(samples), DEVICE))
+            return parser.loss(move_data_to_device(batch, DEVICE))
 
-    def step(samples: list[ImageSample]) -> None:
-        loss(samples).backward()
+    def step(samples: ImageSamples | list[ImageSample], indices: range) -> None:
+        loss(samples, indices).backward()
         optimizer.step()
         optimizer.zero_grad()
 
     with TemporaryDirectory() as name:
-        photos = _draw_photos(folder := Path(name), items[-1].stop, rng)
-        caching = clock(fill_cache)[0] / len(items)
-        found, true = (RegionStore(folder / f"{name}.h5") for name in ("found", "true"))
-        cached = ImageSamples(photos.ids, gold_scenes=photos.gold_scenes, found=found, at_gold_boxes=true)
-        torch.testing.assert_close(loss([cached[index] for index in items[0]]), loss(with_detector(items[0])))
+        folder = Path(name)
+        photos = _draw_photos(folder, items[-1].stop, rng)
+        in_memory = []
+        with StoreWriter(folder / "found.h5") as found_store, StoreWriter(folder / "gold.h5") as gold_store:
+            for indices in items:
+                batch = parser.photo_collator()([photos[index] for index in indices])
+                for index, (found, gold) in zip(indices, _detect(parser, batch, size), strict=True):
+                    found_store.add(found)
+                    gold_store.add(gold)
+                    in_memory.append(
+                        ImageSample("", gold=photos[index].gold, found=_regions(found), at_gold_boxes=_regions(gold))
+                    )
+        stored = ImageSamples(
+            photos.ids,
+            gold_scenes=photos.gold_scenes,
+            found=RegionStore(folder / "found.h5"),
+            at_gold_boxes=RegionStore(folder / "gold.h5"),
+        )
+        torch.testing.assert_close(loss(stored, items[0]), loss(in_memory, items[0]))
         parser.graph.train()
-        result = race(items, lambda ids: step([cached[i] for i in ids]), baseline=lambda ids: step(with_detector(ids)))
-    with_caching = outcome(
-        result["seconds"] + caching / EPOCHS[size], result["baseline_seconds"], result["peak_gigabytes"]
-    )
-    return with_caching | {
+        result = race(items, partial(step, stored), baseline=partial(step, in_memory))
+    return result | {
         "input": f"`size={size}`, a step on {BATCH_SIZE} photos",
-        "baseline": "the frozen detector at every step",
-        "caching_seconds_per_batch": round(caching, 2),
+        "baseline": "the same heads on regions held in memory",
+        "is_floor": True,
     }
 
 
@@ -124,7 +130,7 @@ def scene_parser_eval(size: str = "full", seed: int = 0, batches: int = 3) -> Re
     parser = _make_parser(size, rng)
 
     def parse(found: list[tuple[Detections, Detections]]) -> list[Scene]:
-        samples = [ImageSample("", found=Regions(each.boxes, each.features)) for each, _ in found]
+        samples = [ImageSample("", found=_regions(each)) for each, _ in found]
         with torch.no_grad(), product_precision(size == "full"):
             return parser.parse(move_data_to_device(parser.collate(samples), DEVICE))
 

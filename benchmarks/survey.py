@@ -13,18 +13,14 @@ BENCHMARKS = {
     **dict.fromkeys(("hybrid", "symbolic", "codevqa", "pyramidcoder"), "methods"),
     "fine_tuning": "fine_tuning",
     "generation": "generation",
-    "llama_cpp": "llama_cpp",
     **dict.fromkeys(("lxmert_eval", "lxmert_train"), "lxmert"),
     **dict.fromkeys(("program_parser_eval", "program_parser_train"), "program_parser"),
     **dict.fromkeys(("scene_parser_eval", "relation_train"), "scene_parser"),
-    **dict.fromkeys(("packed_linear", "fused_attention"), "kernels"),
-    "data": "data",
-    "scoring": "scoring",
-    "report": "report",
+    "packed_linear": "kernels",
 }
 """Each is a function of that name, in that module."""
 _SIZES: dict[str, tuple[str, ...]] = dict.fromkeys(("direct", "lxmert_eval", "lxmert_train"), ("small", "full"))
-_SIZES |= dict.fromkeys(("scene_parser_eval", "relation_train", "data"), ("small",))
+_SIZES |= dict.fromkeys(("scene_parser_eval", "relation_train"), ("small",))
 """The others have the large input alone."""
 _COLUMNS = ("Feature", "Input", "Baseline", "Ours", "Baseline's", "Speed-up", "Peak memory", "Hardware")
 _FOOTNOTE = "‡ The baseline is a floor: it does only a part of the work, so 1x is the most there can be."
@@ -33,9 +29,6 @@ _FOOTNOTE = "‡ The baseline is a floor: it does only a part of the work, so 1x
 def _runs(size: str | None) -> Iterator[tuple[str, str]]:
     """A benchmark with its flags, and a size."""
     for name in BENCHMARKS:
-        if name == "llama_cpp" and not shutil.which("llama-server"):
-            print("Leaving out llama_cpp: there is no llama-server on the PATH.", file=sys.stderr)
-            continue
         yield from ((name, each) for each in ([size] if size else _SIZES.get(name, ["full"])))
         if name.startswith("lxmert") and size != "small" and shutil.which("nvidia-smi"):
             yield f"{name} --compile", "full"

@@ -1,12 +1,10 @@
-"""The stock script for a chat model: `python vlm.py MODEL QUESTIONS.csv DTYPE [alone]`.
+"""The stock script for a chat model: `python vlm.py MODEL QUESTIONS.csv DTYPE`.
 
-A photo's tokens are read once, and its questions are one batch on copies of their cache. With `alone`, each question
-is a whole call, as lmms-eval makes it.
+A photo's tokens are read once, and its questions are one batch on copies of their cache.
 """
 
 import csv
 import sys
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-name, table, precision, *alone = sys.argv[1:]
+name, table, precision = sys.argv[1:]
 device, dtype = "cuda" if torch.cuda.is_available() else "cpu", getattr(torch, precision)
 model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype).to(device)
 processor, by_photo = AutoProcessor.from_pretrained(name), defaultdict(list)
@@ -38,13 +36,8 @@ def answer(rows: list[dict[str, str]], **given: object) -> None:
         print("Answer", row["id"], text.strip().replace("\n", " "))
 
 
-began = time.perf_counter()
 with torch.inference_mode():
     for photo, rows in by_photo.items():
-        if alone:
-            for row in rows:
-                answer([row], **inputs(prompt(row["question"]), photo))
-            continue
         start = inputs(head := prompt("QUESTION").partition("QUESTION")[0], photo)
         cache = next(value for value in model(**start, logits_to_keep=1).values() if hasattr(value, "get_seq_length"))
         cache.batch_repeat_interleave(len(rows))
@@ -52,4 +45,3 @@ with torch.inference_mode():
         rest = processor.tokenizer(texts, padding=True, padding_side="left", return_tensors="pt").to(device)
         joined = {key: torch.cat([start[key].expand(len(rows), -1), rest[key]], 1) for key in rest}
         answer(rows, **joined, cache=cache)
-print("Answering took", time.perf_counter() - began)

@@ -9,15 +9,16 @@ from inspect import signature
 from pathlib import Path
 
 import pytest
+import torch
 
-from benchmarks import fine_tuning, gpu_check, lxmert, photo_set, scoring, stock_models, survey
-from models.llm.engine import Draw
+from benchmarks import fine_tuning, generation, gpu_check, lxmert, photo_set, program_parser, stock_models, survey
+from models.llm.engine import Draw, Engine
 from models.llm.local import LocalLLM
+from models.program_parser.copying import CopyingParser
 from models.vision.base import VisionRequest
 from models.vision.blip import Blip
 from models.vision.images import Crop, QuestionImage
 from tests import tiny_models
-from vqa_core.metrics.gqa import GQAMetrics
 from vqa_core.question import Sample
 
 PROJECT = Path(__file__).parents[2]
@@ -81,7 +82,7 @@ def test_every_benchmark_takes_what_the_survey_gives_it():
 
 def test_the_survey_tabulates_what_ran_and_names_what_failed(monkeypatch, capsys):
     monkeypatch.setattr(
-        survey, "BENCHMARKS", {"scene_parser_eval": "scene_parser", "scoring": "scoring", "no_such": ""}
+        survey, "BENCHMARKS", {"scene_parser_eval": "scene_parser", "packed_linear": "kernels", "no_such": ""}
     )
     monkeypatch.chdir(PROJECT)
     result = survey.survey("small")
@@ -90,23 +91,56 @@ def test_the_survey_tabulates_what_ran_and_names_what_failed(monkeypatch, capsys
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| `")]
     assert [(len(row), row[1]) for row in rows] == [
         (8, "`size=small`, 4 photos"),
-        (8, "12,578 predictions"),
+        (8, "32 rows, 768 wide"),
         (8, "small"),
     ]
 
 
-def test_sides_that_disagree_fail_the_benchmark(monkeypatch):
-    monkeypatch.setenv("COMPVQA_CACHE", "")  # the benchmark sets its own
-    monkeypatch.setitem(scoring.VAL, "small", (200, 10))
-    monkeypatch.setattr(GQAMetrics, "credit", staticmethod(lambda question, answer: 1.0))
-    with pytest.raises(AssertionError, match="the scores differ"):
-        scoring.scoring("small")
-    monkeypatch.setattr(lxmert, "_stock", lxmert._plain_pass)
-    with pytest.raises(AssertionError, match="not close"):
-        lxmert.lxmert_eval("small", batches=1)
+@pytest.fixture
+def bf16(monkeypatch):
+    """Runs the benchmarks in bf16, whatever the CPU."""
+    for module in (generation, lxmert):
+        monkeypatch.setattr(module, "DTYPE", torch.bfloat16)
+    for module in (lxmert, program_parser):
+        monkeypatch.setattr(module, "product_precision", lambda *_: torch.autocast(lxmert.DEVICE.type, torch.bfloat16))
+
+
+def test_generation_fails_in_bf16_if_the_engine_loses_a_prompts_start(bf16, tmp_path, monkeypatch):
+    name = tiny_models.save_llm(tmp_path)
+    assert generation.generation("small", llm=name)["error"] > 0
+    decode = Engine.decode
+
+    def forgetful(engine, task, draws, *rest):
+        return decode(engine, task, [draw._replace(prompt=draw.prompt[-40:]) for draw in draws], *rest)
+
+    monkeypatch.setattr(Engine, "decode", forgetful)
+    with pytest.raises(AssertionError, match="the logits differ"):
+        generation.generation("small", llm=name)
+
+
+def test_lxmert_fails_in_bf16_if_the_steps_are_left_out(bf16, monkeypatch):
+    assert lxmert.lxmert_train("small", batches=1)["error"] > 0
+    monkeypatch.setattr(lxmert, "_ours", lxmert._plain_pass)
+    for benchmark in (lxmert.lxmert_eval, lxmert.lxmert_train):
+        with pytest.raises(AssertionError, match="the logits differ"):
+            benchmark("small", batches=1)
+
+
+def test_the_parser_fails_in_bf16_if_programs_are_mixed_up(bf16, monkeypatch):
+    monkeypatch.setattr(program_parser, "LEARNING_STEPS", 0)
+    parse = CopyingParser.parse
+    monkeypatch.setattr(CopyingParser, "parse", lambda parser, questions: parse(parser, questions)[::-1])
+    with pytest.raises(AssertionError, match="the programs differ"):
+        program_parser.program_parser_eval("small", batches=1)
+
+
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_answers_must_agree_even_with_random_weights(has_bf16, monkeypatch):
+    monkeypatch.setattr(photo_set, "HAS_BF16", has_bf16)
     samples = [Sample(key, "photo", "Who?") for key in "ab"]
+    sides = {"a": "man", "b": "dog"}, {"a": "Man.", "b": "cat"}
     with pytest.raises(AssertionError, match="only 50% are the same"):
-        photo_set.agreement(samples, {"a": "man", "b": "dog"}, {"a": "Man.", "b": "cat"}, is_random=False)
+        photo_set.agreement(samples, *sides, is_random=True, answer_in_fp32=lambda _: sides)
 
 
 def test_the_gpu_check_passes_fails_and_skips(monkeypatch, capsys):
