@@ -11,6 +11,7 @@ from benchmarks.agreement import require_equal, share_equal
 from benchmarks.photo_questions import draw_questions
 from benchmarks.timing import HAS_BF16
 from datamodules.toy.world import draw, make_things
+from vqa_core.errors import ProgramError
 from vqa_core.language.short_answers import to_answer
 from vqa_core.question import Sample
 
@@ -49,11 +50,15 @@ def described(samples: list[Sample]) -> str:
     return f"{len(samples):,} question{'s' * (len(samples) > 1)} on {photos} photo{'s' * (photos > 1)}"
 
 
-def _short(answer: str | None) -> str:
-    return to_answer((answer or "").strip(" .") or "none")
+def _short(answer: str | None) -> str | None:
+    """Returns a script's raw text as our commands would record it. What is empty or too long is no answer."""
+    try:
+        return to_answer((answer or "").strip(" ."))
+    except ProgramError:
+        return None
 
 
-def _in_order(samples: list[Sample], answers: Answers) -> list[str]:
+def _in_order(samples: list[Sample], answers: Answers) -> list[str | None]:
     return [_short(answers[sample.id]) for sample in samples]
 
 
@@ -70,6 +75,7 @@ def agreement(
     ties. Both sides then answer a few questions again in fp32, and must agree on every one.
     """
     sides = {"accuracy": _in_order(samples, ours), "baseline_accuracy": _in_order(samples, theirs)}
+    assert any(sides["accuracy"]), "there are no answers to compare"
     if HAS_BF16 and (is_random or len(samples) < CHECKED_IN_FP32):
         few = samples[:CHECKED_IN_FP32]
         require_equal("answers in fp32", *(_in_order(few, answers) for answers in answer_in_fp32(few)))

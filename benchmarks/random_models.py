@@ -3,7 +3,9 @@
 Each function returns the parts to save into one folder: a model, and its tokenizer or processor.
 """
 
+from itertools import islice, product
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 import torch
@@ -61,8 +63,10 @@ def _byte_pairs() -> transformers.PreTrainedTokenizerBase:
 
 
 def _word_pieces(**options: Any) -> transformers.BertTokenizer:
+    """Returns a tokenizer of BERT's size. Its made-up words are short, so that ten of them still count as an answer."""
     words = [*collect_words(_prompts()), "[MASK]"]
-    words += [f"word{number}" for number in range(BERT_VOCABULARY - len(words))]
+    fillers = ("".join(letters) for letters in product("qxz", *[ascii_lowercase] * 3))
+    words += islice(fillers, BERT_VOCABULARY - len(words))
     return transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)}, **options)
 
 

@@ -119,7 +119,6 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
     return result | {
         "input": f"`size={size}`, a step on {BATCH_SIZE} photos",
         "baseline": "the same heads on regions held in memory",
-        "is_floor": True,
     }
 
 
