@@ -140,6 +140,16 @@ def save_vlm(folder, family):
         processor = transformers.LlavaProcessor(
             images, tokenizer, image_token=marks[1], chat_template=template, **options
         )
+    elif family == "idefics3":  # SmolVLM's architecture, here with photos split into tiles
+        images = transformers.Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
+        template = template.replace("".join(marks[:3]), "<image>")
+        processor = transformers.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=template)
+        config = transformers.Idefics3Config(
+            text_config=text | {"model_type": "llama", "vocab_size": len(tokenizer)},
+            vision_config=LAYERS | {"num_hidden_layers": 1, "image_size": 32, "patch_size": 8},
+            image_token_id=processor.image_token_id,
+            pad_token_id=0,
+        )
     else:
         text["rope_parameters"] = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
         vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
@@ -158,6 +168,20 @@ def save_vlm(folder, family):
         )
     torch.manual_seed(0)
     return save(folder, transformers.AutoModelForImageTextToText.from_config(config), processor)
+
+
+def save_siglip(folder):
+    layers = LAYERS | {"num_hidden_layers": 1}
+    text = {"vocab_size": len(WORD_PIECES), "max_position_embeddings": 16, "bos_token_id": 2, "eos_token_id": 3}
+    config = transformers.SiglipConfig(
+        text_config=layers | text, vision_config=layers | {"image_size": 32, "patch_size": 8}
+    )
+    torch.manual_seed(0)
+    model = transformers.SiglipModel(config)
+    model.logit_scale.data.fill_(2.0)
+    model.logit_bias.data.fill_(-3.0)
+    images = transformers.SiglipImageProcessor(size={"height": 32, "width": 32})
+    return save(folder, model, transformers.SiglipProcessor(images, bert_tokenizer()))
 
 
 def save_owl(folder, family="owlvit"):

@@ -75,7 +75,7 @@ class VisionFineTuning(TrainedStage):
         if questions_per_photo < 1:
             raise InputError(f"model.questions_per_photo={questions_per_photo} must be 1 or more.")
         self.vision = vision or _model_of(base)
-        self.vision.spellings |= spellings or {}
+        self.vision.restore_spellings(spellings or {})
         self.place(placement or Placement())
         weights = self.vision.start_training(lora, tune_image_encoder)
         self.weights = nn.ParameterDict({name.replace(".", "/"): each for name, each in weights.items()})
@@ -98,7 +98,7 @@ class VisionFineTuning(TrainedStage):
         tune_image_encoder: bool = False,
         **options: float,
     ) -> Self:
-        """With `init`, it goes on from that checkpoint's weights, on the same base model."""
+        """Builds the module for a data set. With `init`, it starts from that checkpoint's weights and base model."""
         require_choice("tune", tune, ("lora", "full"))
         if not isinstance(vision, TunableModel):
             raise InputError("model=vision needs the model's weights. Use vision=blip or vision=vlm.")
@@ -117,8 +117,10 @@ class VisionFineTuning(TrainedStage):
         return FineTuning(data, self.hparams["questions_per_photo"])
 
     def default_epochs(self, data: DataModule, processes: int) -> int:
+        """Returns `LEAST_EPOCHS`, or as many more as make `LEAST_STEPS`."""
         questions = len(data.task(self).training_samples)
-        epochs = max(LEAST_EPOCHS, ceil(LEAST_STEPS / ceil(questions / (data.batch_size * processes))))
+        steps_per_epoch = ceil(questions / (data.batch_size * processes))
+        epochs = max(LEAST_EPOCHS, ceil(LEAST_STEPS / steps_per_epoch))
         log.info("Training for %d epochs of %s questions. Set epochs=N for another number.", epochs, f"{questions:,}")
         return epochs
 
@@ -137,7 +139,8 @@ class VisionFineTuning(TrainedStage):
         self.vision.use_dropout(True)
         photos = self._examples(batch)
         with self.vision.fastest_kernels():
-            return mean_loss(self.vision.losses(photos) if photos else (), list(self.parameters()), gradient_scale)
+            parts = self.vision.losses(photos) if photos else ()
+            return mean_loss(parts, list(self.parameters()), gradient_scale)
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         self.vision.use_dropout(False)
@@ -152,16 +155,19 @@ class VisionFineTuning(TrainedStage):
         self.vision.release()
 
     def predict_with_loss(self, batch: list[Sample]) -> tuple[list[Record], Tensor | None]:
+        """Answers a validation batch, and then computes the loss of its right answers, which the samples lack."""
         records = self.predict_step(batch)
-        photos = self._examples([replace(each, answer=self.task.questions[each.id].answer) for each in batch])
+        with_answers = [replace(sample, answer=self.task.questions[sample.id].answer) for sample in batch]
+        photos = self._examples(with_answers)
         if not photos:
             return records, None
         with self.vision.fastest_kernels():
             parts = list(self.vision.losses(photos))
-        return records, torch.stack([part.total for part in parts]).sum() / sum(part.tokens for part in parts)
+        total = torch.stack([part.total for part in parts]).sum()
+        return records, total / sum(part.tokens for part in parts)
 
     def _examples(self, batch: list[Sample]) -> list[PhotoExamples]:
-        """Groups the samples that have an answer and a readable photo."""
+        """Groups the samples by photo. Those without an answer or a readable photo are left out."""
         answered = [sample for sample in batch if sample.answer is not None]
         photos = []
         for image_id, image in open_images(answered).items():
@@ -181,21 +187,25 @@ class VisionFineTuning(TrainedStage):
         for checkpoint in [*others, last]:
             if others:
                 self.load_state_dict(checkpoints.read(checkpoint)["state_dict"])
-            target = model_folder(str(checkpoint))
-            target.mkdir(exist_ok=True)
-            with TemporaryDirectory(prefix=".", dir=target) as staging:
-                self.vision.save(Path(staging))
-                for path in sorted(Path(staging).iterdir(), key=lambda path: path.name == TUNING):
-                    path.replace(target / path.name)
+            self._save_whole(model_folder(str(checkpoint)))
         log.info("To use the model, add vision.name=%s to eval.py or ask.py.", folder)
+
+    def _save_whole(self, folder: Path) -> None:
+        """Saves the model so that no file is ever half-written, and the one that marks it as finished comes last."""
+        folder.mkdir(exist_ok=True)
+        with TemporaryDirectory(prefix=".", dir=folder) as staging:
+            self.vision.save(Path(staging))
+            for path in sorted(Path(staging).iterdir(), key=lambda path: path.name == TUNING):
+                path.replace(folder / path.name)
 
 
 def _example_of(sample: Sample) -> Example:
-    """Words the question as `method=direct` does."""
+    """Returns a sample as an example, with its question worded as `method=direct` asks it."""
     return Example(as_question(sample.text), sample.answer or "", sample.choices)
 
 
 def _base_of(vision: TunableModel) -> Base:
+    """Describes a model so that `_model_of` can make it again."""
     name = vision.origin.base
     return Base(
         kind=vision.kind,

@@ -23,7 +23,7 @@ class _KnownGradients(torch.autograd.Function):
 
 
 def mean_loss(parts: Iterable[Loss], weights: Sequence[nn.Parameter], scale: float = 1.0) -> Tensor:
-    """Returns the loss for each token, or zero if there are no parts.
+    """Returns the parts' loss averaged over all their tokens, or zero if there are no parts.
 
     To the trainer it is an ordinary loss, so DDP, accumulation and clipping work as ever. `scale` is that of fp16's
     gradient scaler, without which small gradients would vanish.

@@ -23,7 +23,10 @@ def _use(name: str, value: object) -> str:
 
 
 class Dialect:
-    """Several threads use it at once. `model` is the model's name, for messages."""
+    """Learns which fields a server refuses, and rewrites requests to suit it.
+
+    Several threads use it at once. `model` is the model's name, for messages.
+    """
 
     def __init__(self, model: str) -> None:
         self.model = model
@@ -55,7 +58,8 @@ class Dialect:
     def learn(self, sent: Mapping[str, Any], error: str) -> bool:
         """Adapts to an error that names some of the fields that were sent. Returns whether it named any."""
         untried = [name for name, value in sent.items() if _use(name, value) not in self._accepted]
-        named = {name for name in untried if re.search(rf"\b{name}\b", error)} - {"max_tokens", "max_completion_tokens"}
+        named = {name for name in untried if re.search(rf"\b{name}\b", error)}
+        named -= {"max_tokens", "max_completion_tokens"}  # an error about a long prompt names these too
         if "max_tokens" in sent and "max_completion_tokens" in error and "too large" not in error:
             named.add("max_tokens")
         if named & _LOGPROBS and sent.get("top_logprobs", 0) > FEWER_TOP_TOKENS:
@@ -65,6 +69,7 @@ class Dialect:
         return bool(named)
 
     def leave_out(self, names: Collection[str]) -> None:
+        """Stops sending these fields, and logs what follows from that. The two for log-probabilities go together."""
         refused = set(names) if _LOGPROBS.isdisjoint(names) else {*names, *_LOGPROBS}
         with self._lock:
             new = refused - self._refused
@@ -78,6 +83,7 @@ class Dialect:
                 log.info("%s refuses %s, so that is left out.", self.model, name)
 
     def _cap_top_tokens(self) -> None:
+        """Asks for `FEWER_TOP_TOKENS` from now on."""
         if not self._caps_top_tokens:
             self._caps_top_tokens = True
             log.info("%s refuses so many top_logprobs, so it is asked for %d.", self.model, FEWER_TOP_TOKENS)

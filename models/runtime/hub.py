@@ -6,13 +6,14 @@ from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import torch
 from huggingface_hub import is_offline_mode, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
+from torch import nn
 from tqdm import tqdm
 from transformers.utils import logging as transformers_logging
 
@@ -22,7 +23,13 @@ from vqa_core.errors import InputError, some_of
 from vqa_core.io.cache import build_once, cache_folder, digest, fingerprint
 from vqa_core.io.identity import Identified, files_named
 
-_LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+type Loader = Any
+"""A class of transformers that has `from_pretrained`: that of a model, a processor, a tokenizer or a config."""
+
+_LOADED: WeakValueDictionary[str, "PreTrainedModel"] = WeakValueDictionary()
 """A model that a config names twice is held once."""
 _NOT_DOWNLOADED = uuid4().hex
 """Stands for the revision of a model that is yet to be downloaded. No reply of another process is stored under it."""
@@ -30,6 +37,8 @@ log = logging.getLogger(__name__)
 
 
 class _Silent(tqdm):
+    """A progress bar that shows nothing."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options | {"disable": True})
 
@@ -38,6 +47,7 @@ class FrozenModel(Identified):
     """A pretrained model that loads when it is first used. Without a `device` of its own, it goes where the run is."""
 
     has_answered = False
+    """Whether a result has come from it, so that the run must name it."""
     is_served = False
     unkeyed: tuple[str, ...] = ("device", "max_rows", "threshold")
     memory_advice = (
@@ -45,22 +55,25 @@ class FrozenModel(Identified):
     )
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """In a user's own model, any option but the device may bear on the replies, whatever its name."""
+        """Makes every option of a user's own model but the device part of its identity, whatever its name."""
         super().__init_subclass__(**options)
         if not is_built_in(cls) and "unkeyed" not in vars(cls):
             cls.unkeyed = ("device",)
 
     def __init__(self, name: str, device: str | None = None) -> None:
         self.name = str(name)
+        self._has_own_device = device is not None
         try:
-            self.device, self._is_placed = torch.device(device or "cpu"), device is not None
+            self.device = torch.device(device or "cpu")
             torch.empty(0, device=self.device)
         except (RuntimeError, AssertionError):
             raise InputError(f"{name} cannot go on device={device}: this machine has no such device.") from None
         self.dtype = torch.float32
 
     def follow(self, device: torch.device, dtype: torch.dtype) -> None:
-        self.device = self.device if self._is_placed else device
+        """Adopts the run's device, unless it has its own, and the run's precision, where that device supports it."""
+        if not self._has_own_device:
+            self.device = device
         if not self.is_served:
             self.dtype = cpu_dtype(dtype) if self.device.type == "cpu" else dtype
 
@@ -72,10 +85,14 @@ class FrozenModel(Identified):
         return f"{super().identity()} {revision} {self.dtype} {version('transformers')}"
 
     def revision(self) -> str | None:
-        """The commit of the hub's model that is on this machine. A folder or a served model has none."""
+        """Returns the commit of the hub's model that is on this machine. A folder or a served model has none."""
         return None if self.is_served else downloaded_revision(self.name)
 
-    def load(self, loader: Any, **options: Any) -> Any:
+    def load(self, loader: Loader, **options: Any) -> "PreTrainedModel":
+        """Returns the model on its device and in its precision, ready for inference alone.
+
+        If the same model is in memory already, that one is returned. `options` go to `loader.from_pretrained`.
+        """
         options |= {"dtype": self.dtype}
         key = f"{self.name} {fingerprint(files_named(self.name))} {self.device} {loader} {options}"
         model = _LOADED.get(f"{key} {self.revision()}")
@@ -86,14 +103,15 @@ class FrozenModel(Identified):
         trim_heap()
         if self.dtype == torch.float16:
             model.register_forward_hook(partial(_refuse_overflow, self.name))
-        _LOADED[f"{key} {self.revision()}"] = model
+        _LOADED[f"{key} {self.revision()}"] = model  # a download has only now given it a revision
         return model
 
-    def read_weights(self, loader: Any, **options: Any) -> Any:
+    def read_weights(self, loader: Loader, **options: Any) -> "PreTrainedModel":
         """Returns a new copy of the model, on the CPU."""
         return read_whole(loader, self.name, **options)
 
-    def on_device(self, model: Any) -> Any:
+    def on_device[M: nn.Module](self, model: M) -> M:
+        """Moves a model to the device, and freezes it."""
         try:
             return model.to(self.device).requires_grad_(False)
         except torch.OutOfMemoryError:
@@ -101,18 +119,18 @@ class FrozenModel(Identified):
                 f"'{self.name}' does not fit in the free memory of {self.device}. {self.memory_advice}"
             ) from None
 
-    def within_memory(self, compute: Callable[[list[Any]], Iterable[Any]], items: list[Any]) -> Iterator[Any]:
-        """`compute(items)`, in smaller batches if need be."""
+    def within_memory[A, R](self, compute: Callable[[list[A]], Iterable[R]], items: list[A]) -> Iterator[R]:
+        """Yields the results of `compute(items)`, in smaller batches if memory runs out."""
         return halving_on_oom(compute, items, f"'{self.name}'", self.memory_advice, self.release)
 
     def release(self) -> None:
         """Drops the tensors that it keeps on the device to save work."""
 
 
-def read_whole(loader: Any, name: str, **options: Any) -> Any:
-    """`load_pretrained` for a model, none of whose weights may be missing."""
+def read_whole(loader: Loader, name: str, **options: Any) -> "PreTrainedModel":
+    """Loads a model, and refuses it if any weights are missing, which transformers would fill in at random."""
     model, report = load_pretrained(loader, name, output_loading_info=True, **options)
-    missing = [key for key in report["missing_keys"] if not key.startswith("pooler.")]  # none is read
+    missing = [key for key in report["missing_keys"] if not key.startswith("pooler.")]  # no pooler is used
     if missing:
         raise InputError(
             f"'{name}' lacks {len(missing)} weights of a {type(model).__name__}: {some_of(missing)}. "
@@ -122,6 +140,7 @@ def read_whole(loader: Any, name: str, **options: Any) -> Any:
 
 
 def is_built_in(model: type) -> bool:
+    """Tells whether a class is one of compvqa's, and not a user's own."""
     return model.__module__.startswith("models.")
 
 
@@ -134,40 +153,49 @@ def downloaded_revision(name: str) -> str | None:
     return Path(config).parent.name if isinstance(config, str) else None
 
 
-def _refuse_overflow(name: str, _model: Any, _inputs: Any, output: Any) -> None:
-    """A model that was trained in bf16 may have activations beyond fp16's range, and would answer with noise."""
-    if (logits := getattr(output, "logits", None)) is not None and not logits.max() < torch.inf:
+def _refuse_overflow(name: str, _model: nn.Module, _inputs: object, output: object) -> None:
+    """Stops the run, as a forward hook, if the logits are infinite or NaN.
+
+    A model that was trained in bf16 may have activations beyond fp16's range, and would answer with noise.
+    """
+    logits = getattr(output, "logits", None)
+    if logits is not None and not logits.max() < torch.inf:
         raise InputError(f"'{name}' overflows in fp16. Set trainer.precision=32-true, or choose another model.")
 
 
 def frozen_models(owner: object) -> list[FrozenModel]:
-    """Those that are attributes of `owner`, and theirs in turn."""
+    """Returns the frozen models that are attributes of `owner`, and theirs in turn."""
     own = [part for part in vars(owner).values() if isinstance(part, FrozenModel)]
-    return [*own, *(inner for model in own for inner in frozen_models(model))]
+    inner = [part for model in own for part in frozen_models(model)]
+    return own + inner
 
 
 def _download_size(name: str) -> str:
+    """Returns the size of a model's weights for a message, as ` (1.54 GB)`, or nothing if the hub does not say."""
     with suppress(Exception):  # loading will say what is wrong
         files = snapshot_download(name, dry_run=True, allow_patterns=["*.safetensors", "*.bin"], tqdm_class=_Silent)
-        sizes = [
-            sum(file.file_size or 0 for file in files if file.filename.endswith(end))
-            for end in (".safetensors", ".bin")
-        ]
-        return f" ({(sizes[0] or sizes[1]) / 1e9:.2f} GB)"
+        safetensors = sum(file.file_size or 0 for file in files if file.filename.endswith(".safetensors"))
+        pickles = sum(file.file_size or 0 for file in files if file.filename.endswith(".bin"))
+        return f" ({(safetensors or pickles) / 1e9:.2f} GB)"
     return ""
 
 
-def _from_hub(loader: Any, name: str, **options: Any) -> Any:
-    """Asking the hub for every optional file takes a second, so what has once loaded whole is read from disk alone."""
+def _from_hub(loader: Loader, name: str, **options: Any) -> Any:
+    """Loads a model of the hub, and says so first if that needs a download.
+
+    Asking the hub for every optional file takes a second. So what has loaded whole leaves a receipt in the cache, and
+    is read from disk alone from then on.
+    """
 
     def receipt() -> Path:
         snapshot = try_to_load_from_cache(name, "config.json")
         return cache_folder() / f"downloaded-{digest(snapshot, loader.__name__, version('transformers'))}"
 
-    if receipt().exists() and try_to_load_from_cache(name, "config.json"):
+    is_downloaded = bool(try_to_load_from_cache(name, "config.json"))
+    if is_downloaded and receipt().exists():
         with suppress(OSError):  # its files have been deleted since
             return loader.from_pretrained(name, local_files_only=True, **options)
-    if not try_to_load_from_cache(name, "config.json"):
+    if not is_downloaded:
         log.info("Downloading %s%s, once.", name, _download_size(name))
         transformers_logging.enable_progress_bar()
     loaded = loader.from_pretrained(name, **options)
@@ -176,13 +204,16 @@ def _from_hub(loader: Any, name: str, **options: Any) -> Any:
     return loaded
 
 
-def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
-    """`loader.from_pretrained(name)`, for a name on the Hugging Face hub or a folder."""
+def load_pretrained(loader: Loader, name: str, **options: Any) -> Any:
+    """Returns `loader.from_pretrained(name)`, for a name on the Hugging Face hub or a folder."""
     transformers_logging.set_verbosity_error()  # missing weights are errors of our own, and the rest is noise
     transformers_logging.disable_progress_bar()
-    name = str(Path(name).expanduser()) if name.startswith("~") else name
+    if name.startswith("~"):
+        name = str(Path(name).expanduser())
     try:
-        return loader.from_pretrained(name, **options) if Path(name).is_dir() else _from_hub(loader, name, **options)
+        if Path(name).is_dir():
+            return loader.from_pretrained(name, **options)
+        return _from_hub(loader, name, **options)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(

@@ -20,29 +20,38 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, lengths: Sequence[int], padded_to: int | None = None) -> "Layout":
+        """Returns the layout of sequences of these lengths.
+
+        With `padded_to`, each sequence takes that many rows, padding included, so that shapes stay the same.
+        """
         is_real = torch.arange(padded_to or max(lengths)) < torch.tensor(lengths)[:, None]
-        mask, every_place = is_real[:, None, None], torch.arange(is_real.numel()).view_as(is_real)
+        mask = is_real[:, None, None]
+        every_place = torch.arange(is_real.numel()).view_as(is_real)
         if padded_to:
             return cls(every_place, None, mask)
         if min(lengths) == max(lengths):
             return cls(every_place, None, None)
         sources = (is_real.flatten().cumsum(0) - 1).view_as(is_real)
-        return cls(sources, is_real.flatten().nonzero()[:, 0], mask)
+        places = is_real.flatten().nonzero()[:, 0]
+        return cls(sources, places, mask)
 
     @property
     def rows(self) -> int:
+        """N, the number of packed rows."""
         return (self.sources if self.places is None else self.places).numel()
 
     def pad(self, rows: Tensor) -> Tensor:
-        """[N, H] to [B, L, H]. Padding repeats a real row, and the mask hides it."""
+        """Spreads packed rows [N, H] over [B, L, H]. Padding repeats a real row, and the mask hides it."""
         if self.places is not None:
             rows = rows.index_select(0, self.sources.flatten())
         return rows.view(*self.sources.shape, -1)
 
     def unpad(self, padded: Tensor) -> Tensor:
+        """Packs [B, L, H] back into rows [N, H]."""
         rows = padded.flatten(0, 1)
         return rows if self.places is None else rows.index_select(0, self.places)
 
     def to(self, device: torch.device) -> "Layout":
-        places, mask = (part if part is None else part.to(device) for part in (self.places, self.mask))
+        places = None if self.places is None else self.places.to(device)
+        mask = None if self.mask is None else self.mask.to(device)
         return Layout(self.sources.to(device), places, mask)

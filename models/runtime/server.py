@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple
@@ -17,13 +17,21 @@ from vqa_core.errors import InputError
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
 _REJECTED = (openai.BadRequestError, openai.UnprocessableEntityError, openai.PermissionDeniedError)
 
+type Json = dict[str, Any]
+"""An object in a request or a reply."""
+type ServerPrompt = str | Sequence[Mapping[str, object]]
+"""A text to continue, or a list of chat messages."""
+
 
 class _IdentityChanged(Exception):
     """The server has refused a field on which its replies depend, so they belong under another key of the cache."""
 
 
 class Completion(NamedTuple):
-    """With a `fault`, the text is not a whole reply. `first_tokens` are the likeliest, with their log-probabilities."""
+    """A server's reply. With a `fault`, the text is not a whole one.
+
+    `first_tokens` are the likeliest candidates for its first token, with their log-probabilities.
+    """
 
     text: str = ""
     fault: str = ""
@@ -33,11 +41,14 @@ class Completion(NamedTuple):
 
     @property
     def has_text(self) -> bool:
+        """Whether the server did reply, even if it was cut off."""
         return self.fault in ("", CUT_OFF)
 
 
 class Server:
-    """The key is read from the environment variable `key_variable`, so it is in no config, log or run folder.
+    """A client for the model `name` at `url`.
+
+    The key is read from the environment variable `key_variable`, so it is in no config, log or run folder.
 
     The client retries rate limits, server errors and lost connections with back-off, `retries` times. An optional
     field that the server refuses is left out from then on, and that is logged. A model that thinks though it is asked
@@ -55,20 +66,26 @@ class Server:
         retries: int = 6,
         timeout: float = 120.0,
         thinking_tokens: int = 4096,
-        extra: dict[str, Any] | None = None,
+        extra: Json | None = None,
     ) -> None:
         address = urlsplit(url)
         if address.username or address.query or address.scheme not in ("http", "https"):
             raise InputError(
                 f"{option}.url must be a plain address, as http://localhost:8000/v1. Put a key in {key_variable}."
             )
-        self.option, self.name, self.url, self.concurrency = option, str(name), url, max(concurrency, 1)
-        self.key_variable, self._key = key_variable, os.environ.get(key_variable, "").strip()
-        self.thinking_tokens, self.extra = thinking_tokens, extra or {}
+        self.option = option
+        self.name = str(name)
+        self.url = url
+        self.concurrency = max(concurrency, 1)
+        self.key_variable = key_variable
+        self.thinking_tokens = thinking_tokens
+        self.extra = extra or {}
+        self._key = os.environ.get(key_variable, "").strip()
         self.client = openai.OpenAI(base_url=url, api_key=self._key or "none", max_retries=retries, timeout=timeout)
         self.dialect = Dialect(self.name)
         self._identity_in_use = self.identity()
-        self._thinks = self._works = False
+        self._thinks = False
+        self._has_replied = False
 
     def identity(self) -> str:
         """Returns the server's part of the cache's key. It changes when a field that shapes replies is refused."""
@@ -86,9 +103,12 @@ class Server:
             with suppress(_IdentityChanged):
                 return cached_work()
 
-    def map[T](self, ask: Callable[[Any], T], requests: Sequence[Any]) -> Iterator[T]:
-        """Yields the results in order. Its threads are daemons, so a hung server does not hold up an exit."""
-        alone = 0 if self._works else 1  # the first request finds out what the server takes
+    def map[A, R](self, ask: Callable[[A], R], requests: Sequence[A]) -> Iterator[R]:
+        """Calls `ask` on `concurrency` requests at a time, and yields the results in order.
+
+        The threads are daemons, so a hung server does not hold up an exit.
+        """
+        alone = 0 if self._has_replied else 1  # the first request finds out what the server takes
         with ThreadPool(self.concurrency) as pool:
             try:
                 yield from pool.imap(ask, requests[:alone])
@@ -96,83 +116,108 @@ class Server:
             except openai.OpenAIError as error:
                 raise self._failure(error, self._advice(error)) from None
 
-    def complete(self, prompt: Any, trivial: Any, max_tokens: int, **optional: Any) -> Completion:
-        """`prompt` is a list of chat messages, or a text to continue.
+    def complete(self, prompt: ServerPrompt, trivial: ServerPrompt, max_tokens: int, **optional: object) -> Completion:
+        """Returns the server's reply to a prompt. `optional` are the fields that it may refuse.
 
         Until one reply has had text, a fault is checked with the `trivial` prompt. If that fails too, the run stops.
         """
-        optional |= {} if isinstance(prompt, str) else _NO_THINKING
-        worked, completion = self._works, self._with_budget(prompt, max_tokens, optional)
-        if completion.has_text or worked or self._with_budget(trivial, max_tokens, optional).has_text:
-            self._works = True
+        if not isinstance(prompt, str):
+            optional |= _NO_THINKING
+        had_replied = self._has_replied
+        completion = self._with_budget(prompt, max_tokens, optional)
+        if completion.has_text or had_replied or self._with_budget(trivial, max_tokens, optional).has_text:
+            self._has_replied = True
             return completion
+
         plain = {key: value for key, value in optional.items() if key in ("temperature", "stop")}
         if not self._with_budget(trivial, max_tokens, plain).has_text:
             raise self._failure(completion.fault, f"Check {self.option}.name and the options beside it.")
         self.dialect.leave_out(optional.keys() - plain.keys())  # it refused one of them, and did not say which
         return self._with_budget(prompt, max_tokens, plain)
 
-    def _with_budget(self, prompt: Any, max_tokens: int, optional: dict[str, Any]) -> Completion:
+    def _with_budget(self, prompt: ServerPrompt, max_tokens: int, optional: Json) -> Completion:
+        """Sends a prompt, with more tokens if the model thinks. If only this reply shows that, it asks again."""
         had_budget = self._thinks
         completion = self._send(prompt, max_tokens + (self.thinking_tokens if had_budget else 0), optional)
         if completion.fault and self._thinks and not had_budget:
             return self._with_budget(prompt, max_tokens, optional)
         return completion
 
-    def _send(self, prompt: Any, max_tokens: int, optional: dict[str, Any]) -> Completion:
+    def _send(self, prompt: ServerPrompt, max_tokens: int, optional: Json) -> Completion:
+        """Sends one request, and sends it again without any field that the server refuses."""
         fields = self.dialect.translate(optional | {"max_tokens": max_tokens})
         if self.identity() != self._identity_in_use:
             raise _IdentityChanged
-        path, key = ("/completions", "prompt") if isinstance(prompt, str) else ("/chat/completions", "messages")
-        body = {"model": self.name, key: prompt, **fields, **self.extra}
         try:
-            reply = self.client.post(path, cast_to=object, body={k: v for k, v in body.items() if v is not None})
+            reply = self._post(prompt, fields)
         except _REJECTED as error:
-            said = error.response.text
+            message = error.response.text
             own_fields = {name: value for name, value in fields.items() if name not in self.extra}
-            if self.dialect.learn(own_fields, said):
+            if self.dialect.learn(own_fields, message):
                 return self._send(prompt, max_tokens, optional)
             if isinstance(error, openai.PermissionDeniedError):
                 raise
-            return Completion(fault=f"the server refused the request: {self._without_key(said)}")
+            return Completion(fault=f"the server refused the request: {self._without_key(message)}")
         self.dialect.accept(fields)
         try:
             return self._read(reply)
         except (AttributeError, LookupError, TypeError):
             return Completion(fault="the server's reply holds no completion")
 
-    def _read(self, reply: Any) -> Completion:
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
-        message, ending = choice.get("message") or {}, choice.get("finish_reason")
-        content = message.get("content") or choice.get("text") or ""
-        if isinstance(content, list):
-            content = "".join(part["text"] for part in content if part.get("type") == "text")
+    def _post(self, prompt: ServerPrompt, fields: Json) -> Any:
+        """Returns whatever JSON the prompt's endpoint replies with. Fields that are None are not sent."""
+        is_chat = not isinstance(prompt, str)
+        path = "/chat/completions" if is_chat else "/completions"
+        prompt_field = "messages" if is_chat else "prompt"
+        body = {"model": self.name, prompt_field: prompt, **fields, **self.extra}
+        given = {name: value for name, value in body.items() if value is not None}
+        return self.client.post(path, cast_to=object, body=given)
+
+    def _read(self, reply: Json) -> Completion:
+        """Extracts the completion from a reply, and notes whether the model has thought."""
+        choice = reply["choices"][0]
+        usage = reply.get("usage") or {}
+        message = choice.get("message") or {}
+        ending = choice.get("finish_reason")
+        content = _content(choice)
         text = after_thinking(content)
-        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-        thought = bool(has_thinking(content) or hidden or message.get("reasoning") or message.get("reasoning_content"))
+        has_thought = has_thinking(content) or _reports_thinking(message, usage)
+
         fault = ""
         if message.get("refusal") or ending == "content_filter":
-            text, fault = "", f"the model refused: {message.get('refusal') or 'the content filter stopped it'}"
-        elif not text.strip() and (thought or ending == "length"):
-            thought, fault = True, f"the budget of tokens went on thinking; raise {self.option}.thinking_tokens"
+            text = ""
+            fault = f"the model refused: {message.get('refusal') or 'the content filter stopped it'}"
+        elif not text.strip() and (has_thought or ending == "length"):
+            has_thought = True
+            fault = f"the budget of tokens went on thinking; raise {self.option}.thinking_tokens"
         elif not text.strip():
             fault = "the reply is empty"
         elif ending == "length":
             fault = CUT_OFF
-        self._thinks |= thought
-        tokens = [] if thought else (choice.get("logprobs") or {}).get("content") or []
-        first = tuple(
-            (each["token"], each["logprob"]) for token in tokens[:1] for each in token.get("top_logprobs") or ()
+
+        if has_thought:
+            self._thinks = True
+        return Completion(
+            text,
+            fault,
+            prompt_tokens=usage.get("prompt_tokens") or 0,
+            completion_tokens=usage.get("completion_tokens") or 0,
+            first_tokens=() if has_thought else _first_tokens(choice),
         )
-        return Completion(text, fault, usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0, first)
 
     def _without_key(self, cause: object) -> str:
-        return (str(cause).replace(self._key, "[key]") if self._key else str(cause))[:400]
+        """Returns the start of an error's text, with the API key hidden."""
+        text = str(cause)
+        if self._key:
+            text = text.replace(self._key, "[key]")
+        return text[:400]
 
     def _failure(self, cause: object, advice: str) -> InputError:
+        """Returns the error that stops a run."""
         return InputError(f"{self.name} at {self.url} failed: {self._without_key(cause)}\n{advice}")
 
     def _advice(self, error: openai.OpenAIError) -> str:
+        """Returns what the user can do about an error."""
         if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
             return f"Set {self.key_variable} to a key that this server accepts."
         if isinstance(error, openai.NotFoundError):
@@ -180,11 +225,35 @@ class Server:
         return "Check the server, then run the command again: the replies so far are cached."
 
 
+def _content(choice: Json) -> str:
+    """Returns the text of a reply's choice, from either endpoint."""
+    message = choice.get("message") or {}
+    content = message.get("content") or choice.get("text") or ""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return content
+
+
+def _reports_thinking(message: Json, usage: Json) -> bool:
+    """Tells whether the server reports thinking that it has kept out of the text."""
+    details = usage.get("completion_tokens_details") or {}
+    return bool(details.get("reasoning_tokens") or message.get("reasoning") or message.get("reasoning_content"))
+
+
+def _first_tokens(choice: Json) -> tuple[tuple[str, float], ...]:
+    """Returns the likeliest first tokens with their log-probabilities, or none if the server gave none."""
+    tokens = (choice.get("logprobs") or {}).get("content")
+    if not tokens:
+        return ()
+    return tuple((each["token"], each["logprob"]) for each in tokens[0].get("top_logprobs") or ())
+
+
 def named_option(text: str, options: Sequence[str]) -> str | None:
-    """The option that a reply names first; of two that start there, the longer."""
+    """Returns the option that a reply names first, if any. Of two that start at the same place, the longer wins."""
     places = {}
     for option in options:
-        ignore_case = re.IGNORECASE if len(option) > 1 else 0  # "a" is a word, and "A" a program
-        if found := re.search(rf"(?<!\w){re.escape(option)}(?!\w)", text, ignore_case):
+        flags = re.IGNORECASE if len(option) > 1 else re.NOFLAG  # "a" is a word, and "A" a program
+        found = re.search(rf"(?<!\w){re.escape(option)}(?!\w)", text, flags)
+        if found:
             places[option] = found.start(), -len(option)
-    return min(places, key=places.__getitem__, default=None)
+    return min(places, key=lambda option: places[option], default=None)

@@ -26,8 +26,9 @@ def add_lora(
     With `within`, only layers inside the modules of these names are adapted.
     """
     known = {field.name for field in fields(LoraConfig)}
-    for name in options.keys() - known:
-        raise InputError(f"'lora.{name}' is not an option of peft's LoraConfig.{did_you_mean(name, known)}")
+    for name in options:
+        if name not in known:
+            raise InputError(f"'lora.{name}' is not an option of peft's LoraConfig.{did_you_mean(name, known)}")
     settings = dict(options)
     targets = settings.get("target_modules")
     if not targets:
@@ -38,16 +39,22 @@ def add_lora(
     try:
         adapted = get_peft_model(model, LoraConfig(**settings), revision=revision)  # type: ignore[arg-type]
     except (ValueError, TypeError) as error:
-        raise InputError(f"peft refuses these lora options: {_first_line(error)} {advice}".strip()) from None
+        raise InputError(f"peft refuses these lora options: {_summary(error)} {advice}".strip()) from None
     assert isinstance(adapted, PeftModel)
+    _require_named_layers(model, options, advice)
+    return adapted
 
+
+def _require_named_layers(model: PreTrainedModel, options: Mapping[str, object], advice: str) -> None:
+    """Refuses a name in the options' lists of layers that matches nothing trained, which peft would ignore."""
     trained = [f".{name}" for name, weights in model.named_parameters() if weights.requires_grad]
     for option in ("target_modules", "modules_to_save"):
-        named = options.get(option)
-        for name in named if isinstance(named, list) else ():
+        names = options.get(option)
+        if not isinstance(names, list):
+            continue
+        for name in names:
             if not any(f".{name}." in each for each in trained):
                 raise InputError(f"lora.{option} names '{name}', which matches no layer to train. {advice}".strip())
-    return adapted
 
 
 def merge_adapter(model: PreTrainedModel, folder: Path) -> PreTrainedModel:
@@ -68,14 +75,15 @@ def merge_adapter(model: PreTrainedModel, folder: Path) -> PreTrainedModel:
         if not unfit:
             return adapted.merge_and_unload(safe_merge=True).eval()
     except (ValueError, TypeError, KeyError, RuntimeError, SafetensorError) as error:
-        raise InputError(f"{problem}: {_first_line(error)}") from None
+        raise InputError(f"{problem}: {_summary(error)}") from None
     raise InputError(f"{problem}: {len(unfit)} weights are missing or unknown ({some_of(unfit)}).")
 
 
 def linear_layers(model: nn.Module) -> list[str]:
+    """Returns the names of the model's linear layers."""
     return [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
 
 
-def _first_line(error: Exception) -> str:
-    """PyTorch's own first line is only a heading, so the one after it is kept too."""
+def _summary(error: Exception) -> str:
+    """Returns an error's first two lines as one, since PyTorch's first is only a heading."""
     return " ".join(line.strip() for line in str(error).splitlines()[:2])[:400]

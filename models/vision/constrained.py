@@ -12,7 +12,7 @@ from vqa_core.record import Usage
 
 @dataclass
 class ConstrainedAnswerer:
-    """When the model's own answer is not of the kind that was asked for, it picks the likeliest that is."""
+    """Gives the model's own answer if that is of the kind asked for, and else the likeliest answer that is."""
 
     model: VisionModel
 
@@ -25,6 +25,9 @@ class ConstrainedAnswerer:
         own = yield from self.model.ask(crop, question, usage)
         if own.fault:
             return own
-        if fitting := as_allowed(own.answer.lower(), allowed):
+        fitting = as_allowed(own.answer.lower(), allowed)
+        if fitting:
             return Prediction(fitting, own.confidence)
-        return (yield from self.model.choose(crop, question, allowed)) if allowed else own
+        if not allowed:
+            return own
+        return (yield from self.model.choose(crop, question, allowed))

@@ -65,7 +65,7 @@ def checkpoint_of(name: str) -> Path | None:
 
 
 def read_tuning(name: str) -> Tuning | None:
-    """Returns None for a model that `train.py` did not make."""
+    """Returns how a model was fine-tuned, or None for one that `train.py` did not make."""
     path = model_folder(name) / TUNING
     if not path.is_file():
         return None
@@ -88,7 +88,10 @@ def weights_digest(name: str) -> str | None:
 
 
 def origin_of(name: str, revision: str | None = None) -> Origin:
-    """`name` is a model of the hub, a model's folder, a run of `train.py model=vision`, or any adapter of peft's."""
+    """Finds where a model's weights come from.
+
+    `name` is a model of the hub, a model's folder, a run of `train.py model=vision`, or any adapter of peft's.
+    """
     folder = model_folder(name)
     tuning = read_tuning(name)
     if (folder / ADAPTER_CONFIG).is_file():
@@ -107,7 +110,8 @@ def origin_of(name: str, revision: str | None = None) -> Origin:
 
 
 def _require_its_base(origin: Origin) -> None:
-    trained_on = origin.tuning and origin.tuning.base_weights
+    """Refuses an adapter whose base model is a folder that no longer has the weights it was trained on."""
+    trained_on = origin.tuning.base_weights if origin.tuning else None
     if trained_on and trained_on != weights_digest(origin.base):
         raise InputError(
             f"The adapter in {origin.adapter} was trained on the model in {origin.base}, which is gone or has other "

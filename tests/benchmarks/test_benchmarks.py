@@ -156,7 +156,9 @@ def test_the_gpu_check_passes_fails_and_skips(monkeypatch, capsys):
 def test_fine_tuning_has_the_stock_scripts_loss_and_says_when_it_has_not(tmp_path, monkeypatch):
     name = tiny_models.save_blip(tmp_path / "blip")
     assert fine_tuning.fine_tuning("small", name=name)["speedup"] > 0
-    spelled = Blip._spelled
-    monkeypatch.setattr(Blip, "_spelled", lambda *given: {text: ids[:-1] for text, ids in spelled(*given).items()})
+    spelled = Blip._answer_tokens
+    monkeypatch.setattr(
+        Blip, "_answer_tokens", lambda *given: {text: ids[:-1] for text, ids in spelled(*given).items()}
+    )
     with pytest.raises(AssertionError, match="the losses differ"):
         fine_tuning.fine_tuning("small", name=name)

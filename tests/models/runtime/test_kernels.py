@@ -27,6 +27,22 @@ def test_packed_layers_equal_plain_ones(block, shape):
     torch.testing.assert_close(packed(inputs), block(inputs))
 
 
+@pytest.mark.parametrize(
+    ("cpu", "dtype"),
+    [
+        ({"HAS_AVX512": False, "HAS_BF16": False}, torch.float32),
+        ({"IS_AMD": False, "HAS_BF16": True}, torch.float32),
+        ({"IS_AMD": False, "HAS_BF16": True}, torch.bfloat16),
+    ],
+)
+def test_a_cpu_without_a_measured_gain_keeps_the_stock_layers(block, monkeypatch, cpu, dtype):
+    for name, value in cpu.items():
+        monkeypatch.setattr(kernels, name, value)
+    kernels.pack_linears(block.to(dtype))
+    assert [type(layer) for layer in block] == [nn.Linear] * 3
+    assert not isinstance(kernels.fastest_linear(block[0].weight, 768), kernels.OneDnnLinear)
+
+
 def test_onednn_gives_the_plain_gradients(block):
     def gradients():
         return torch.autograd.grad(block(inputs).sin().sum(), [inputs, *block.parameters()])

@@ -9,6 +9,7 @@ from models.runtime import hub
 from models.vision.base import VisionRequest
 from models.vision.blip import Blip
 from models.vision.captions import CaptionAnswerer, PatchRelevance
+from models.vision.crop_matcher import CropMatcher
 from models.vision.detectors import DetrDetector, GroundingDetector
 from models.vision.gold_graphs import GoldGraphs
 from models.vision.images import Crop, QuestionImage
@@ -69,6 +70,21 @@ def test_the_llm_reads_seven_captions_that_depend_on_the_question_and_not_on_the
     assert first.shape == (16,) and first.min() >= 0 and not torch.allclose(first, second)
     run(answerer.ask(crops[0], "Who?", usage := Usage()))
     assert usage.prompt_tokens > len("".join(captions[0]))
+
+
+def test_the_crop_matcher_gives_stock_siglips_logits_without_their_bias(tmp_path, crops):
+    folder = tiny_models.save_siglip(tmp_path / "siglip")
+    stock = transformers.AutoModel.from_pretrained(folder)
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    captions = ["A red hat", "a caption that is longer than the model's context"]
+    ids = processor.tokenizer(captions, padding="max_length", max_length=16, truncation=True, return_tensors="pt")
+    pixels = processor.image_processor([crop.pixels() for crop in crops], return_tensors="pt")
+    expected = stock(ids.input_ids, pixels.pixel_values).logits_per_image - stock.logit_bias
+
+    ours = CropMatcher(folder)
+    logits = run(together(ours.match(crop, caption) for crop in crops for caption in captions))
+    assert logits == pytest.approx(expected.flatten().tolist(), abs=1e-4)
+    assert len({round(logit, 3) for logit in logits}) == 4
 
 
 def test_detr_matches_phrases_to_its_classes(tmp_path, crops):

@@ -16,13 +16,13 @@ from models.vision.images import Crop, QuestionImage
 from models.vision.tunable import Example, PhotoExamples
 from models.vision.vlm import VisionLanguageModel
 from models.vision.vlm_losses import reply_tokens
-from models.vision.vlm_reading import Reading
+from models.vision.vlm_prompt import ImageChat
 from tests import tiny_models
 from tests.models.vision.test_vlm import stock_inputs
 from vqa_core.record import Usage
 
 EXAMPLES = [Example("Who?", "a long one"), Example("What is the longest thing here?", "b"), Example("Is it?", "no")]
-FAMILIES = ["blip", "llava", "qwen3_vl"]
+FAMILIES = ["blip", "llava", "idefics3", "qwen3_vl"]
 RANDOM_ADAPTER = {"r": 2, "init_lora_weights": False}
 CPU = torch.device("cpu")
 
@@ -123,7 +123,7 @@ def test_smolvlm_learns_a_reply_as_its_template_writes_it(crops):
     processor = transformers.AutoProcessor.from_pretrained(name)
     model = torch.nn.Module()
     model.generation_config = transformers.GenerationConfig.from_pretrained(name)
-    tokens = reply_tokens(Reading(model, processor, [crops[0].pixels()]), "Is it?", "teddy bear")
+    tokens = reply_tokens(ImageChat(model, processor, [crops[0].pixels()]), "Is it?", "teddy bear")
     assert processor.decode(tokens) == " teddy bear<end_of_utterance>"
 
 

@@ -10,6 +10,7 @@ from models.vision.base import SHORT_ANSWER
 from models.vision.images import Crop, QuestionImage
 from models.vision.owl import OwlDetector
 from models.vision.vlm import VisionLanguageModel
+from models.vision.vlm_prompt import ImageChat
 from models.vision.vlm_reading import CachedReading, Reading, SharedReading
 from tests import tiny_models
 from vqa_core.record import Usage
@@ -36,7 +37,7 @@ def stock_inputs(processor, paths, question):
     )
 
 
-@pytest.mark.parametrize("family", ["llava", "qwen3_vl", "SmolVLM"])
+@pytest.mark.parametrize("family", ["llava", "idefics3", "qwen3_vl", "SmolVLM"])
 def test_greedy_answers_equal_stock_generation(family, photos, tmp_path):
     is_real = family == "SmolVLM"
     name = (
@@ -60,7 +61,7 @@ def test_greedy_answers_equal_stock_generation(family, photos, tmp_path):
 
 @pytest.mark.parametrize("reading", [Reading, CachedReading, SharedReading])
 def test_options_are_weighed_by_the_stock_models_probabilities(photos, tmp_path, reading, monkeypatch):
-    monkeypatch.setattr("models.vision.vlm.NEGLIGIBLE", 0)
+    monkeypatch.setattr("models.vision.vlm_options.NEGLIGIBLE", 0)
     ours = VisionLanguageModel(tiny_models.save_vlm(tmp_path / "m", "llava"))
     ours.reading, inputs = reading, stock_inputs(ours.processor, photos[:1], "ab, ac or d?")
 
@@ -75,11 +76,11 @@ def test_options_are_weighed_by_the_stock_models_probabilities(photos, tmp_path,
     assert probs == pytest.approx((expected / expected.sum()).tolist(), abs=1e-4)
 
 
-@pytest.mark.parametrize("family", ["llava", "qwen3_vl"])
+@pytest.mark.parametrize("family", ["llava", "idefics3", "qwen3_vl"])
 def test_every_reading_gives_the_same_replies_after_another_image(family, photos, tmp_path):
     ours, replies = VisionLanguageModel(tiny_models.save_vlm(tmp_path / "m", family)), []
     for kind in (Reading, CachedReading, SharedReading):
-        first, second = (kind(ours.model, ours.processor, whole([path]).photos()) for path in photos)
+        first, second = (kind(ImageChat(ours.model, ours.processor, whole([path]).photos())) for path in photos)
         replies.append([reply for image in (first, second, first) for reply in image.replies(QUESTIONS, 5)])
     for each in replies[1:]:
         assert each == [(ids, pytest.approx(score, abs=1e-3)) for ids, score in replies[0]]
