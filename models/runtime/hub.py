@@ -194,7 +194,7 @@ def _from_hub(loader: Loader, name: str, **options: Any) -> Any:
     is_downloaded = bool(try_to_load_from_cache(name, "config.json"))
     if is_downloaded and receipt().exists():
         with suppress(OSError):  # its files have been deleted since
-            return loader.from_pretrained(name, local_files_only=True, **options)
+            return loader.from_pretrained(name, **_disk_only(loader), **options)
     if not is_downloaded:
         log.info("Downloading %s%s, once.", name, _download_size(name))
         transformers_logging.enable_progress_bar()
@@ -202,6 +202,14 @@ def _from_hub(loader: Loader, name: str, **options: Any) -> Any:
     if not is_offline_mode():
         build_once(receipt().name, Path.touch)
     return loaded
+
+
+def _disk_only(loader: Loader) -> dict[str, object]:
+    """Returns the options with which `from_pretrained` sends no request."""
+    options: dict[str, object] = {"local_files_only": True}
+    if loader.__name__.startswith("AutoModel"):  # these would still ask the hub whether the model is an adapter
+        return options | {"adapter_kwargs": options}
+    return options
 
 
 def load_pretrained(loader: Loader, name: str, **options: Any) -> Any:

@@ -1,3 +1,4 @@
+import huggingface_hub
 import pytest
 import torch
 import transformers
@@ -159,6 +160,20 @@ def test_gold_graphs_show_only_what_is_in_a_crop(kitchen):
 )
 def test_the_wording_limits_the_answers(question, allowed, barred):
     assert allowed in allowed_answers(question) and barred not in allowed_answers(question)
+
+
+@pytest.mark.parametrize("loader", ["AutoModel", "SiglipModel", "AutoProcessor"])
+def test_transformers_sends_no_request_for_a_model_that_has_loaded_once(loader, tmp_path, monkeypatch):
+    repository = tmp_path / "models--lab--model"
+    tiny_models.save_siglip(repository / "snapshots" / ("a" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("a" * 40)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(type(huggingface_hub.get_session()), "send", lambda *_, **__: pytest.fail("asked the hub"))
+    monkeypatch.setattr(hub, "is_offline_mode", lambda: False)
+    for is_offline in (True, False):  # the first load stands for the download
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", is_offline)
+        assert hub.load_pretrained(getattr(transformers, loader), "lab/model")
 
 
 def test_a_hub_model_that_has_loaded_once_is_read_from_disk_alone(tmp_path, monkeypatch):
