@@ -173,13 +173,13 @@ def test_training_asks_what_answering_asks(commands, quick, table, monkeypatch):
     texts = ["The cup is red.", "What is it? Answer the question using a single word or phrase."]
     rows = [f"{photo}.png,{text},yes,{split}" for photo, split in enumerate(("train", "val")) for text in texts]
     table.with_name("worded.csv").write_text("\n".join(["image,question,answer,split", *rows]))
-    asked, tokenize = {True: set(), False: set()}, Blip._ids
+    asked, tokenize = {True: set(), False: set()}, Blip._token_ids
 
     def note(self, texts):
         asked[torch.is_grad_enabled()] |= {text for text in texts if text != "yes" and text != "no"}
         return tokenize(self, texts)
 
-    monkeypatch.setattr(Blip, "_ids", note)
+    monkeypatch.setattr(Blip, "_token_ids", note)
     commands.train(*quick, f"data.root={table.with_name('worded.csv')}")
     assert asked[True] == asked[False] == {"is the cup red?", "what is it?"}
 
