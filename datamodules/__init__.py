@@ -1,1 +1,1 @@
-"""Readers of the data sets, the region store and the toy set."""
+"""Reads the data sets, keeps them on disk in prepared form, and serves their samples to a module."""

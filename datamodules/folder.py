@@ -13,7 +13,10 @@ DEPTH = 2
 
 
 def _listing(folder: Path, depth: int) -> list[Path]:
-    """Photos are not listed: there are a hundred thousand. Nor are runs, whose graphs are not gold ones."""
+    """Lists what is in a folder, and `depth` folders down.
+
+    It leaves out photos, of which there are a hundred thousand, and run folders, whose graphs are not gold ones.
+    """
     paths = []
     with os.scandir(folder) as entries:
         for entry in entries:
@@ -26,10 +29,15 @@ def _listing(folder: Path, depth: int) -> list[Path]:
 
 
 class DataFolder:
-    """With `download`, what is missing is fetched: from its own address, or by its name from `mirror`."""
+    """A data set's folder, in which files are found by name. `files_read` has those that were asked for.
+
+    With `download`, what is missing is fetched: from its own address, or by its name from `mirror`.
+    """
 
     def __init__(self, root: str | Path, download: bool = False, mirror: str | None = None) -> None:
-        self.root, self.download, self.mirror = Path(root).expanduser(), download, mirror
+        self.root = Path(root).expanduser()
+        self.download = download
+        self.mirror = mirror
         if download and not self.root.exists():
             self.root.mkdir(parents=True, exist_ok=True)
         if not self.root.is_dir():
@@ -38,22 +46,29 @@ class DataFolder:
         self.files_read: dict[str, list[Path]] = {}
 
     def find(self, pattern: str) -> list[Path]:
-        """What has such a name, nearest to the top first."""
+        """Returns the files and folders whose names fit a glob pattern in any letter case, nearest to the top first."""
         found = (path for path in self._paths if fnmatchcase(path.name.lower(), pattern.lower()))
         return sorted(found, key=lambda path: (len(path.parts), path))
 
     def obtain(self, address: str) -> bool:
-        """Downloads an archive if that is allowed."""
+        """Downloads an archive or a file if downloads are allowed, and returns whether they are."""
         if self.download and address.startswith("https:"):
-            fetch(f"{self.mirror.rstrip('/')}/{address.rpartition('/')[2]}" if self.mirror else address, self.root)
+            if self.mirror:
+                name = address.rpartition("/")[2]
+                address = f"{self.mirror.rstrip('/')}/{name}"
+            fetch(address, self.root)
             self._paths = _listing(self.root, DEPTH)
         return self.download
 
     def file(self, name: str, source: str) -> Path:
-        """`source` is the address of the archive that has the file, or else words that say where to get it."""
+        """Returns the one file with this name, or raises an InputError that says how to get it.
+
+        `source` is the address of the archive that has the file, or else words that say where to get it.
+        """
         if not self.find(name):
             self.obtain(source)
-        if not (found := self.find(name)):
+        found = self.find(name)
+        if not found:
             hint = did_you_mean(name, [path.name for path in self.find("*" + name[-14:])])
             raise InputError(
                 f"{self.root / name} is missing.{hint} Check data.root and data.split. {self.advice(source)}"
@@ -63,12 +78,13 @@ class DataFolder:
         return self.noted(name, found[:1])[0]
 
     def advice(self, source: str) -> str:
+        """Returns a sentence that tells the user how to get what `source` has."""
         if source.startswith("https:") and not self.download:
             verb = "Unpack" if source.endswith(".zip") else "Put"
             return f"{verb} {source} there, or add data.download=true to this command."
         return f"It should come from {source}." if source else ""
 
     def noted(self, name: str, paths: list[Path]) -> list[Path]:
-        """The run's description will have these files' fingerprint."""
+        """Notes that these files were read, so that the run records their fingerprint, and returns them."""
         self.files_read[name] = paths
         return paths

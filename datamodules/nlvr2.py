@@ -10,11 +10,11 @@ from datamodules.reader import Photos, Reader
 from vqa_core.io.files import decode_json_lines
 from vqa_core.io.photos import find_photos
 from vqa_core.io.text import read_text
+from vqa_core.language.short_answers import TRUTH_WORDS
 from vqa_core.metrics.nlvr2 import NLVR2Metrics
 from vqa_core.question import Choices, Question
 
 _IDENTIFIER = r"^\s*\w+-\d+-\d+-\d+\s*$"
-_ANSWERS = {"true": "yes", "false": "no"}
 
 
 class _Statement(Struct, gc=False):
@@ -24,6 +24,7 @@ class _Statement(Struct, gc=False):
 
 
 def _read(path: Path) -> Iterator[Question]:
+    """Yields a file's statements as questions. An id is `SPLIT-SET-PAIR-SENTENCE`, and a group a set's sentence."""
     for _, raw in decode_json_lines(path, read_text(path), _Statement):
         pair, _, sentence_number = raw.identifier.strip().rpartition("-")
         first, space, rest = " ".join(raw.sentence.split()).rstrip(".").partition(" ")
@@ -31,12 +32,14 @@ def _read(path: Path) -> Iterator[Question]:
             id=raw.identifier.strip(),
             image_id=pair,
             text=f"Is it true that {first.lower()}{space}{rest}?",
-            answer=_ANSWERS.get(str(raw.label).strip().lower()),
+            answer=TRUTH_WORDS.get(str(raw.label).strip().lower()),
             group=f"{pair.rpartition('-')[0]}-{sentence_number}",
         )
 
 
 class NLVR2(Reader):
+    """Reads NLVR2's `SPLIT.json` files, which are JSON Lines, from `root`."""
+
     photo_source = "NLVR2's authors, on request"
     scores_groups = True
 
@@ -47,7 +50,7 @@ class NLVR2(Reader):
         return _read(*files)
 
     def photos(self, split: str, image_ids: Collection[str]) -> Photos:
-        """They lie in a folder named as the split, or in `images`; those of train in numbered folders there."""
+        """Finds both photos of each pair, in `images`, in a folder named as the split, or in the folders in that."""
         folders = [*self.folder.find("images"), *self.folder.find(split)]
         folders += [inner for top in self.folder.find(split) for inner in top.glob("*/")]
         files = {stem: folder / name for folder in folders for stem, name in find_photos(folder).items()}
@@ -59,7 +62,7 @@ class NLVR2(Reader):
 
     def tidy_prediction(self, answer: str) -> str:
         answer = super().tidy_prediction(answer)
-        return _ANSWERS.get(answer, answer)
+        return TRUTH_WORDS.get(answer, answer)
 
     def write_predictions(self, folder: Path, answers: Mapping[str, str]) -> None:
         lines = (f"{key},{answer == 'yes'}\n" for key, answer in answers.items())

@@ -20,8 +20,11 @@ Photos = dict[str, tuple[Path, ...]]
 
 
 class Exposure(NamedTuple):
-    """That a model has met a split: its photos, or even its answers. `option` chooses that model, and
-    `instead` is a choice of it that has not. Without `moves_split`, a run is flagged and keeps its default split."""
+    """A model's contamination: it was trained on a split's photos, or with `has_answers` on its answers too.
+
+    `option` chooses that model, and `instead` is a choice of it that is not contaminated. Without `moves_split`, a run
+    is flagged and keeps its default split.
+    """
 
     cause: str
     has_answers: bool = False
@@ -32,8 +35,11 @@ class Exposure(NamedTuple):
 
 
 class Reader(Identified):
-    """A subclass writes `question_files` and `read_questions`. Any data folder may also hold scene graphs and region
-    features in GQA's formats. A `source` is an archive's address, or words that say where to get the files."""
+    """Finds and decodes one data set's files. A subclass writes `question_files` and `read_questions`.
+
+    Any data folder may also hold scene graphs and region features in GQA's formats. A `source` is an archive's address,
+    or words that say where to get the files.
+    """
 
     photo_source = ""
     borrows_models = True
@@ -47,20 +53,23 @@ class Reader(Identified):
         self.root = self.folder.root
 
     def question_files(self, split: str) -> list[Path]:
+        """Returns the files that hold a split's questions and answers."""
         raise NotImplementedError
 
     def read_questions(self, files: list[Path]) -> Iterable[Question]:
+        """Decodes the files that `question_files` returned. The result is cached until they or this code change."""
         raise NotImplementedError
 
     def select(self, split: str, questions: Questions) -> list[int] | None:
-        """Where splits share their files, the places of this one's questions among all that were read."""
+        """Returns the places of a split's questions among all that its files hold, or None if it has them all."""
         return None
 
     def photos(self, split: str, image_ids: Collection[str]) -> Photos:
-        """As many of these images' photos as the folder has. By default they are `images/ID.jpg`."""
+        """Returns as many of these images' photos as the folder has. By default they are `images/ID.jpg`."""
         return photos_in(self.folder.find("images"), image_ids)
 
     def metrics(self, questions: Mapping[str, Question], choices: Mapping[str, Choices]) -> AnswerMetrics:
+        """Returns the data set's scorer for these questions, by their ids. By default it is exact match."""
         return AnswerMetrics(questions)
 
     def parent_split(self, split: str) -> str:
@@ -68,23 +77,26 @@ class Reader(Identified):
         return split
 
     def choices_file(self, split: str) -> Path | None:
+        """Returns the file of each question's valid and plausible answers, if the split has one."""
         return None
 
     def graph_source(self, split: str) -> str:
+        """Returns where to get the split's scene graphs."""
         return ""
 
     def region_source(self, split: str) -> str:
+        """Returns where to get the split's region features."""
         return ""
 
     def own_region_files(self, split: str, files: list[Path]) -> list[Path]:
-        """Those that should have the split's images. A file for another split then costs no new conversion."""
+        """Returns those of the files that should have the split's images, so that the others need no conversion."""
         return files
 
     def fetch_regions(self, split: str) -> None:
         """Downloads the split's region features, if they are missing and that is allowed."""
 
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
-        """How these pretrained models, by their names, are known to have met the public split of this name."""
+        """Returns how these pretrained models, by their names, are known to have met the public split of this name."""
         return []
 
     def may_be_seen(self, image_ids: Collection[str]) -> bool:
@@ -96,29 +108,33 @@ class Reader(Identified):
         return False
 
     def unseen_split(self, with_regions: bool) -> str | None:
-        """One with answers that the usual models have not met, if the folder has it or may download it."""
+        """Returns a split with answers that the usual models have not met, if the folder has or may download one."""
         return None
 
     def more_training(self, evaluated: str) -> list[str]:
-        """The splits that the published recipe also trains on, and that the folder has."""
+        """Returns the splits besides train that the published recipe trains on, of those that the folder has."""
         return []
 
     def scores_as_written(self, predictions: Path) -> bool:
-        """Whether this file of predictions is left untidied."""
+        """Whether this file of predictions is scored without `tidy_prediction`."""
         return False
 
     def tidy_prediction(self, answer: str) -> str:
-        """What the usual converters make of a model's answer before they submit it, and `yes` of "Yes, it is."."""
+        """Returns a model's answer as the usual converters submit it, and `yes` for "Yes, it is"."""
         return opening_verdict(answer) or answer.strip().removesuffix(".").lower()
 
     def other_ids(self, split: str) -> list[str]:
-        """The ids that a submission needs, though they are not in the split."""
+        """Returns the ids that a submission needs, though they are not in the split."""
         return []
 
     def write_predictions(self, folder: Path, answers: Mapping[str, str]) -> None:
+        """Writes answers by question id into a run's folder, in the format that the data set's scorer reads."""
         prediction_files.write_predictions(folder / "predictions.json", answers)
 
 
 def photos_in(folders: list[Path], image_ids: Collection[str]) -> Photos:
-    """An earlier folder's photo counts before a later one's."""
-    return {key: (top / name,) for top in folders[::-1] for key, name in find_photos(top).items() if key in image_ids}
+    """Returns the photo of each image that the folders have, from the first folder that has it."""
+    photos: Photos = {}
+    for folder in reversed(folders):
+        photos |= {key: (folder / name,) for key, name in find_photos(folder).items() if key in image_ids}
+    return photos

@@ -19,8 +19,10 @@ _STORED = np.dtype("<u8")
 
 @dataclass(frozen=True)
 class SeenPhotos:
-    """A photo is known by its bytes, whatever it is called and wherever it lies. Its name counts only where the photo
-    was missing in training or is missing now, as it may be for a program parser.
+    """The digests of the photos that a model was trained on.
+
+    A photo is known by its bytes, whatever it is called and wherever it lies. Its name counts only where the photo was
+    missing in training or is missing now, as it may be for a program parser.
 
     `own` has the bytes' digests for a user's photos, and `public` those for a data set's. `names` has the names of
     both, and `bare_names` those of the photos that were missing.
@@ -33,7 +35,7 @@ class SeenPhotos:
 
     @classmethod
     def of(cls, split: Split) -> Self:
-        """The photos of a split, or of its sample."""
+        """Digests the photos of a split, or of its sample."""
         if isinstance(split.reader, Generated):  # its questions are about no photo
             return cls()
         names = _name_keys(split, split.image_ids)
@@ -68,12 +70,13 @@ class SeenPhotos:
         return type(self)(*(getattr(self, field.name) | getattr(other, field.name) for field in fields(self)))
 
     def packed(self) -> dict[str, str]:
-        """As a checkpoint holds them: 8 bytes a digest, in base64."""
+        """Returns the digests as a checkpoint holds them: 8 bytes each, in base64."""
         arrays = {field.name: np.array(sorted(getattr(self, field.name)), _STORED) for field in fields(self)}
         return {name: b64encode(array.tobytes()).decode() for name, array in arrays.items()}
 
     @classmethod
     def unpacked(cls, packed: dict[str, str]) -> Self:
+        """Reads what `packed` returned."""
         arrays = {name: np.frombuffer(b64decode(text), _STORED) for name, text in packed.items()}
         return cls(**{name: frozenset(array.tolist()) for name, array in arrays.items()})
 
@@ -88,7 +91,10 @@ def _joined(sets: Iterable[set[int]]) -> Keys:
 
 
 def _name_keys(split: Split, image_ids: Collection[str]) -> dict[str, set[int]]:
-    """A data set's id names one photo. A user's name does so only together with its folder, or with a question."""
+    """Returns the digests of each image's name.
+
+    A data set's id names one photo. A user's name does so only together with its folder, or with a question.
+    """
     if not has_own_photos(split):
         data_set = type(split.reader).__name__
         return {image_id: {int(digest(data_set, image_id), 16)} for image_id in image_ids}
@@ -101,7 +107,7 @@ def _name_keys(split: Split, image_ids: Collection[str]) -> dict[str, set[int]]:
 
 
 def _content_keys(split: Split, image_ids: Collection[str]) -> dict[str, set[int]]:
-    """For those of the images whose photos can be read."""
+    """Returns the digests of the bytes of each image's photos, for those images whose photos can be read."""
     photos = split.reader.photos(split.name, set(image_ids)) if image_ids else {}
     files = [(image_id, path) for image_id in sorted(photos) for path in photos[image_id] if path.exists()]
     keys = defaultdict(set)

@@ -1,7 +1,7 @@
 """A split of a data set, as questions or as images. A file is opened, and prepared, when something first needs it."""
 
 import random
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,20 +10,36 @@ from datamodules.formats.gqa import read_choices, read_scenes
 from datamodules.formats.region_files import find_region_files
 from datamodules.formats.region_scenes import RegionScenes
 from datamodules.reader import TRAIN, Photos, Reader
-from datamodules.storage.prepared import Questions, prepared
+from datamodules.storage.prepared import Questions, prepared_questions
 from datamodules.storage.region_store import RegionStore
+from datamodules.storage.table import Table, prepared_table, write_table
 from vqa_core.errors import InputError, some_of
+from vqa_core.io.identity import code_digest
 from vqa_core.io.photos import photo_size
+from vqa_core.limits import check_id
 from vqa_core.question import Choices
 from vqa_core.scene import Scene
 
 SHAPE_TOLERANCE = 0.03
+"""By this share, a photo's aspect ratio may differ from its scene graph's."""
+
+
+def _records[T](kind: str, source: Path, read: Callable[[Path], Iterable[tuple[str, T]]], schema: type[T]) -> Table[T]:
+    """Returns the records that `read` finds in a file, by their ids, from a prepared table."""
+
+    def write(folder: Path) -> None:
+        write_table(folder, ((check_id(key, source), record) for key, record in read(source)))
+
+    return prepared_table(kind, code_digest(read), [source], write, schema)
 
 
 @dataclass(frozen=True)
 class Split:
-    """With `limit`, a sample of that many questions, drawn by `seed`. Those of the splits in `also` are added,
-    and those about the images in `left_out` are no part of it."""
+    """The questions of one split, with their photos, scene graphs and regions.
+
+    With `limit`, it is a sample of that many questions, drawn by `seed`. Those of the splits in `also` are added, and
+    those about the images in `left_out` are no part of it.
+    """
 
     reader: Reader
     name: str
@@ -34,11 +50,11 @@ class Split:
 
     @cached_property
     def all_questions(self) -> Questions:
+        """The whole split's questions, whatever the `limit`."""
         files = [path for name in (self.name, *self.also) for path in self.reader.question_files(name)]
         self.reader.folder.noted(files[0].name, files)
-        read = Questions.prepared(
-            type(self.reader).__name__.lower(), self.reader.identity(), files, lambda: self.reader.read_questions(files)
-        )
+        data_set = type(self.reader).__name__.lower()
+        read = prepared_questions(data_set, self.reader.identity(), files, self.reader.read_questions)
         places = self.reader.select(self.name, read)
         selected = read if places is None else read.at(places)
         if not self.left_out:
@@ -51,21 +67,26 @@ class Split:
 
     @cached_property
     def questions(self) -> Questions:
-        """In the file's order."""
+        """The sample's questions, in the file's order."""
         every = self.all_questions
         if not self.limit or self.limit >= len(every):
             return every
-        return (every.sample_groups if self.reader.scores_groups else every.sample)(self.limit, self.seed)
+        if self.reader.scores_groups:
+            return every.sample_groups(self.limit, self.seed)
+        return every.sample(self.limit, self.seed)
 
     @cached_property
     def image_ids(self) -> list[str]:
         return sorted(self.questions.summary.image_ids)
 
     def require_images(self, available: Container[str], what: str, source: str = "") -> None:
-        if missing := {key for key in self.image_ids if key not in available}:
+        """Raises an InputError unless every image is `available`. `what` names what the others lack."""
+        missing = {key for key in self.image_ids if key not in available}
+        if missing:
             raise InputError(f"{self._lacking(missing, what)} {self.reader.folder.advice(source)}")
 
     def _lacking(self, missing: set[str], what: str) -> str:
+        """Returns a sentence that says which questions' images lack something."""
         ids = [question.id for question in self.questions if question.image_id in missing]
         return (
             f"{len(ids)} questions have no {what}: the first is question {ids[0]}, and the images are "
@@ -73,12 +94,14 @@ class Split:
         )
 
     def find_photos(self) -> Photos:
-        """As far as the folder has them."""
+        """Returns as many of the images' photos as the folder has."""
         return self.reader.photos(self.name, set(self.image_ids))
 
     @cached_property
     def photos(self) -> Photos:
-        photos, reader = self.find_photos(), self.reader
+        """Every image's photos, downloaded if that is allowed. A missing one is an InputError."""
+        reader = self.reader
+        photos = self.find_photos()
         if len(photos) < len(self.image_ids) and reader.folder.obtain(reader.photo_source):
             photos = self.find_photos()
         self.require_images(photos, f"photo in {reader.root}", reader.photo_source)
@@ -99,25 +122,29 @@ class Split:
 
     @cached_property
     def graphs(self) -> Mapping[str, Scene]:
-        return prepared("graphs", self.graph_file, read_scenes, Scene)
+        """All gold scene graphs in the split's file, by image id."""
+        return _records("graphs", self.graph_file, read_scenes, Scene)
 
     @cached_property
     def choices(self) -> Mapping[str, Choices]:
         """The valid and the plausible answers, if the split has them."""
         path = self.reader.choices_file(self.name)
-        return prepared("choices", path, read_choices, Choices) if path else {}
+        return _records("choices", path, read_choices, Choices) if path else {}
 
     @cached_property
     def file_regions(self) -> RegionStore:
         """The split's own region files as one store, or where those lack an image, all of the folder's."""
-        folder, source = self.reader.folder, self.reader.region_source(self.name)
+        folder = self.reader.folder
+        source = self.reader.region_source(self.name)
         self.reader.fetch_regions(self.name)
-        if not (files := find_region_files(folder)):
+        files = find_region_files(folder)
+        if not files:
             raise InputError(
                 f"{folder.root} has no region features: no *obj36.tsv and no gqa_objects_info.json. "
                 f"{folder.advice(source)} Or use a scene parser's own, with regions=RUN."
             )
-        store = RegionStore.converted_from(self.reader.own_region_files(self.name, folder.noted("regions", files)))
+        folder.noted("regions", files)
+        store = RegionStore.converted_from(self.reader.own_region_files(self.name, files))
         if not all(key in store for key in self.image_ids):
             store = RegionStore.converted_from(files)
         self.require_images(store, f"region features in {folder.root}", source)
@@ -125,6 +152,7 @@ class Split:
 
     @cached_property
     def region_scenes(self) -> RegionScenes:
+        """Scenes made from the labels in the region files."""
         return RegionScenes(self.file_regions, self.reader.folder)
 
     @cached_property
@@ -133,11 +161,14 @@ class Split:
 
 
 class ImageSplit(Split):
-    """Its images are those of its scene graphs, or where it has none, as testdev, those of its questions.
-    `limit` counts images."""
+    """A split as images, which `limit` counts.
+
+    They are those of its scene graphs, or where it has none, as testdev, those of its questions.
+    """
 
     @cached_property
     def gold_scenes(self) -> Mapping[str, Scene]:
+        """The scene graphs, which train must have. Another split may have none."""
         return self.graphs if self.has_graphs or self.name == TRAIN else {}
 
     @cached_property
@@ -150,7 +181,8 @@ class ImageSplit(Split):
     @cached_property
     def image_ids(self) -> list[str]:
         every = sorted(self.all_image_ids)
-        return sorted(random.Random(self.seed).sample(every, min(self.limit or len(every), len(every))))
+        count = min(self.limit or len(every), len(every))
+        return sorted(random.Random(self.seed).sample(every, count))
 
     def _lacking(self, missing: set[str], what: str) -> str:
         return f"{len(missing)} images of the {self.name} split have no {what} ({some_of(missing)})."
@@ -161,13 +193,18 @@ class ImageSplit(Split):
 
         Visual Genome records a few sizes wrongly. When most differ, these are not the photos that were annotated.
         """
-        causes, photos = {}, self.photos
-        for key, (path, *_) in photos.items() if self.gold_scenes else ():
+        photos = self.photos
+        if not self.gold_scenes:
+            return {}
+        causes = {}
+        for key, (path, *_) in photos.items():
             try:
-                (width, height), (gold_width, gold_height) = photo_size(path), self.gold_scenes[key].size or (1, 1)
+                width, height = photo_size(path)
             except InputError:  # it is named, and counted, when it is read
                 continue
-            if abs(width * gold_height / (height * gold_width) - 1) > SHAPE_TOLERANCE + 1 / min(width, height):
+            gold_width, gold_height = self.gold_scenes[key].size or (1, 1)
+            stretch = width * gold_height / (height * gold_width)
+            if abs(stretch - 1) > SHAPE_TOLERANCE + 1 / min(width, height):
                 causes[key] = (
                     f"{path} is {width} x {height} pixels, but its scene graph is for {gold_width:g} x "
                     f"{gold_height:g}, which is another shape."

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from datamodules.pretraining import photo_exposures
 from datamodules.reader import Exposure, Photos, Reader
@@ -48,34 +49,45 @@ class _Prediction(Struct, gc=False, forbid_unknown_fields=True):
 
 
 def _coco_name(split: str) -> str:
-    """`val` is `val2014`, and `test-dev` is `test-dev2015`."""
+    """Returns COCO's name for a split: `val2014` for `val`, and `test-dev2015` for `test-dev`."""
     return split if split[-1:].isdigit() else split + ("2015" if split.startswith("test") else "2014")
 
 
 def _read(question_file: Path, answer_file: Path | None = None) -> Iterator[Question]:
-    asked, notes = read_json(question_file, _Questions).questions, {}
-    if answer_file:
-        notes = unique_by_id(
-            answer_file, [(str(a.question_id), a) for a in read_json(answer_file, _Annotations).annotations]
-        )
-        if missing := {str(raw.question_id) for raw in asked} - notes.keys():
-            raise InputError(f"{answer_file} has no answers for {len(missing)} questions ({some_of(missing)}).")
+    """Yields the questions, with their annotators' answers if there is a file of those."""
+    asked = read_json(question_file, _Questions).questions
+    annotations = _read_annotations(answer_file, asked) if answer_file else {}
     for raw in asked:
-        labels: dict[str, Any] = {}
-        if note := notes.get(str(raw.question_id)):
-            answers = tuple(str(given.answer) for given in note.answers)
-            best = (
-                max(answers, key=answers.count) if note.multiple_choice_answer is None else note.multiple_choice_answer
-            )
-            labels = {"answer": str(best), "answers": answers, "structural_type": note.answer_type}
-        yield Question(str(raw.question_id), str(raw.image_id), " ".join(raw.question.split()), **labels)
+        question = Question(str(raw.question_id), str(raw.image_id), " ".join(raw.question.split()))
+        yield _labelled(question, annotations[question.id]) if annotations else question
+
+
+def _read_annotations(path: Path, asked: list[_Question]) -> dict[str, _Annotation]:
+    """Returns the annotations by question id. Every question must have one."""
+    listed = read_json(path, _Annotations).annotations
+    annotations = unique_by_id(path, [(str(each.question_id), each) for each in listed])
+    missing = {str(raw.question_id) for raw in asked} - annotations.keys()
+    if missing:
+        raise InputError(f"{path} has no answers for {len(missing)} questions ({some_of(missing)}).")
+    return annotations
+
+
+def _labelled(question: Question, annotation: _Annotation) -> Question:
+    """Returns a question with all its annotators' answers, and with the commonest as its `answer`."""
+    answers = tuple(str(given.answer) for given in annotation.answers)
+    best = annotation.multiple_choice_answer
+    if best is None:
+        best = max(answers, key=answers.count)
+    return replace(question, answer=str(best), answers=answers, structural_type=annotation.answer_type)
 
 
 class VQAv2(Reader):
+    """Reads VQAv2's files of questions and annotations, and COCO's folders of photos, from `root`."""
+
     photo_source = "COCO's archive of that split"
 
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
-        """The photos of train and val are in COCO's public sets. Those of the test splits are in none."""
+        """Returns how the models have met train or val, whose photos are COCO's. No data set has the test splits'."""
         if split.startswith("test"):
             return []
         advice = "Use vision=vlm, or submit data.split=test-dev."
@@ -85,7 +97,8 @@ class VQAv2(Reader):
         return found + photo_exposures(others, f"VQAv2 {split}")
 
     def question_files(self, split: str) -> list[Path]:
-        name, archive = _coco_name(split), split.partition("-")[0].title()
+        name = _coco_name(split)
+        archive = split.partition("-")[0].title()
         paths = [self.folder.file(f"v2_OpenEnded_mscoco_{name}_questions.json", f"v2_Questions_{archive}_mscoco.zip")]
         if not name.startswith("test"):
             paths.append(self.folder.file(f"v2_mscoco_{name}_annotations.json", f"v2_Annotations_{archive}_mscoco.zip"))
@@ -104,13 +117,13 @@ class VQAv2(Reader):
         return VQAv2Metrics(questions)
 
     def scores_as_written(self, predictions: Path) -> bool:
-        """A file in the server's own format gets the score that the server would give it."""
+        """True for a file in the server's own format, which gets the score that the server would give it."""
         with suppress(InputError):
             return bool(read_json(predictions, list[_Prediction]))
         return False
 
     def other_ids(self, split: str) -> list[str]:
-        """The server wants all of test2015, also for test-dev."""
+        """Returns all ids of test2015 for test-dev, since the server wants them all."""
         if not split.startswith("test-dev"):
             return []
         return [str(raw.question_id) for raw in read_json(self.question_files("test")[0], _Questions).questions]

@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 as shares of the image's width and height."""
-SIDEWAYS = LEFT_OF, RIGHT_OF = "to the left of", "to the right of"
+LEFT_OF = "to the left of"
+RIGHT_OF = "to the right of"
+SIDEWAYS = (LEFT_OF, RIGHT_OF)
 MIN_IOU = 0.5
 """From this overlap on, two boxes are on the same object."""
 
 
 def left_of(boxes: NDArray[np.floating]) -> NDArray[np.bool_]:
-    """GQA's own rule. For boxes [N, 4], entry [a, b] says that a is to the left of b."""
+    """Applies GQA's rule to boxes [N, 4]. Entry [a, b] of the result says that a is to the left of b."""
     x1, y1, x2, y2 = boxes.T
-    centre, height = (x1 + x2) / 2, y2 - y1
+    centre = (x1 + x2) / 2
+    height = y2 - y1
     shared_height = np.minimum.outer(y2, y2) - np.maximum.outer(y1, y1)
     return (
         (shared_height > 0.55 * np.minimum.outer(height, height))
@@ -27,7 +30,7 @@ def left_of(boxes: NDArray[np.floating]) -> NDArray[np.bool_]:
 
 
 def iou(first: NDArray[np.floating], second: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Intersection over union of boxes [N, 4] and [M, 4], as [N, M]."""
+    """Returns the intersection over union of boxes [N, 4] and [M, 4], as [N, M]."""
     corner = np.maximum(first[:, None, :2], second[:, :2])
     shared = (np.minimum(first[:, None, 2:], second[:, 2:]) - corner).clip(min=0).prod(-1)
     areas = [(boxes[:, 2:] - boxes[:, :2]).prod(-1) for boxes in (first, second)]
@@ -44,7 +47,10 @@ def area(box: Box) -> float:
 
 
 def measure(box: Box, name: str) -> float:
-    """A box's size or place. What ends lower in the picture is taken to be closer."""
+    """Returns a box's `width`, `height`, `length`, `altitude`, `rightness` or `closeness`, and else its area.
+
+    What ends lower in the picture is taken to be closer.
+    """
     width, height = box[2] - box[0], box[3] - box[1]
     x, y = centre(box)
     sizes = {"width": width, "height": height, "length": max(width, height)}
@@ -53,12 +59,16 @@ def measure(box: Box, name: str) -> float:
 
 
 def _ramp(offset: float, span: float) -> float:
-    """One half at offset 0, rising to 1 at `span` and falling to 0 at `-span`."""
-    return 0.0 if offset <= -span else 1.0 if offset >= span else 0.5 + offset / (2 * span)
+    """Returns one half at offset 0, rising to 1 at `span` and falling to 0 at `-span`."""
+    if offset <= -span:
+        return 0.0
+    if offset >= span:
+        return 1.0
+    return 0.5 + offset / (2 * span)
 
 
 def position(box: Box, side: str) -> float:
-    """How far a box is at the `left`, `right`, `top`, `bottom` or `middle` of the image, from 0 to 1."""
+    """Returns how far a box is at the `left`, `right`, `top`, `bottom` or `middle` of the image, from 0 to 1."""
     x, y = centre(box)
     if side == "middle":
         return _ramp(0.2 - max(abs(x - 0.5), abs(y - 0.5)), 0.1)
@@ -67,9 +77,12 @@ def position(box: Box, side: str) -> float:
 
 
 def shared_sides(first: Box, second: Box) -> tuple[float, float]:
-    """The width and height of the overlap. A negative one is a gap."""
-    (x1, y1, x2, y2), (u1, v1, u2, v2) = first, second
-    return (x2 if x2 < u2 else u2) - (x1 if x1 > u1 else u1), (y2 if y2 < v2 else v2) - (y1 if y1 > v1 else v1)
+    """Returns the width and height of two boxes' overlap. A negative one is a gap."""
+    x1, y1, x2, y2 = first
+    u1, v1, u2, v2 = second
+    width = (x2 if x2 < u2 else u2) - (x1 if x1 > u1 else u1)
+    height = (y2 if y2 < v2 else v2) - (y1 if y1 > v1 else v1)
+    return width, height
 
 
 def shared_area(first: Box, second: Box) -> float:

@@ -16,6 +16,7 @@ class Step(Struct, frozen=True, gc=False):
 
     @property
     def family(self) -> str:
+        """The operation's first word: `filter` in `filter color`."""
         return self.operation.partition(" ")[0]
 
     @property
@@ -59,16 +60,22 @@ Program = tuple[Step, ...]
 
 @lru_cache(maxsize=1 << 16)
 def _tidy_step(operation: str, argument: str) -> Step:
+    """Returns a step in lower case, with single spaces, and with its options sorted."""
     family, *qualifier = operation.split() or [""]
     family = family.lower()
-    if family != "query":  # the names of types keep their case, as in `sportActivity`
-        argument = "?" if family == "exist" else argument.lower()
-    fields = (sorted(" ".join(option.split()) for option in field.split("|")) for field in argument.split(","))
-    return Step(" ".join([family, *qualifier]), ",".join("|".join(field) for field in fields))
+    if family == "exist":
+        argument = "?"
+    elif family != "query":  # the names of types keep their case, as in `sportActivity`
+        argument = argument.lower()
+    fields = []
+    for field in argument.split(","):
+        options = [" ".join(option.split()) for option in field.split("|")]
+        fields.append("|".join(sorted(options)))
+    return Step(" ".join([family, *qualifier]), ",".join(fields))
 
 
 def read_step(operation: str, argument: str) -> Step:
-    """A step without GQA's three leaks.
+    """Returns a step without GQA's three leaks.
 
     The ids in brackets name the answer object and `(-)` marks an absent one, so both go.
     The first option of a `choose` is usually the answer, so options are sorted.
@@ -81,6 +88,6 @@ def format_program(program: Program) -> str:
 
 
 def parse_program(text: str) -> Program:
-    """The inverse of `format_program`: `select: cup -> query: color`."""
+    """Reads a program as `format_program` writes it: `select: cup -> query: color`."""
     steps = (step.partition(":") for step in text.split("->") if step.strip())
     return tuple(read_step(operation, argument) for operation, _, argument in steps)

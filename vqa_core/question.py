@@ -14,10 +14,14 @@ BETWEEN_PHOTOS = " | "
 
 
 class Question(Struct, frozen=True, gc=False, array_like=True):
-    """Whatever the data set does not give is None. `answers` are those of VQAv2's ten annotators, or all that a
-    user accepts. `object_ids` has an entry for each mention of an object in the question and in its full answer.
-    `choices` are a multiple-choice question's, `columns` the rest of its row in a user's file, and `split` the one
-    that this file puts it in. Prepared tables store the fields by position, so a new one goes at the end."""
+    """A question with its labels. Whatever the data set does not give is None.
+
+    `answers` are those of VQAv2's ten annotators, or all that a user accepts. `object_ids` has an entry for each
+    mention of an object in the question and in its full answer. `choices` are a multiple-choice question's, `columns`
+    the rest of its row in a user's file, and `split` the one that this file puts it in.
+
+    Prepared tables store the fields by position, so a new one goes at the end.
+    """
 
     id: str
     image_id: str

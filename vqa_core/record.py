@@ -103,8 +103,9 @@ class GraphMatches(Struct, frozen=True):
 
 
 class Record(Struct, frozen=True, gc=False, omit_defaults=True):
-    """`answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
+    """A method's answer to one question, with its reasoning and, once it is graded, its credit.
 
+    `answer` is None when the method has none, which is scored as wrong. `chosen` indexes `candidates`.
     `confidence` is the probability that the answer is right, where the method has one. `missing`
     describes what the question takes for granted and was not found. `set_aside` has the steps of a program that is
     not the reason for the answer. `withheld` is the answer that a method did not give, since it was too unsure.
@@ -141,6 +142,7 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 def with_program(record: Record, ran: Program, parsed: Program) -> Record:
+    """Returns the Record with the program that ran, and with the parser's too if that was another."""
     return replace(record, program=ran, parsed=None if parsed == ran else parsed)
 
 
@@ -153,4 +155,5 @@ def unless_unsure(record: Record, min_confidence: float) -> Record:
 
 
 def unreadable(question_id: str, cause: object) -> Record:
+    """Returns the Record of a question whose photo could not be opened."""
     return Record(question_id, None, Status.UNREADABLE_PHOTO, trace=(TraceStep("open the photo", str(cause)),))

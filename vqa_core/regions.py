@@ -13,25 +13,25 @@ Label = tuple[str, float]
 
 
 def _confidence(score: float) -> float:
-    """A score is a share among hundreds of near-synonyms. The winner is taken as more likely true than not."""
+    """Turns a detector's score into a confidence of at least one half.
+
+    A score is a share among hundreds of near-synonyms, so even a weak winner is more likely true than not.
+    """
     return (1 + score) / 2
 
 
 def scene_from_regions(boxes: NDArray[np.float32], names: Sequence[Label], attributes: Sequence[Label]) -> Scene:
-    """A node for each region, in order, and GQA's left and right as the only edges."""
-    objects = [
-        SceneObject(name, (x1, y1, x2, y2), _confidence(score), {attribute: _confidence(attribute_score)})
-        for (x1, y1, x2, y2), (name, score), (attribute, attribute_score) in zip(
-            boxes.tolist(), names, attributes, strict=True
-        )
-    ]
+    """Returns a scene with a node for each region, in order, and with GQA's left and right as its only edges."""
+    objects = []
+    for box, (name, score), (attribute, attribute_score) in zip(boxes.tolist(), names, attributes, strict=True):
+        objects.append(SceneObject(name, tuple(box), _confidence(score), {attribute: _confidence(attribute_score)}))
     scene = Scene(objects, completeness=0.0)
     add_left_and_right(scene)
     return scene
 
 
 def best_overlaps(boxes: NDArray[np.floating], others: NDArray[np.floating]) -> NDArray[np.int64]:
-    """For each box, the index of the other that it overlaps most, or -1 when none overlaps it enough."""
+    """Returns, for each box, the index of the other that it overlaps most, or -1 if none overlaps it enough."""
     if not len(others):
         return np.full(len(boxes), -1)
     overlaps = iou(boxes, others)
@@ -39,5 +39,8 @@ def best_overlaps(boxes: NDArray[np.floating], others: NDArray[np.floating]) -> 
 
 
 def match_regions(nodes: Sequence[SceneObject], boxes: NDArray[np.float32]) -> list[int]:
-    """The regions that best overlap some nodes. A node that none overlaps enough has no region."""
-    return sorted(set(best_overlaps(np.array([node.box for node in nodes]), boxes).tolist()) - {-1}) if nodes else []
+    """Returns the indices of the regions that best overlap some nodes. A node that none overlaps enough has none."""
+    if not nodes:
+        return []
+    regions = best_overlaps(np.array([node.box for node in nodes]), boxes)
+    return sorted(set(regions.tolist()) - {-1})

@@ -10,8 +10,11 @@ from vqa_core.geometry import LEFT_OF, RIGHT_OF, Box, left_of
 
 @dataclass(slots=True)
 class SceneObject:
-    """A node. `attributes` maps a value to its confidence; `relations` maps the index of another
-    object to the confidence of each relation in which this one is the subject. A gold graph's have an `id`."""
+    """A node of a scene graph. Only a gold graph's nodes have an `id`.
+
+    `attributes` maps a value to its confidence. `relations` maps the index of another object to the confidence of each
+    relation in which this one is the subject.
+    """
 
     name: str
     box: Box
@@ -38,18 +41,22 @@ class Scene:
         return [node.name for node in self.objects]
 
     def boxes(self) -> NDArray[np.float64]:
+        """Returns the objects' boxes as [N, 4]."""
         return np.array([node.box for node in self.objects], float).reshape(-1, 4)
 
     def likely(self, least: float) -> "Scene":
-        """The objects, attributes and relations that have at least this confidence."""
+        """Returns a scene of the objects, attributes and relations that have at least this confidence."""
 
         def kept(facts: dict[str, float]) -> dict[str, float]:
             return {word: round(confidence, 3) for word, confidence in facts.items() if confidence >= least}
 
-        places = {old: new for new, old in enumerate(i for i, n in enumerate(self.objects) if n.confidence >= least)}
+        indices = [index for index, node in enumerate(self.objects) if node.confidence >= least]
+        new_index = {old: new for new, old in enumerate(indices)}
         objects = []
-        for node in (self.objects[old] for old in places):
-            edges = {places[i]: found for i, facts in node.relations.items() if i in places and (found := kept(facts))}
+        for index in indices:
+            node = self.objects[index]
+            edges = {new_index[other]: kept(facts) for other, facts in node.relations.items() if other in new_index}
+            edges = {other: facts for other, facts in edges.items() if facts}
             objects.append(SceneObject(node.name, node.box, round(node.confidence, 3), kept(node.attributes), edges))
         return Scene(objects, kept(self.attributes), self.completeness, self.size)
 

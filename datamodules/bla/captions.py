@@ -42,6 +42,7 @@ def task_of(path: Path) -> str:
 
 
 def read_captions(path: Path) -> Iterator[Question]:
+    """Yields a statement for each caption in one task's file, a set at a time."""
     task = task_of(path)
     sets_by_photo: Counter[str] = Counter()
     for entry in read_json(path, list[_Entry]):

@@ -19,7 +19,7 @@ _SOURCE = "BLA_benchmark.zip, which the repository shin-ee-chen/BLA links to"
 
 
 class BLA(Reader):
-    """`root` is one of three things.
+    """Reads BLA from `root`, which is one of three things.
 
     - A folder with `train`, `val` or `test` folders, each with BLA's files. `data.split` names one of them.
     - A folder with one or more of `active_passive_captions.json`, `coordination_captions.json` and

@@ -89,6 +89,7 @@ def gold_answers(rows: Sequence[Labelled]) -> tuple[list[tuple[str, ...]], list[
 
 
 def _has_binary_labels(row: Labelled, file_is_binary: bool) -> bool:
+    """Whether a row's 1 and 0 mean yes and no, and are not numbers."""
     if not row.answers or not all(answer in BINARY_LABELS for answer in row.answers):
         return False
     if _CLOSED.match(row.text) and not re.search(r"(?i)\bhow many\b|\b(0|zero|1|one) or\b|\byou count\b", row.text):
@@ -97,6 +98,7 @@ def _has_binary_labels(row: Labelled, file_is_binary: bool) -> bool:
 
 
 def _tidied(answer: str, row: Labelled) -> str:
+    """Returns a gold answer in lower case. "True", or "Yes, it is" to a closed question, becomes `yes`."""
     if normalised(answer) in YES_NO:
         return normalised(answer)
     verdict = opening_verdict(answer) if _CLOSED.match(row.text) and not row.choices else None
@@ -106,8 +108,8 @@ def _tidied(answer: str, row: Labelled) -> str:
 def _choice_labels(rows: Sequence[Labelled]) -> tuple[dict[Labelled, tuple[str, ...]], list[str]]:
     """Returns the choices that each row's answers name, by their texts, their letters or their positions."""
     labels = [(answer, row.choices) for row in rows for answer in row.answers]
-    are_positions = all(re.fullmatch(r"\d\d?", answer) for answer, _ in labels)
-    are_positions &= not all(choice_by_text(answer, choices) for answer, choices in labels)
+    are_numbers = all(re.fullmatch(r"\d\d?", answer) for answer, _ in labels)
+    are_positions = are_numbers and not all(choice_by_text(answer, choices) for answer, choices in labels)
     first = _first_position(rows) if are_positions else None
     name_choice = choice_by_letter if are_letters(labels) else among_choices
     named = {}
@@ -119,7 +121,8 @@ def _choice_labels(rows: Sequence[Labelled]) -> tuple[dict[Labelled, tuple[str, 
         if None in choices:
             raise InputError(f"{row.where}: the answer is not one of the choices, by its text or by its letter.")
         named[row] = tuple(filter(None, choices))
-    return named, [] if first is None else [f"Answers are read as positions among the choices, counted from {first}."]
+    notes = [] if first is None else [f"Answers are read as positions among the choices, counted from {first}."]
+    return named, notes
 
 
 def _first_position(rows: Sequence[Labelled]) -> int | None:

@@ -26,6 +26,7 @@ def _speaker(message: dict[str, object]) -> str:
 
 
 def _text(message: dict[str, object]) -> str:
+    """Returns a message's text, without any photo that is among its parts."""
     content = message.get("value", message.get("content"))
     if isinstance(content, list):
         return "\n".join(cell_text(part.get("text") if isinstance(part, dict) else part) for part in content)

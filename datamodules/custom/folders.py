@@ -45,7 +45,10 @@ def _candidates(root: Path) -> list[Path]:
 
 
 def _has_questions(path: Path, fields: Fields) -> bool:
-    """A file that is named as a split or a shard counts even if it cannot be read, so that its fault is told."""
+    """Whether a file has the columns of questions.
+
+    One that is named as a split or a shard counts even if it cannot be read, so that its fault is reported.
+    """
     try:
         first = next(stream_rows(path, fields), None)
     except InputError:
@@ -61,5 +64,6 @@ def _common_part(name: str) -> str:
 
 
 def _split_of(name: str) -> str | None:
+    """Returns the split that a file's path names, if any."""
     named = _SPLIT_IN_A_PATH.search(name.lower())
     return split_name(named[0]) if named else None

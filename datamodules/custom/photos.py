@@ -13,15 +13,16 @@ from vqa_core.io.photos import is_photo
 
 
 def _folded(name: str) -> str:
+    """Returns one spelling for names that differ in letter case or in the form of their accents."""
     return normalize("NFC", name).casefold()
 
 
-def _key(name: str) -> str:
+def _folded_stem(name: str) -> str:
     return _folded(name.partition(".")[0])
 
 
 class PhotoFinder:
-    """Looks in `root` and in its `images`. A `photo_folder` comes first, with the folders directly inside it.
+    """Finds photos in `root` and in its `images`. A `photo_folder` comes first, with the folders directly in it.
 
     Where no file has the very name, letter case, the form of accents, and then a photo's extension may differ.
     """
@@ -32,6 +33,7 @@ class PhotoFinder:
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def __call__(self, name: str) -> Path | None:
+        """Returns the photo with this name or path, or None. A name that fits two photos is refused."""
         typed = Path(os.path.expanduser(name))
         for folders in self._places(typed):
             paths = list(dict.fromkeys(folder / typed for folder in folders))
@@ -47,47 +49,44 @@ class PhotoFinder:
         """Yields the folders to look in. Those that come together are equally likely."""
         if self.photo_folder:
             yield [self.photo_folder]
-            yield self._inner_folders.get(_key(typed.parts[0]), []) if typed.parts else []
+            yield self._inner_folders.get(_folded_stem(typed.parts[0]), []) if typed.parts else []
         yield [self.root]
         yield [self.root / "images"]
 
     @cached_property
     def _inner_folders(self) -> dict[str, list[Path]]:
-        """The folders inside the photo folder, by the names of what they hold."""
+        """The folders inside the photo folder, by the stems of what they hold."""
+        if not self.photo_folder:
+            return {}
         folders = defaultdict(list)
-        for folder in sorted(self.photo_folder.glob("*/")) if self.photo_folder else ():
+        for folder in sorted(self.photo_folder.glob("*/")):
             with suppress(OSError):
-                for key in {_key(path.name) for path in folder.iterdir()}:
-                    folders[key].append(folder)
+                for stem in {_folded_stem(path.name) for path in folder.iterdir()}:
+                    folders[stem].append(folder)
         return folders
 
     def _photos_like(self, path: Path) -> list[Path]:
+        """Returns the photos whose paths differ from this one only in spelling, or else in their extension too."""
         stem = path.stem if is_photo(path.name) else path.name
         for key in (path.name, f"{stem}/"):
-            listed = (
-                each
-                for folder in self._folders_like(path.parent)
-                for each in self._listing(folder).get(_folded(key), ())
-            )
-            if found := [each for each in listed if is_photo(each.name)]:
-                return found
+            photos = [each for each in self._entries_like(path.parent, key) if is_photo(each.name)]
+            if photos:
+                return photos
         return []
 
-    def _folders_like(self, path: Path) -> list[Path]:
-        if os.path.isdir(path) or path == path.parent:
-            return [path]
-        return [
-            each
-            for outer in self._folders_like(path.parent)
-            for each in self._listing(outer).get(_folded(path.name), ())
-        ]
+    def _entries_like(self, folder: Path, name: str) -> list[Path]:
+        """Returns what is listed under a name in the folder, or in those that are spelt like it if it is missing."""
+        is_there = os.path.isdir(folder) or folder == folder.parent
+        folders = [folder] if is_there else self._entries_like(folder.parent, folder.name)
+        return [entry for each in folders for entry in self._listing(each).get(_folded(name), ())]
 
     def _listing(self, folder: Path) -> dict[str, list[Path]]:
-        """By folded name, and by folded stem with a slash, which no name has."""
+        """Returns a folder's entries by their folded names, and by their folded stems with a slash after them."""
         if folder not in self._listings:
-            listing = self._listings[folder] = defaultdict[str, list[Path]](list)
+            listing = defaultdict(list)
             with suppress(OSError):
                 for path in sorted(folder.iterdir()):
                     listing[_folded(path.name)].append(path)
                     listing[f"{_folded(path.stem)}/"].append(path)
+            self._listings[folder] = listing
         return self._listings[folder]

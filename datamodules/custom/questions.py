@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from datamodules.custom.answers import Labelled, gold_answers, listed, listed_choices, meaning
 from datamodules.custom.conversations import exchanges
 from datamodules.custom.splits import split_name
-from datamodules.storage.prepared import Reading
+from datamodules.storage.prepared import NotedQuestions
 from vqa_core.errors import InputError
 from vqa_core.io.cells import Row, cell_structure, cell_text
 from vqa_core.io.columns import NO_COLUMN, Fields, plain_name
@@ -29,6 +29,7 @@ _TALLYQA_KINDS = {"true": "simple", "1": "simple", "false": "complex", "0": "com
 
 
 def question_fields(named: Mapping[str, object] | None = None) -> Fields:
+    """Returns the fields of a table of questions. `named` has the columns that the user named."""
     return Fields("questions", [("question", "image")], "data.columns", named)
 
 
@@ -46,10 +47,11 @@ class _QuestionTable:
         self.lettered = _lettered_columns(table)
         self.columns = self._choose_columns(ids)
         self.without_photo = 0
-        self.shortened = 0
+        self.has_shortened = False
         self._photos_by_id = self._embedded_photos_by_id()
 
     def _choose_columns(self, ids: str | None) -> dict[str, str]:
+        """Returns the column of each field that the table has."""
         table = self.table
         chosen = {field: table.column(field) for field in table.fields.ranks if field not in ("answer", "id")}
         chosen["id"] = ids
@@ -61,7 +63,10 @@ class _QuestionTable:
         return {field: column for field, column in in_order if column}
 
     def _embedded_photos_by_id(self) -> dict[str, str]:
-        """VLMEvalKit stores a photo once, and in its other rows the index of the row that has it."""
+        """Returns the name of each row's embedded photo, by the row's id.
+
+        VLMEvalKit stores a photo once, and in its other rows the id of the row that has it.
+        """
         pairs = ((self._text(row, "id"), self._text(row, "image")) for row in self.table.rows)
         return {key: name for key, name in pairs if is_embedded(name)}
 
@@ -72,6 +77,7 @@ class _QuestionTable:
         return cell_text(self._cell(row, field))
 
     def notes(self) -> Iterator[str]:
+        """Yields what was guessed about the file, for the user to check. It is complete once `questions` has ended."""
         taken = [f"{field}={column}" for field, column in self.columns.items()]
         if self.lettered:
             taken.append(f"choices={'/'.join(self.lettered)}")
@@ -79,12 +85,13 @@ class _QuestionTable:
         if "answer" not in self.columns and not self.is_chat:
             others = ", ".join(self._other_columns()) or "none"
             yield f"Nothing is scored without answers. Name them with data.columns.answer (other columns: {others})."
-        if self.shortened:
+        if self.has_shortened:
             yield "Instructions, image tokens and lists of options were taken out of the questions' texts."
         if self.without_photo:
             yield f"Skipped {self.without_photo:,} conversations in {self.table.path.name} that have no photo."
 
     def _other_columns(self) -> list[str]:
+        """Returns the columns that hold no field."""
         taken = {*self.columns.values(), *self.lettered}
         return [name for name in self.table.names if name not in taken]
 
@@ -129,6 +136,7 @@ class _QuestionTable:
         return [(prompt, answers or ((reply,) if reply else ())) for prompt, reply in pairs]
 
     def _asked(self, row: Row, prompt: str, answers: tuple[str, ...]) -> Asked:
+        """Returns a prompt's bare question, with the choices from the row's columns or else from the prompt itself."""
         where = self.table.where(row)
         require_within(len(prompt), PROMPT_CHARACTERS, "characters in its question with its instructions", where)
         as_written = " ".join(prompt.split())
@@ -139,28 +147,35 @@ class _QuestionTable:
                 return Asked(as_written)  # what looked like options are none
             choices = parsed.choices
         require_within(len(choices), CHOICES, "choices", where)
-        self.shortened += parsed.question != as_written
+        if parsed.question != as_written:
+            self.has_shortened = True
         return Asked(parsed.question or as_written, choices)
 
     def _lettered_choices(self, row: Row) -> tuple[str, ...]:
-        """A gap keeps the later letters in place. It is what pandas makes of the option "None"."""
+        """Returns the choices in the columns `A`, `B` and so on.
+
+        A gap is read as the option "None", which pandas writes as an empty cell. That keeps the later letters in place.
+        """
         choices = [" ".join(cell_text(row.cells.get(name)).split()) for name in self.lettered]
         while choices and not choices[-1]:
             choices.pop()
         return tuple(choice or "None" for choice in choices)
 
     def _category(self, row: Row) -> str | None:
+        """Returns a row's category. TallyQA's `issimple` becomes `simple` or `complex`."""
         category = self._text(row, "category")
         if plain_name(self.columns.get("category", "")) == "issimple":
             return _TALLYQA_KINDS.get(category.lower())
         return category or None
 
     def _photos(self, row: Row) -> list[str]:
+        """Returns the names of a row's photos, from a list in one column or from two columns."""
         first = cell_structure(self._cell(row, "image"))
         cells = [*(first if isinstance(first, list) else [first]), self._cell(row, "image2")]
         return [self._photo_path(name, row) for name in map(cell_text, cells) if name]
 
     def _photo_path(self, name: str, row: Row) -> str:
+        """Returns a photo's path from the data set's root, with forward slashes, or its name if it is embedded."""
         name = self._photos_by_id.get(name, name)
         if is_embedded(name):
             return name
@@ -191,7 +206,7 @@ def _lettered_columns(table: UserTable) -> list[str]:
     return []
 
 
-def read_questions(files: Mapping[Path, str | None], root: Path, fields: Fields) -> Reading:
+def read_questions(files: Mapping[Path, str | None], root: Path, fields: Fields) -> NotedQuestions:
     """Reads the files as one data set. Each comes with the split that its name gives it, if any."""
     placed: list[tuple[str, Question]] = []
     notes: list[str] = []
@@ -203,15 +218,19 @@ def read_questions(files: Mapping[Path, str | None], root: Path, fields: Fields)
             table = _QuestionTable(shard, root, id_name)
             placed += [(where, replace(each, split=each.split or split)) for where, each in table.questions()]
             notes += table.notes()
-    golds, label_notes = gold_answers([Labelled(where, q.text, q.choices, q.answers) for where, q in placed])
-    is_pope = all(_POPES_FORM.fullmatch(question.text) for _, question in placed)
-    is_pope &= all(answer in YES_NO for answers in golds for answer in answers)
+    golds, label_notes = gold_answers(
+        [Labelled(where, each.text, each.choices, each.answers) for where, each in placed]
+    )
+    are_yes_or_no = all(answer in YES_NO for answers in golds for answer in answers)
+    is_pope = are_yes_or_no and all(_POPES_FORM.fullmatch(question.text) for _, question in placed)
     ids = _ids(placed, by_file=len(set(files.values())) > 1)
     questions = []
     for (where, question), key, answers in zip(placed, ids, golds, strict=True):
         labelled = replace(question, id=key, answer=answers[0] if answers else None, answers=answers)
-        questions.append(check_question(replace(labelled, detailed_type=POPE) if is_pope else labelled, where))
-    return Reading(questions, list(dict.fromkeys(notes + label_notes)))
+        if is_pope:
+            labelled = replace(labelled, detailed_type=POPE)
+        questions.append(check_question(labelled, where))
+    return NotedQuestions(questions, list(dict.fromkeys(notes + label_notes)))
 
 
 def _ids(placed: Sequence[tuple[str, Question]], by_file: bool) -> list[str]:

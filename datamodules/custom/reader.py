@@ -10,7 +10,7 @@ from datamodules.custom.photos import PhotoFinder
 from datamodules.custom.questions import question_fields, read_questions
 from datamodules.custom.splits import VAL, drawn_places, split_name
 from datamodules.reader import TRAIN, Photos, Reader
-from datamodules.storage.prepared import Questions, Reading
+from datamodules.storage.prepared import NotedQuestions, Questions
 from vqa_core.errors import InputError, printable
 from vqa_core.io.cache import digest
 from vqa_core.io.columns import NO_COLUMN
@@ -26,10 +26,10 @@ log = logging.getLogger(__name__)
 
 
 class Custom(Reader):
-    """`root` is a table, or a folder with one table, its shards or its splits.
+    """Reads a user's questions from `root`, which is a table, or a folder with one table, its shards or its splits.
 
-    Photos' paths start from `photos` if that is given, and else from the table's folder. `columns` names the column
-    of each field whose name is not a usual one.
+    Photos' paths start from `photos` if that is given, and else from the table's folder. `columns` names the column of
+    each field whose name is not a usual one.
     """
 
     photo_source = "the photos' folder, which you can name with data.photos=DIR"
@@ -53,12 +53,12 @@ class Custom(Reader):
         self._told: set[str] = set()
 
     def identity(self) -> str:
-        """A file that is named alone is read otherwise than as one of a folder's splits."""
+        """Adds the files' layout to the digest, since a lone file is read otherwise than a folder's split."""
         layout = [(path.relative_to(self.root).as_posix(), split) for path, split in self.files.items()]
         return digest(super().identity(), self.source.is_file(), layout)
 
     def question_files(self, split: str) -> list[Path]:
-        """Where each split has files of its own, the others' are not read."""
+        """Returns the split's own files where each split has some, and else all the files."""
         if len(self._file_splits) < 2:
             return list(self.files)
         wanted = split_name(split)
@@ -66,10 +66,11 @@ class Custom(Reader):
             wanted = TRAIN
         return [path for path, named in self.files.items() if named == wanted] or list(self.files)
 
-    def read_questions(self, files: list[Path]) -> Reading:
+    def read_questions(self, files: list[Path]) -> NotedQuestions:
         return read_questions({path: self.files[path] for path in files}, self.root, self.fields)
 
     def select(self, split: str, questions: Questions) -> list[int] | None:
+        """Returns the places of the questions that the files put in a split. Without a val, it is drawn from train."""
         for note in questions.summary.notes:
             self._tell(note)
         marks = [question.split for question in questions]
@@ -93,12 +94,14 @@ class Custom(Reader):
         return [place for place, mark in enumerate(marks) if mark == wanted]
 
     def _tell_of_splits(self, marks: list[str | None]) -> None:
+        """Tells a user who scores all the questions that they fall into splits."""
         counts = Counter(mark or "none" for mark in marks)
         if len(counts) > 1:
             sizes = ", ".join(f"{name} {count:,}" for name, count in counts.most_common(10))
             self._tell(f"The questions have splits ({sizes}). To score one alone, name it with data.split.")
 
     def _tell(self, note: str) -> None:
+        """Logs a note, once."""
         if note not in self._told:
             self._told.add(note)
             log.info("%s", printable(note))
@@ -118,5 +121,5 @@ class Custom(Reader):
         return {key: tuple(filter(None, photos)) for key, photos in found.items() if all(photos)}
 
     def scores_as_written(self, predictions: Path) -> bool:
-        """Its metrics normalise both sides."""
+        """Always true, since its metrics normalise both sides."""
         return True

@@ -47,8 +47,10 @@ def drawn_places(split: str, questions: Sequence[Question], places: Sequence[int
             "validation. Or add a `split` column."
         )
     threshold = HELD_OUT_SHARE
-    if not distinct[0] < threshold <= distinct[-1]:
+    if not distinct[0] < threshold <= distinct[-1]:  # one of the splits would be empty
         threshold = distinct[1] if distinct[0] >= threshold else distinct[-1]
         if split == VAL:
             log.warning("%s has so few photos that a split would be empty, so one was moved to it.", source)
-    return [place for place, draw in draws.items() if (draw < threshold) == (split != TRAIN)]
+    if split == TRAIN:
+        return [place for place, draw in draws.items() if draw >= threshold]
+    return [place for place, draw in draws.items() if draw < threshold]

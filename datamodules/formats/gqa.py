@@ -45,9 +45,13 @@ class _Graph(Struct, gc=False):
 
 
 def read_keyed[T](path: Path, schema: type[T], marker: str) -> Iterator[tuple[str, T]]:
-    """The records of a file that is keyed by id, one at a time. Each has the field `marker` once."""
+    """Yields the ids and records of a JSON file that is keyed by id, decoding one at a time.
+
+    `marker` is a field that each record has once. Counting it shows cheaply whether an id may be repeated.
+    """
     text = read_text(path)
-    records, decoder = decode_json(path, text, dict[str, msgspec.Raw]), msgspec.json.Decoder(schema, strict=False)
+    records = decode_json(path, text, dict[str, msgspec.Raw])
+    decoder = msgspec.json.Decoder(schema, strict=False)
     if text.count(f'"{marker}":') > len(records):  # a decoder keeps the last of a repeated id, without a word
         unique_by_id(path, json.loads(text, object_pairs_hook=lambda pairs: [(key, None) for key, _ in pairs]))
     for key, raw in records.items():
@@ -58,36 +62,42 @@ def read_keyed[T](path: Path, schema: type[T], marker: str) -> Iterator[tuple[st
 
 
 def tidy(text: str | int) -> str:
+    """Returns a word or an answer in lower case, with single spaces."""
     return " ".join(str(text).lower().split())
 
 
 def read_scenes(path: Path) -> Iterator[tuple[str, Scene]]:
-    """Gold scene graphs by image id. An edge to an object that is not there is skipped and counted."""
+    """Yields each image's id and gold scene graph. An edge to an object that is not there is skipped and counted."""
     dangling = 0
     for image_id, graph in read_keyed(path, _Graph, "width"):
-        index = {key: position for position, key in enumerate(graph.objects or {})}
-        require_within(len(index), OBJECTS, "objects", f"{path}, graph {image_id},")
-        objects, width, height = [], graph.width, graph.height
-        for key, raw in (graph.objects or {}).items():
-            box = raw.x / width, raw.y / height, (raw.x + raw.w) / width, (raw.y + raw.h) / height
-            node = SceneObject(
-                tidy(raw.name), box, attributes={tidy(value): 1.0 for value in raw.attributes or ()}, id=key
-            )
+        objects = graph.objects or {}
+        require_within(len(objects), OBJECTS, "objects", f"{path}, graph {image_id},")
+        index = {key: position for position, key in enumerate(objects)}
+        nodes = []
+        for key, raw in objects.items():
+            node = _node(key, raw, graph.width, graph.height)
             for relation in raw.relations or ():
-                if (target := index.get(str(relation.object))) is None:
+                target = index.get(str(relation.object))
+                if target is None:
                     dangling += 1
                 else:
                     node.relations.setdefault(target, {})[tidy(relation.name)] = 1.0
-            objects.append(node)
+            nodes.append(node)
         weather = graph.weather.get("name") if isinstance(graph.weather, dict) else graph.weather
         attributes = {tidy(word): 1.0 for word in (graph.location, weather) if word}
-        yield image_id, Scene(objects, attributes, size=(width, height))
+        yield image_id, Scene(nodes, attributes, size=(graph.width, graph.height))
     if dangling:
         log.warning("%s: skipped %d relations to objects that are not in their graph.", path, dangling)
 
 
+def _node(key: str, raw: _Object, width: float, height: float) -> SceneObject:
+    """Returns an object without its relations, with its box in shares of the image's size."""
+    box = (raw.x / width, raw.y / height, (raw.x + raw.w) / width, (raw.y + raw.h) / height)
+    return SceneObject(tidy(raw.name), box, attributes={tidy(value): 1.0 for value in raw.attributes or ()}, id=key)
+
+
 def write_scenes(path: Path, scenes: Mapping[str, Scene]) -> None:
-    """GQA's scene-graph format, with the confidences in fields of their own."""
+    """Writes scenes by image id in GQA's format, with the confidences in fields of their own."""
     graphs = {}
     for image_id, scene in scenes.items():
         width, height = map(round, scene.size or UNKNOWN_SIZE)
@@ -95,7 +105,12 @@ def write_scenes(path: Path, scenes: Mapping[str, Scene]) -> None:
         for index, node in enumerate(scene.objects):
             x1, y1, x2, y2 = (round(share * side) for share, side in zip(node.box, (width, height) * 2, strict=True))
             objects[f"{image_id}-{index}"] = {
-                **{"name": node.name, "x": x1, "y": y1, "w": x2 - x1, "h": y2 - y1, "confidence": node.confidence},
+                "name": node.name,
+                "x": x1,
+                "y": y1,
+                "w": x2 - x1,
+                "h": y2 - y1,
+                "confidence": node.confidence,
                 "attributes": list(node.attributes),
                 "attributeConfidences": list(node.attributes.values()),
                 "relations": [
@@ -109,4 +124,5 @@ def write_scenes(path: Path, scenes: Mapping[str, Scene]) -> None:
 
 
 def read_choices(path: Path) -> Iterator[tuple[str, Choices]]:
+    """Yields each question's id with its valid and its plausible answers."""
     return read_keyed(path, Choices, "valid")

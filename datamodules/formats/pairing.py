@@ -38,6 +38,7 @@ def wording(prompt: str) -> str:
 
 
 def _by_id(file: PredictionFile, split: Questions, whole: Questions, wanted: Sequence[str]) -> dict[str, Predicted]:
+    """Pairs rows with questions by their ids, or raises an InputError. `whole` has the questions of all splits."""
     path = file.table.path
     if "id" not in file.columns:
         raise InputError(

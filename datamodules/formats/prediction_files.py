@@ -41,6 +41,7 @@ class PredictionFile:
         self.rows = [self._predicted(row) for row in self.table.rows]
 
     def _prediction_column(self) -> str:
+        """Returns the column with a usual name for predictions, or else the unknown one of a table's two."""
         table = self.table
         usual = table.column("prediction", _answer_text)
         if usual:
@@ -51,6 +52,7 @@ class PredictionFile:
         raise table.fields.lacking(table.path, "prediction", table.names)
 
     def _unknown_columns(self) -> list[str]:
+        """Returns the columns that hold no field, and that no usual tool writes beside its predictions."""
         table = self.table
         known = {name for field in table.fields.ranks for name in table.fields.columns(field, table.names)}
         return [name for name in table.names if name not in known and plain_name(name) not in _BYSTANDERS]
@@ -92,12 +94,14 @@ def _as_a_plain_table(table: UserTable) -> UserTable:
 
 
 def _unwrapped(cell: object) -> object:
+    """Returns the value inside any lists of one item, as lmms-eval writes it. An empty list gives None."""
     while isinstance(cell, list) and len(cell) <= 1:
         cell = cell[0] if cell else None
     return cell
 
 
 def _answer_text(cell: object) -> str | None:
+    """Returns a cell as an answer, with yes or no for a boolean. An empty cell gives None."""
     answer = _unwrapped(cell)
     if isinstance(answer, bool):
         return "yes" if answer else "no"
@@ -107,5 +111,5 @@ def _answer_text(cell: object) -> str | None:
 
 
 def write_predictions(path: Path, answers: Mapping[str, str]) -> None:
-    """GQA's submission format."""
+    """Writes answers by question id in GQA's submission format."""
     path.write_bytes(msgspec.json.encode([{"questionId": key, "prediction": text} for key, text in answers.items()]))

@@ -45,28 +45,35 @@ class _OfficialEntry(Struct, rename="camel"):
 
 
 def find_region_files(folder: DataFolder) -> list[Path]:
-    """LXMERT's TSV files when there are any, since its weights need them. Else the official index and its files."""
-    if tables := folder.find("*obj36.tsv"):
-        return sorted([path for path in tables if folder.root in path.parents[:2]] or tables)
+    """Returns any of LXMERT's TSV files, since its weights need them, or else the official index and files."""
+    tables = folder.find("*obj36.tsv")
+    if tables:
+        near_the_top = [path for path in tables if folder.root in path.parents[:2]]
+        return sorted(near_the_top or tables)
     indexes = folder.find(OFFICIAL_INDEX)
     return [indexes[0], *sorted(indexes[0].parent.glob("gqa_objects_*.h5"))] if indexes else []
 
 
 def has_labelled_regions(folder: DataFolder) -> bool:
+    """Whether the folder has TSV features together with the lists that name their labels."""
     return all(folder.find(pattern) for pattern in ("*obj36.tsv", *LABEL_LISTS))
 
 
 def read_region_files(paths: Sequence[Path]) -> Iterator[Detections]:
-    is_official = paths[0].name.lower() == OFFICIAL_INDEX
-    for path in paths[:1] if is_official else paths:
-        for image in _read_official(path) if is_official else _read_tsv(path):
+    """Yields each image's regions from what `find_region_files` returned."""
+    if paths[0].name.lower() == OFFICIAL_INDEX:
+        images_by_file = {paths[0]: _read_official(paths[0])}
+    else:
+        images_by_file = {path: _read_tsv(path) for path in paths}
+    for path, images in images_by_file.items():
+        for image in images:
             check_id(image.image_id, path)
             require_within(len(image.boxes), OBJECTS, "regions", f"{path}, image {image.image_id},")
             yield image
 
 
 def read_label_lists(folder: DataFolder) -> list[list[str]]:
-    """The detector's object names and attributes. Of a line's synonyms, the first is used."""
+    """Returns the detector's object names, and its attributes. Of a line's synonyms, the first is used."""
     texts = (read_text(folder.file(name, f"{_LABEL_SOURCE}/{name}")).lower() for name in LABEL_LISTS)
     return [[line.partition(",")[0].strip() for line in text.splitlines() if line.strip()] for text in texts]
 
@@ -85,6 +92,7 @@ def _read_tsv(path: Path) -> Iterator[Detections]:
 
 
 def _parse_row(row: list[str]) -> Detections:
+    """Decodes a line of a TSV file, whose arrays are in base64. Raises ValueError if it is malformed."""
     if len(row) != TSV_COLUMNS:
         raise ValueError(f"{len(row)} tab-separated columns in place of {TSV_COLUMNS}")
     image_id, height, width, names, name_scores, attributes, attribute_scores, count, boxes, features = row
@@ -106,7 +114,8 @@ def _parse_row(row: list[str]) -> Detections:
 
 
 def _read_official(index: Path) -> Iterator[Detections]:
-    entries: dict[str, _OfficialEntry] = read_json(index, dict[str, _OfficialEntry])
+    """Yields the regions in the HDF5 files that GQA's index lists, without their padding."""
+    entries = read_json(index, dict[str, _OfficialEntry])
     for number in sorted({entry.file for entry in entries.values()}):
         path = index.with_name(f"gqa_objects_{number}.h5")
         try:

@@ -18,14 +18,18 @@ log = logging.getLogger(__name__)
 
 
 class Generated(Reader):
+    """The splits `train` and `val`, of these many questions. The same seed gives the same ones."""
+
     def __init__(self, train_questions: int, val_questions: int, generator_seed: int = 0) -> None:
-        self.sizes, self.seed = {TRAIN: train_questions, "val": val_questions}, generator_seed
+        self.sizes = {TRAIN: train_questions, "val": val_questions}
+        self.seed = generator_seed
         if not all(isinstance(size, int) and size > 0 for size in self.sizes.values()):
             raise InputError("data.train_questions and data.val_questions must be whole numbers above 0.")
         key = digest(self.sizes, self.seed, TEMPLATES.read_text(), built_in_entries())
         super().__init__(build_once(f"generated-v{VERSION}-{key}", self._write))
 
     def _write(self, root: Path) -> None:
+        """Writes a file for each split, with a question and its program on each line."""
         log.info("Generating %d questions, once.", sum(self.sizes.values()))
         root.mkdir()
         for split, size in self.sizes.items():
@@ -38,8 +42,9 @@ class Generated(Reader):
         return [self.root / f"{split}.tsv"]
 
     def read_questions(self, files: list[Path]) -> Iterator[Question]:
-        """Each question stands for an image of its own, since standard errors are clustered by image."""
+        """Yields the questions, each with an image id of its own, since standard errors are clustered by image."""
         with files[0].open() as lines:
             for number, line in enumerate(lines):
-                key, (text, program) = f"{files[0].stem}{number}", line.split("\t")
+                key = f"{files[0].stem}{number}"
+                text, program = line.split("\t")
                 yield Question(key, key, text, program=parse_program(program))

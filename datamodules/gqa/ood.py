@@ -48,6 +48,7 @@ def ood_files(folder: DataFolder, split: str) -> list[Path]:
 
 
 def read_ood_questions(path: Path, *part_files: Path) -> Iterator[Question]:
+    """Returns a file's questions with `head` or `tail` as their category. The files are as `ood_files` gives them."""
     questions = list(read_questions(path))
     ids = [question.id for question in questions]
     if _part_of(path) != "all":
@@ -60,6 +61,7 @@ def read_ood_questions(path: Path, *part_files: Path) -> Iterator[Question]:
 
 
 def _part_of(path: Path) -> str:
+    """Returns `all`, `head` or `tail`, from a file's name."""
     return path.stem.lower().rpartition("_")[2]
 
 

@@ -14,20 +14,25 @@ from vqa_core.question import Question
 
 
 def _rows(paths: Sequence[Path], required: set[str]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yields each row of the files with its file. A file that lacks a `required` column is refused."""
     import pyarrow
     import pyarrow.parquet
 
     for path in paths:
         try:
             with pyarrow.parquet.ParquetFile(path) as file:
-                if missing := required - set(file.schema_arrow.names):
+                missing = required - set(file.schema_arrow.names)
+                if missing:
                     raise InputError(f"{path} has no column {', '.join(sorted(missing))}. See docs/data.md.")
-                yield from ((path, row) for batch in file.iter_batches(256) for row in batch.to_pylist())
+                for batch in file.iter_batches(256):
+                    for row in batch.to_pylist():
+                        yield path, row
         except (pyarrow.ArrowException, OSError) as error:
             raise InputError(f"Cannot read {path}: {error}. If it was cut off, fetch it again.") from None
 
 
 def read_parquet_questions(paths: Sequence[Path]) -> Iterator[Question]:
+    """Yields the files' questions, undoing what the hub's copy made of GQA's lists and empty fields."""
     for path, row in _rows(paths, {"id", "imageId", "question"}):
         if isinstance(row.get("entailed"), str):  # a list, printed
             row["entailed"] = re.findall(r"\w+", row["entailed"])
@@ -37,12 +42,13 @@ def read_parquet_questions(paths: Sequence[Path]) -> Iterator[Question]:
 
 
 def unpacked_photos(paths: Sequence[Path]) -> Path:
-    """A folder in the cache with the photos as files."""
+    """Returns a folder in the cache with the files' photos as `ID.jpg`."""
 
     def unpack(folder: Path) -> None:
         folder.mkdir()
         for path, row in _rows(paths, {"id", "image"}):
             content = row["image"]["bytes"] if isinstance(row["image"], dict) else row["image"]
-            (folder / f"{quote(check_id(str(row['id']), path), safe='')}.jpg").write_bytes(content or b"")
+            stem = quote(check_id(str(row["id"]), path), safe="")
+            (folder / f"{stem}.jpg").write_bytes(content or b"")
 
     return build_once(f"photos-{fingerprint(paths)}", unpack)

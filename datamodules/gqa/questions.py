@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import starmap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -32,13 +32,18 @@ class _Groups(Struct, gc=False):
 class _Annotations(Struct, rename="camel", gc=False):
     """Places in the text, and the objects that they name. Parquet has lists in place of tables."""
 
-    question: dict[str, Id | None] | list[dict[str, Any]] | None = None
-    full_answer: dict[str, Id | None] | list[dict[str, Any]] | None = None
+    question: dict[str, Id | None] | list[dict[str, object]] | None = None
+    full_answer: dict[str, Id | None] | list[dict[str, object]] | None = None
 
     def object_ids(self) -> tuple[str, ...]:
-        parts = (part for part in (self.question, self.full_answer) if part)
-        named = (part.values() if isinstance(part, dict) else [row.get("value") for row in part] for part in parts)
-        return tuple(sorted(str(key) for keys in named for key in keys if key is not None))
+        """Returns an id for each mention of an object in the question and in its full answer, sorted."""
+        mentioned: list[object] = []
+        for part in (self.question, self.full_answer):
+            if isinstance(part, dict):
+                mentioned += part.values()
+            elif part:
+                mentioned += [row.get("value") for row in part]
+        return tuple(sorted(str(key) for key in mentioned if key is not None))
 
 
 class _Question(Struct, rename="camel", gc=False):
@@ -71,7 +76,8 @@ def _question(key: str, raw: _Question) -> Question:
     )
 
 
-def question_from(path: Path, key: str, fields: dict[str, Any]) -> Question:
+def question_from(path: Path, key: str, fields: dict[str, object]) -> Question:
+    """Returns the Question in a record that is already decoded. `path` and `key` name it in an error."""
     try:
         return _question(key, msgspec.convert(fields, _Question, strict=False))
     except msgspec.ValidationError as error:
@@ -79,4 +85,5 @@ def question_from(path: Path, key: str, fields: dict[str, Any]) -> Question:
 
 
 def read_questions(path: Path) -> Iterator[Question]:
+    """Yields the questions of a JSON file in GQA's format."""
     return starmap(_question, read_keyed(path, _Question, "imageId"))

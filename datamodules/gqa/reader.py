@@ -15,12 +15,17 @@ from vqa_core.errors import require_choice
 from vqa_core.metrics.gqa import GQAMetrics, OODMetrics
 from vqa_core.question import Choices, Question
 
-_STANFORD, _LXMERT = "https://nlp.stanford.edu/data/gqa", "https://nlp.cs.unc.edu/data/lxmert_data/vg_gqa_imgfeat"
-QUESTIONS, GRAPHS, CHOICES = (f"{_STANFORD}/{name}.zip" for name in ("questions1.2", "sceneGraphs", "eval"))
+_STANFORD = "https://nlp.stanford.edu/data/gqa"
+_LXMERT = "https://nlp.cs.unc.edu/data/lxmert_data/vg_gqa_imgfeat"
+QUESTIONS = f"{_STANFORD}/questions1.2.zip"
+GRAPHS = f"{_STANFORD}/sceneGraphs.zip"
+CHOICES = f"{_STANFORD}/eval.zip"
 _WITH_GRAPHS = ("train", "val")
 
 
 class GQA(Reader):
+    """Reads GQA and GQA-OOD from `root`. `subset` is `balanced` or `all`."""
+
     photo_source = "https://downloads.cs.stanford.edu/nlp/data/gqa/images.zip"
     borrows_models = False
 
@@ -34,23 +39,30 @@ class GQA(Reader):
     def parent_split(self, split: str) -> str:
         return PARENT_SPLITS.get(split, split)
 
-    def _named(self, split: str) -> str:
-        return f"{self.parent_split(split)}_{'all' if split == 'submission' else self.subset}"
+    def _file_prefix(self, split: str) -> str:
+        """Returns how the names of a split's files start, as `val_balanced`."""
+        subset = "all" if split == "submission" else self.subset
+        return f"{self.parent_split(split)}_{subset}"
 
     def _parquet(self, name: str) -> list[Path]:
+        """Returns the Parquet files that have this name, or lie in a folder that has it."""
         return [path for path in self.folder.find("*.parquet") if name in (path.parent.name.lower(), path.stem.lower())]
 
     def question_files(self, split: str) -> list[Path]:
-        """One JSON file, a folder of them, or Parquet."""
+        """Returns the split's one JSON file, the JSON files in its folder, or its Parquet files."""
+        folder = self.folder
         if split.startswith("ood"):
-            return ood_files(self.folder, split)
-        name, folder = f"{self._named(split)}_questions", self.folder
+            return ood_files(folder, split)
+        name = f"{self._file_prefix(split)}_questions"
         if not folder.find(f"{name}*.json"):
-            if tables := self._parquet(f"{self._named(split)}_instructions"):
+            tables = self._parquet(f"{self._file_prefix(split)}_instructions")
+            if tables:
                 return folder.noted(name, tables)
             folder.obtain(QUESTIONS)
-        shards = [] if folder.find(f"{name}.json") else [p for p in folder.find("*.json") if p.parent.name == name]
-        return folder.noted(name, shards) if shards else [folder.file(f"{name}.json", QUESTIONS)]
+        shards = [path for path in folder.find("*.json") if path.parent.name == name]
+        if shards and not folder.find(f"{name}.json"):
+            return folder.noted(name, shards)
+        return [folder.file(f"{name}.json", QUESTIONS)]
 
     def read_questions(self, files: list[Path]) -> Iterable[Question]:
         if files[0].suffix.lower() == ".parquet":
@@ -60,7 +72,8 @@ class GQA(Reader):
         return chain.from_iterable(map(read_questions, files))
 
     def photos(self, split: str, image_ids: Collection[str]) -> Photos:
-        if not self.folder.find("images") and (tables := self._parquet(f"{self._named(split)}_images")):
+        tables = self._parquet(f"{self._file_prefix(split)}_images")
+        if tables and not self.folder.find("images"):
             return photos_in([unpacked_photos(tables)], image_ids)
         return super().photos(split, image_ids)
 
@@ -76,15 +89,17 @@ class GQA(Reader):
         return self.folder.file(name, CHOICES) if self.folder.find(name) else None
 
     def _has_questions(self, split: str) -> bool:
-        name = self._named(split)
-        return self.folder.download or bool(
-            self.folder.find(f"{name}_questions*") or self._parquet(f"{name}_instructions")
-        )
+        """Whether the folder has a split's questions, or may download them."""
+        prefix = self._file_prefix(split)
+        is_there = self.folder.find(f"{prefix}_questions*") or self._parquet(f"{prefix}_instructions")
+        return self.folder.download or bool(is_there)
 
     def exposures(self, split: str, models: Collection[str]) -> list[Exposure]:
-        """GQA's train and val are Visual Genome's photos. Those of testdev are in no data set."""
+        """Returns how the models have met val, whose photos are Visual Genome's. Testdev's are in no data set."""
+        if self.parent_split(split) != "val":
+            return []
         found = []
-        for name in models if self.parent_split(split) == "val" else ():
+        for name in models:
             if re.search(r"lxmert-(base|gqa|vqa)", name):
                 advice = "Add testdev's questions and gqa_testdev_obj36.tsv to the data, or data.download=true."
                 found.append(Exposure(f"{name} was pretrained on GQA val's questions and answers", True, advice))
@@ -97,17 +112,18 @@ class GQA(Reader):
         return found
 
     def may_be_seen(self, image_ids: Collection[str]) -> bool:
+        """False for testdev's images, whose ids start with `n` under any split's name."""
         return not all(key.startswith("n") for key in image_ids)
 
     def shaped_the_parser(self, split: str, image_ids: Collection[str]) -> bool:
-        """They were written against testdev, whose image ids start with `n` under any split's name."""
+        """True for testdev, against which the parser's templates and word lists were written."""
         return self.parent_split(split) == "testdev" or not self.may_be_seen(image_ids)
 
     def unseen_split(self, with_regions: bool) -> str | None:
-        has_regions = self.folder.download or any(
-            path.name != "vg_gqa_obj36.tsv" for path in find_region_files(self.folder)
-        )
-        return "testdev" if self._has_questions("testdev") and (has_regions or not with_regions) else None
+        if not self._has_questions("testdev"):
+            return None
+        may_cover_testdev = any(path.name != "vg_gqa_obj36.tsv" for path in find_region_files(self.folder))
+        return "testdev" if not with_regions or self.folder.download or may_cover_testdev else None
 
     def more_training(self, evaluated: str) -> list[str]:
         needs_val = self.parent_split(evaluated) in (TRAIN, "val")
@@ -118,7 +134,8 @@ class GQA(Reader):
         return GRAPHS if has_graphs else "sceneGraphs.zip, which covers train and val only"
 
     def region_source(self, split: str) -> str:
-        return f"{_LXMERT}/{'gqa_testdev' if self.parent_split(split) == 'testdev' else 'vg_gqa'}_obj36.zip"
+        images = "gqa_testdev" if self.parent_split(split) == "testdev" else "vg_gqa"
+        return f"{_LXMERT}/{images}_obj36.zip"
 
     def own_region_files(self, split: str, files: list[Path]) -> list[Path]:
         split = self.parent_split(split)

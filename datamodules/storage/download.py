@@ -29,8 +29,10 @@ log = logging.getLogger(__name__)
 
 def fetch(url: str, root: Path) -> None:
     """Puts a file, or the contents of a zip archive, into `root`. Of jobs that ask together, one does it."""
-    name, workshop = url.rpartition("/")[2], root / WORKSHOP
-    partial, unpacked = workshop / f"{name}.partial", workshop / f"{name}.done"
+    name = url.rpartition("/")[2]
+    workshop = root / WORKSHOP
+    partial = workshop / f"{name}.partial"
+    unpacked = workshop / f"{name}.done"  # lists the files that it brought
     try:
         workshop.mkdir(exist_ok=True)
         with FileLock(workshop / f"{name}.lock"):
@@ -41,7 +43,8 @@ def fetch(url: str, root: Path) -> None:
                 unpacked.write_text("\n".join(_unpack(partial, root)))
                 partial.unlink()
             else:
-                unpacked.write_text(partial.replace(root / name).name)
+                partial.replace(root / name)
+                unpacked.write_text(name)
     except (BadZipFile, zlib.error) as error:
         partial.unlink()
         raise InputError(f"{url} did not give a sound archive: {error}. Run the command again.") from None
@@ -50,7 +53,7 @@ def fetch(url: str, root: Path) -> None:
 
 
 def _download(url: str, partial: Path) -> None:
-    """Takes a broken connection up where it broke, after a pause. It gives up when several tries bring nothing."""
+    """Downloads a file, and resumes after a pause when the connection breaks. It gives up when tries bring nothing."""
     partial.touch()
     fruitless = 0
     while True:
@@ -58,7 +61,9 @@ def _download(url: str, partial: Path) -> None:
         try:
             return _download_rest(url, partial, had)
         except (OSError, HTTPException) as error:
-            if isinstance(error, HTTPError) and error.code == 416:  # nothing is left to send
+            if (
+                isinstance(error, HTTPError) and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+            ):  # nothing is left to send
                 return None
             fruitless = 0 if partial.stat().st_size > had else fruitless + 1
             is_refused = isinstance(error, HTTPError) and error.code < 500 and error.code not in _WORTH_ANOTHER_TRY
@@ -70,9 +75,13 @@ def _download(url: str, partial: Path) -> None:
 
 
 def _download_rest(url: str, partial: Path, had: int) -> None:
+    """Asks for what follows the `had` bytes in `partial`, and appends it. A server that cannot resume sends it all."""
     with urlopen(Request(url, headers={"Range": f"bytes={had}-"} if had else {}), timeout=TIMEOUT) as response:
-        had, coming = had * (response.status == 206), int(response.headers.get("Content-Length", 0))
-        if coming > (free := shutil.disk_usage(partial).free):
+        if response.status != HTTPStatus.PARTIAL_CONTENT:
+            had = 0
+        coming = int(response.headers.get("Content-Length", 0))
+        free = shutil.disk_usage(partial).free
+        if coming > free:
             raise InputError(f"{url} needs {coming / 1e9:.1f} GB, and {partial.parents[1]} has {free / 1e9:.1f} free.")
         log.info("Downloading %s: %s to go.", url, f"{coming / 1e6:,.1f} MB" if coming else "an unknown amount")
         with (
@@ -86,7 +95,7 @@ def _download_rest(url: str, partial: Path, had: int) -> None:
 
 
 def _unpack(archive: Path, root: Path) -> list[str]:
-    """Returns the files' paths. Files that the user already has stay as they are."""
+    """Unpacks an archive into `root`, and returns its files' paths. Files that are there already stay."""
     staging = archive.with_suffix(".unpacking")
     shutil.rmtree(staging, ignore_errors=True)
     with ZipFile(archive) as contents:
@@ -100,6 +109,7 @@ def _unpack(archive: Path, root: Path) -> list[str]:
 
 
 def _move_in(source: Path, target: Path) -> None:
+    """Moves what `source` holds into `target`, merging folders and replacing no file."""
     for entry in list(source.iterdir()):
         if not (target / entry.name).exists():
             entry.rename(target / entry.name)

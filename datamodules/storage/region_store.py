@@ -3,10 +3,10 @@
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Buffer, Sequence
 from io import FileIO
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import h5py
 import numpy as np
@@ -24,12 +24,13 @@ log = logging.getLogger(__name__)
 
 
 class _NotingErrors(FileIO):
-    """HDF5 crashes the process after a write has failed, so it is not told of one."""
+    """A file that keeps a failed write in `error` and reports success, since HDF5 crashes the process after one."""
 
     error: OSError | None = None
 
-    def write(self, content: Any, /) -> int:
-        rest = view = memoryview(content).cast("B")
+    def write(self, content: Buffer, /) -> int:
+        view = memoryview(content).cast("B")
+        rest = view
         try:
             while rest and not self.error:
                 rest = rest[super().write(rest) :]
@@ -42,19 +43,26 @@ class _NotingErrors(FileIO):
 
 
 class StoreWriter:
-    """Puts all images' regions end to end. Image i has rows `starts[i]` to `starts[i + 1]`."""
+    """Writes a store, which is complete when its context ends.
+
+    All images' regions lie end to end: image i has rows `starts[i]` to `starts[i + 1]`.
+    """
 
     def __init__(self, path: Path, extractor: str | None = None) -> None:
         self._bytes = _NotingErrors(path, "w+")
         self.file = h5py.File(self._bytes, "w")
-        self.file.attrs.update({"format": FORMAT} | ({"extractor": extractor} if extractor else {}))
+        self.file.attrs["format"] = FORMAT
+        if extractor:
+            self.file.attrs["extractor"] = extractor
         self.image_ids: list[str] = []
-        self.starts, self.width = [0], 0
+        self.starts = [0]
+        self.width = 0
         self.waiting: list[Detections] = []
         self.unreadable: dict[str, str] = {}
         """The images whose regions are those of a blank photo, and why."""
 
     def add(self, image: Detections) -> None:
+        """Adds an image's regions. Their features must be finite, and as wide as the first image's."""
         self.width = self.width or image.features.shape[1]
         if image.features.shape[1] != self.width or not np.isfinite(image.features).all():
             raise InputError(
@@ -70,13 +78,17 @@ class StoreWriter:
             raise self._bytes.error
 
     def _flush(self) -> None:
-        block, self.waiting = self.waiting, []
-        if block:
-            _append(self.file, "features", [image.features for image in block])
-            _append(self.file, "boxes", [i.boxes / np.array([i.width, i.height] * 2, np.float32) for i in block])
-            if block[0].labels is not None:
-                _append(self.file, "labels", [image.labels for image in block])
-                _append(self.file, "scores", [image.scores for image in block])
+        """Writes the waiting images, with their boxes in shares of the image's size."""
+        images = self.waiting
+        if not images:
+            return
+        self.waiting = []
+        boxes = [image.boxes / np.array([image.width, image.height] * 2, np.float32) for image in images]
+        _append(self.file, "features", [image.features for image in images])
+        _append(self.file, "boxes", boxes)
+        if images[0].labels is not None:
+            _append(self.file, "labels", [np.asarray(image.labels) for image in images])
+            _append(self.file, "scores", [np.asarray(image.scores) for image in images])
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +105,8 @@ class StoreWriter:
             raise self._bytes.error
 
 
-def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
+def _append(file: h5py.File, name: str, arrays: list[NDArray]) -> None:
+    """Adds arrays [R, width] to the end of a dataset, which is created at the first call."""
     rows = np.concatenate(arrays)
     if name not in file:
         width = rows.shape[1]
@@ -103,7 +116,7 @@ def _append(file: h5py.File, name: str, arrays: list[Any]) -> None:
 
 
 class RegionStore:
-    """`extractor` says what made the features, as far as the files tell. Weights fit one kind only."""
+    """Reads a store an image at a time. `extractor` says what made its features, as far as the files tell."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -112,14 +125,16 @@ class RegionStore:
             self._starts = file["starts"][:]
             self.has_labels = "labels" in file
             self.feature_size = file["features"].shape[1] if "features" in file else 0
-            published = f"{'obj36 TSV' if self.has_labels else 'official HDF5'}, {self.feature_size} wide"
+            file_format = "obj36 TSV" if self.has_labels else "official HDF5"
             self.unreadable: dict[str, str] = json.loads(file["unreadable"][()]) if "unreadable" in file else {}
-            self.extractor: str = file.attrs.get("extractor", published)
+            self.extractor: str = file.attrs.get("extractor", f"{file_format}, {self.feature_size} wide")
         self._open_in: tuple[int, dict[str, h5py.Dataset]] | None = None
         self._last: tuple[str, Regions] | None = None
 
     @classmethod
     def converted_from(cls, sources: Sequence[Path]) -> "RegionStore":
+        """Returns the cached store of some published region files, which are converted the first time."""
+
         def convert(path: Path) -> None:
             size = sum(source.stat().st_size for source in sources) / 1e9
             log.info("Converting %.2f GB of region features, once, into %s", size, path.parents[1])
@@ -132,11 +147,15 @@ class RegionStore:
     def __contains__(self, image_id: object) -> bool:
         return image_id in self._position
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
+        """Leaves the open file out of a pickle."""
         return self.__dict__ | {"_open_in": None}
 
+    def image_ids(self) -> list[str]:
+        return list(self._position)
+
     def read(self, name: str, image_id: str) -> NDArray:
-        """One image's `features`, `boxes`, `labels` or `scores`."""
+        """Returns one image's `features`, `boxes`, `labels` or `scores`."""
         # A handle that was opened before a fork returns wrong rows, so each process opens its own.
         if self._open_in is None or self._open_in[0] != os.getpid():
             self._open_in = os.getpid(), dict(h5py.File(self.path, "r", locking=False))
@@ -144,24 +163,24 @@ class RegionStore:
         return self._open_in[1][name][self._starts[position] : self._starts[position + 1]]
 
     def regions(self, image_id: str) -> Regions:
-        """Questions that come one after another about an image get the very same Regions."""
+        """Returns an image's boxes and features. Calls in a row about one image get the very same object."""
         if self._last is None or self._last[0] != image_id:
             self._last = image_id, Regions(self.read("boxes", image_id), self.read("features", image_id))
         return self._last[1]
 
 
 def merge_stores(path: Path, parts: Sequence[Path]) -> None:
-    """Of one detector's regions, without labels."""
+    """Writes one store with the regions of several, which are one detector's and have no labels."""
     stores = [RegionStore(part) for part in parts]
     with StoreWriter(path, stores[0].extractor) as merged:
         for store in stores:
             merged.unreadable |= store.unreadable
-            for key in store._position:
+            for key in store.image_ids():
                 merged.add(Detections(key, 1, 1, store.read("boxes", key), store.read("features", key)))
 
 
 def require_extractor(model: str, trained_on: str, given: str) -> None:
-    """Features of another extractor would load without complaint, and halve the accuracy."""
+    """Refuses features of another extractor than a model was trained on. They would load, and halve the accuracy."""
     if trained_on != given:
         raise InputError(
             f"{model} was trained on other region features ({trained_on}) than it would get ({given}). "

@@ -18,10 +18,13 @@ MOST_QUESTIONS = 12_000
 
 
 def fold_of(image_id: str) -> int:
+    """Returns a photo's fold, which depends on its id alone."""
     return int(digest("fold", image_id), 16) % FOLDS
 
 
 class CrossFitting(Answering):
+    """Answering that trains on a fixed draw of the photos, without those of one fold."""
+
     @cached_property
     def all_samples(self) -> Samples:
         """The whole training split."""

@@ -18,12 +18,13 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class SamplesByPhoto(Samples):
-    """They are shuffled in groups of up to `group_size` questions about one photo."""
+    """Samples that are shuffled in groups of up to `group_size` questions about one photo."""
 
     group_size: int = 1
 
     @cached_property
     def _photo_numbers(self) -> NDArray[np.int64]:
+        """For each question, its photo's number, counted in the order of first appearance."""
         numbers: dict[str, int] = {}
         return np.fromiter((numbers.setdefault(each.image_id, len(numbers)) for each in self.questions), np.int64)
 
@@ -40,7 +41,7 @@ class SamplesByPhoto(Samples):
 
 
 class FineTuning(Answering):
-    """It trains on the questions that have an answer."""
+    """Answering from photos, which trains on the questions that have an answer."""
 
     def __init__(self, data: DataModule, questions_per_photo: int) -> None:
         super().__init__(data, Needs.PHOTO)

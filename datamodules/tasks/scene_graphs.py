@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,6 +13,7 @@ from datamodules.formats.gqa import write_scenes
 from datamodules.samples import ImageSamples
 from datamodules.splits import ImageSplit
 from datamodules.tasks.base import Task
+from vqa_core.metrics.means import NamedScores
 from vqa_core.metrics.scenes import score_graphs
 from vqa_core.record import Record, unreadable
 
@@ -21,15 +21,20 @@ log = logging.getLogger(__name__)
 
 
 class SceneGraphs(Task):
-    """`detect` gives a split's images with their regions: from their photos with `reads_photos`, or from a file."""
+    """Making a scene graph of each image.
+
+    `detect` gives a split's images with their regions: from their photos with `reads_photos`, or else from a file.
+    """
 
     main_score = "sgdet_recall@50"
     split: ImageSplit
     training: ImageSplit
 
     def __init__(self, data: DataModule, detect: Callable[[ImageSplit], ImageSamples], reads_photos: bool) -> None:
-        self.training, self.split = data.training.as_images, data.evaluated.as_images
-        self.detect, self.reads_photos = detect, reads_photos
+        self.training = data.training.as_images
+        self.split = data.evaluated.as_images
+        self.detect = detect
+        self.reads_photos = reads_photos
 
     @property
     def ids(self) -> list[str]:
@@ -54,13 +59,16 @@ class SceneGraphs(Task):
         return self.detect(self.split)
 
     def check(self, training: bool) -> None:
-        """In training, the detector has yet to learn."""
-        for split in (self.training, self.split) if training else (self.split,):
+        """Opens the region files, or checks the photos' shapes. It runs no detector, which may have yet to learn."""
+        splits = [self.training, self.split] if training else [self.split]
+        for split in splits:
             if not self.reads_photos:
                 self.detect(split)
-            elif causes := split.misshapen:
-                counts = len(causes), len(split.image_ids), split.name
-                log.warning("Skipping %d of %d %s photos. %s", *counts, min(causes.values()))
+            elif split.misshapen:
+                example = min(split.misshapen.values())
+                log.warning(
+                    "Skipping %d of %d %s photos. %s", len(split.misshapen), len(split.image_ids), split.name, example
+                )
 
     def grade(self, record: Record) -> Record:
         key = record.question_id
@@ -68,7 +76,7 @@ class SceneGraphs(Task):
             record = unreadable(key, self.split.misshapen[key])
         return replace(self.unless_unreadable(record, key), question=f"Image {key}", image_id=key)
 
-    def measure(self, records: Sequence[Record]) -> dict[str, Any]:
+    def measure(self, records: Sequence[Record]) -> NamedScores:
         matches = [record.matches for record in records if record.matches]
         return {"questions": None, "images": len(records), **score_graphs(matches)}
 
@@ -76,7 +84,7 @@ class SceneGraphs(Task):
         scenes = {record.question_id: record.scene for record in records if record.scene}
         write_scenes(folder / f"{self.split.name}_sceneGraphs.json", scenes)
 
-    def row(self, record: Record) -> dict[str, Any]:
+    def row(self, record: Record) -> dict[str, str | None]:
         return {"answer": f"{len(record.scene.objects)} objects"} if record.scene else {}
 
     def notes(self) -> list[str]:

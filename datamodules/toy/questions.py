@@ -1,7 +1,7 @@
 """Questions about a toy picture, in all 12 families of operations.
 
 Programs are written as GQA writes them, leaks included, so the readers have real work to do.
-Answers come from the things themselves, never from the executor.
+Answers come from the shapes themselves, never from the executor.
 """
 
 import random
@@ -9,15 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from datamodules.toy.world import ATTRIBUTES, NAMES, Thing, edges
+from datamodules.toy.world import ATTRIBUTES, NAMES, Shape, edges
 from vqa_core.geometry import LEFT_OF, RIGHT_OF
+from vqa_core.language.short_answers import YES_NO
 
 Steps = list[tuple[str, str]]
-YES_NO, SIDES = ("yes", "no"), ("left", "right")
+SIDES = ("left", "right")
 
 
 @dataclass
 class Draft:
+    """A question before it is written in GQA's format. `valid` are its possible answers, and the rest its types."""
+
     text: str
     steps: Steps
     answer: str
@@ -31,14 +34,17 @@ def _yes_no(text: str, steps: Steps, truth: bool, structural: str, semantic: str
     return Draft(text, steps, "yes" if truth else "no", YES_NO, structural, semantic)
 
 
-class Asker:
-    """Each template returns a question, or None when the picture has nothing to ask it about."""
+class QuestionWriter:
+    """Writes questions about one picture. Each template returns one, or None if it has nothing to ask about."""
 
-    def __init__(self, things: list[Thing], rng: random.Random) -> None:
-        self.things, self.rng, self.edges = things, rng, edges(things)
-        self.names = [thing.name for thing in things]
+    def __init__(self, shapes: list[Shape], rng: random.Random) -> None:
+        self.shapes = shapes
+        self.rng = rng
+        self.edges = edges(shapes)
+        self.names = [shape.name for shape in shapes]
 
     def ask(self, count: int) -> list[Draft]:
+        """Returns `count` different questions, from templates that are drawn at random."""
         templates: list[Callable[[], Draft | None]] = [
             self.query_attribute,
             self.query_name,
@@ -55,97 +61,103 @@ class Asker:
         ]
         drafts: dict[str, Draft] = {}
         while len(drafts) < count:
-            if draft := self.rng.choice(templates)():
+            template = self.rng.choice(templates)
+            draft = template()
+            if draft:
                 drafts[draft.text] = draft
         return list(drafts.values())
 
-    def _refer(self, thing: Thing) -> tuple[str, Steps]:
-        """A phrase and the steps that single a thing out."""
-        steps = [("select", f"{thing.name} ({thing.id})")]
-        if self.names.count(thing.name) == 1:
-            return f"the {thing.name}", steps
-        color = thing.attributes["color"]
-        return f"the {color} {thing.name}", [*steps, ("filter color", color)]
+    def _refer(self, shape: Shape) -> tuple[str, Steps]:
+        """Returns a phrase and the steps that single a shape out."""
+        steps = [("select", f"{shape.name} ({shape.id})")]
+        if self.names.count(shape.name) == 1:
+            return f"the {shape.name}", steps
+        color = shape.attributes["color"]
+        return f"the {color} {shape.name}", [*steps, ("filter color", color)]
 
-    def _subject(self) -> tuple[Thing, str, Steps, list[str]]:
-        """A thing, how to refer to it, and the attribute types that the reference does not give away."""
-        thing = self.rng.choice(self.things)
-        phrase, steps = self._refer(thing)
-        return thing, phrase, steps, [kind for kind in ATTRIBUTES if kind != "color" or len(steps) == 1]
+    def _subject(self) -> tuple[Shape, str, Steps, list[str]]:
+        """Draws a shape. Returns it, its phrase, its steps, and the attribute types that those do not give away."""
+        shape = self.rng.choice(self.shapes)
+        phrase, steps = self._refer(shape)
+        return shape, phrase, steps, [kind for kind in ATTRIBUTES if kind != "color" or len(steps) == 1]
 
-    def _other_value(self, thing: Thing, kind: str) -> str:
-        return self.rng.choice([value for value in ATTRIBUTES[kind] if value != thing.attributes[kind]])
+    def _other_value(self, shape: Shape, kind: str) -> str:
+        return self.rng.choice([value for value in ATTRIBUTES[kind] if value != shape.attributes[kind]])
 
-    def _claim(self, thing: Thing, kind: str, prob: float) -> tuple[str, bool]:
-        is_true = self.rng.random() < prob
-        return thing.attributes[kind] if is_true else self._other_value(thing, kind), is_true
+    def _claim(self, shape: Shape, kind: str, probability: float) -> tuple[str, bool]:
+        """Returns a value of one type, which is the shape's own with this probability, and whether it is."""
+        is_true = self.rng.random() < probability
+        return shape.attributes[kind] if is_true else self._other_value(shape, kind), is_true
 
-    def _look_for(self, prob: float) -> tuple[str, Steps, bool]:
-        if self.rng.random() < prob:
-            thing = self.rng.choice(self.things)
-            return thing.name, [("select", f"{thing.name} ({thing.id})"), ("exist", "?")], True
+    def _look_for(self, probability: float) -> tuple[str, Steps, bool]:
+        """Returns a name, which is in the picture with this probability, the steps that seek it, and whether it is."""
+        if self.rng.random() < probability:
+            shape = self.rng.choice(self.shapes)
+            return shape.name, [("select", f"{shape.name} ({shape.id})"), ("exist", "?")], True
         name = self.rng.choice([name for name in NAMES if name not in self.names])
         return name, [("select", f"{name} (-)"), ("exist", "?")], False
 
-    def _unique_pairs(self) -> list[tuple[Thing, Thing]]:
-        return list(permutations([thing for thing in self.things if self.names.count(thing.name) == 1], 2))
+    def _unique_pairs(self) -> list[tuple[Shape, Shape]]:
+        """Returns the ordered pairs of shapes that their names alone single out."""
+        return list(permutations([shape for shape in self.shapes if self.names.count(shape.name) == 1], 2))
 
     def query_attribute(self) -> Draft:
-        thing, phrase, steps, kinds = self._subject()
+        shape, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
         text = self.rng.choice([f"What {kind} is {phrase}?", f"What is the {kind} of {phrase}?"])
-        return Draft(text, [*steps, ("query", kind)], thing.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind)
+        return Draft(text, [*steps, ("query", kind)], shape.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind)
 
     def query_name(self) -> Draft | None:
-        thing = self.rng.choice(self.things)
-        color = thing.attributes["color"]
-        if sum(other.attributes["color"] == color for other in self.things) > 1:
+        shape = self.rng.choice(self.shapes)
+        color = shape.attributes["color"]
+        if any(other.attributes["color"] == color for other in self.shapes if other is not shape):
             return None
-        steps = [("select", f"object ({thing.id})"), ("filter color", color), ("query", "name")]
-        return Draft(f"What is the {color} object?", steps, thing.name, NAMES, "query", "cat", "object")
+        steps = [("select", f"object ({shape.id})"), ("filter color", color), ("query", "name")]
+        return Draft(f"What is the {color} object?", steps, shape.name, NAMES, "query", "cat", "object")
 
     def query_side(self) -> Draft | None:
-        thing, phrase, steps, _ = self._subject()
-        if thing.column == 1:
+        shape, phrase, steps, _ = self._subject()
+        if shape.column == 1:
             return None
         text = f"On which side of the picture is {phrase}?"
-        return Draft(text, [*steps, ("query", "hposition")], SIDES[thing.column // 2], SIDES, "query", "attr")
+        return Draft(text, [*steps, ("query", "hposition")], SIDES[shape.column // 2], SIDES, "query", "attr")
 
     def query_neighbour(self) -> Draft | None:
         if not self.edges:
             return None
-        thing, relation, anchor = self.rng.choice(self.edges)
+        shape, relation, anchor = self.rng.choice(self.edges)
         phrase, steps = self._refer(anchor)
-        steps += [("relate", f"_,{relation},s ({thing.id})"), ("query", "name")]
-        return Draft(f"What is {relation} {phrase}?", steps, thing.name, NAMES, "query", "rel", "object")
+        steps += [("relate", f"_,{relation},s ({shape.id})"), ("query", "name")]
+        return Draft(f"What is {relation} {phrase}?", steps, shape.name, NAMES, "query", "rel", "object")
 
     def verify_attribute(self) -> Draft:
-        thing, phrase, steps, kinds = self._subject()
+        shape, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
-        value, truth = self._claim(thing, kind, 0.5)
+        value, truth = self._claim(shape, kind, 0.5)
         return _yes_no(f"Is {phrase} {value}?", [*steps, (f"verify {kind}", value)], truth, "verify", "attr")
 
     def verify_both(self) -> Draft:
-        thing, phrase, steps, kinds = self._subject()
+        shape, phrase, steps, kinds = self._subject()
         kinds = self.rng.sample(kinds, 2)
-        values, truths = zip(*(self._claim(thing, kind, 0.7) for kind in kinds), strict=True)
+        values, truths = zip(*(self._claim(shape, kind, 0.7) for kind in kinds), strict=True)
         steps += [(f"verify {kind}", f"{value} ") for kind, value in zip(kinds, values, strict=True)]
         return _yes_no(f"Is {phrase} {' and '.join(values)}?", [*steps, ("and", "")], all(truths), "logical", "attr")
 
     def verify_relation(self) -> Draft | None:
         unique = self._unique_pairs()
-        if not (found := [edge for edge in self.edges if (edge[0], edge[2]) in unique]):
+        found = [edge for edge in self.edges if (edge[0], edge[2]) in unique]
+        if not found:
             return None
-        thing, relation, anchor = self.rng.choice(found)
+        shape, relation, anchor = self.rng.choice(found)
         asked = self.rng.choice([LEFT_OF, RIGHT_OF])
-        phrase, steps = self._refer(thing)
+        phrase, steps = self._refer(shape)
         steps.append(("verify rel", f"{anchor.name},{asked},o ({anchor.id if asked == relation else '-'})"))
         return _yes_no(f"Is {phrase} {asked} the {anchor.name}?", steps, asked == relation, "verify", "rel")
 
     def choose_attribute(self) -> Draft:
-        thing, phrase, steps, kinds = self._subject()
+        shape, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
-        options = [thing.attributes[kind], self._other_value(thing, kind)]
+        options = [shape.attributes[kind], self._other_value(shape, kind)]
         text = f"Is {phrase} {' or '.join(self.rng.sample(options, 2))}?"
         steps.append((f"choose {kind}", "|".join(options)))
         return Draft(text, steps, options[0], ATTRIBUTES[kind], "choose", "attr", kind)
@@ -163,7 +175,8 @@ class Asker:
         return _yes_no(text, [*steps[0], *steps[1], ("or", "")], any(truths), "logical", "obj")
 
     def compare(self) -> Draft | None:
-        kind, family = self.rng.choice(["color", "material"]), self.rng.choice(["same", "different"])
+        kind = self.rng.choice(["color", "material"])
+        family = self.rng.choice(["same", "different"])
         alike = self.rng.random() < 0.5
         pairs = [(a, b) for a, b in self._unique_pairs() if (a.attributes[kind] == b.attributes[kind]) == alike]
         if not pairs:
@@ -176,9 +189,11 @@ class Asker:
     def common(self) -> Draft | None:
         kinds = ("color", "material")
         shared = {
-            pair: [k for k in kinds if pair[0].attributes[k] == pair[1].attributes[k]] for pair in self._unique_pairs()
+            (a, b): [kind for kind in kinds if a.attributes[kind] == b.attributes[kind]]
+            for a, b in self._unique_pairs()
         }
-        if not (pairs := [pair for pair, found in shared.items() if len(found) == 1]):
+        pairs = [pair for pair, found in shared.items() if len(found) == 1]
+        if not pairs:
             return None
         a, b = self.rng.choice(pairs)
         text = f"What do the {a.name} and the {b.name} have in common?"

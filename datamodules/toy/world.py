@@ -24,7 +24,9 @@ _RADII = {"large": 26, "small": 16}
 
 
 @dataclass(eq=False)
-class Thing:
+class Shape:
+    """An object in a toy picture. `row` and `column` give its cell of the grid, and `box` is in pixels."""
+
     id: str
     name: str
     attributes: dict[str, str]
@@ -33,36 +35,42 @@ class Thing:
     box: tuple[int, int, int, int]
 
 
-def make_things(rng: random.Random, image_id: str) -> list[Thing]:
-    """Three to five things. Two may share a name, but then not a colour."""
-    things: list[Thing] = []
+def make_things(rng: random.Random, image_id: str) -> list[Shape]:
+    """Draws three to five shapes. Two may share a name, but then not a colour."""
+    shapes: list[Shape] = []
     for cell in rng.sample(range(9), rng.randint(3, 5)):
         name = rng.choice(NAMES)
         attributes = {kind: rng.choice(values) for kind, values in ATTRIBUTES.items()}
-        taken = {thing.attributes["color"] for thing in things if thing.name == name}
+        taken = {shape.attributes["color"] for shape in shapes if shape.name == name}
         attributes["color"] = rng.choice([color for color in PAINTS if color not in taken])
-        x, y = (SIDE // 6 + SIDE // 3 * place + rng.randint(-4, 4) for place in (cell % 3, cell // 3))
+        row, column = divmod(cell, 3)
+        x = SIDE // 6 + SIDE // 3 * column + rng.randint(-4, 4)
+        y = SIDE // 6 + SIDE // 3 * row + rng.randint(-4, 4)
         radius = _RADII[attributes["size"]]
         box = (x - radius, y - radius, x + radius, y + radius)
-        things.append(Thing(f"{image_id}{len(things)}", name, attributes, cell // 3, cell % 3, box))
-    return things
+        shapes.append(Shape(f"{image_id}{len(shapes)}", name, attributes, row, column, box))
+    return shapes
 
 
-def edges(things: list[Thing]) -> list[tuple[Thing, str, Thing]]:
-    """Subject, relation and object, by GQA's rule for left and right."""
-    pairs = [(things[a], things[b]) for a, b in np.argwhere(left_of(np.array([t.box for t in things]) / SIDE))]
+def edges(shapes: list[Shape]) -> list[tuple[Shape, str, Shape]]:
+    """Returns each subject, relation and object that GQA's rule for left and right gives."""
+    boxes = np.array([shape.box for shape in shapes]) / SIDE
+    pairs = [(shapes[a], shapes[b]) for a, b in np.argwhere(left_of(boxes))]
     return [(a, LEFT_OF, b) for a, b in pairs] + [(b, RIGHT_OF, a) for a, b in pairs]
 
 
-def stacks(things: list[Thing]) -> list[tuple[Thing, str, Thing]]:
-    """Edges that no rule gives, for the scene parser to learn."""
-    pairs = [(a, b) for a in things for b in things if (a.row + 1, a.column) == (b.row, b.column)]
+def stacks(shapes: list[Shape]) -> list[tuple[Shape, str, Shape]]:
+    """Returns the edges `above` and `below`, which no rule gives, for the scene parser to learn."""
+    pairs = [(a, b) for a in shapes for b in shapes if (a.row + 1, a.column) == (b.row, b.column)]
     return [(a, "above", b) for a, b in pairs] + [(b, "below", a) for a, b in pairs]
 
 
 def _silhouette(name: str, side: int) -> Image.Image:
+    """Returns a square mask with the outline of a shape."""
     mask = Image.new("L", (side, side))
-    pen, half, third = ImageDraw.Draw(mask), side / 2, side / 3
+    pen = ImageDraw.Draw(mask)
+    half = side / 2
+    third = side / 3
     match name:
         case "ball":
             pen.ellipse((0, 0, side - 1, side - 1), 255)
@@ -81,16 +89,16 @@ def _silhouette(name: str, side: int) -> Image.Image:
     return mask
 
 
-def draw(things: list[Thing], rng: random.Random) -> Image.Image:
-    """Wood has a dark grain, and metal a sheen."""
+def draw(shapes: list[Shape], rng: random.Random) -> Image.Image:
+    """Paints the shapes on a light ground. Wood has a dark grain, and metal a sheen."""
     picture = Image.new("RGB", (SIDE, SIDE), tuple(rng.randint(222, 238) for _ in range(3)))
-    for thing in things:
-        side = thing.box[2] - thing.box[0]
+    for shape in shapes:
+        side = shape.box[2] - shape.box[0]
         y, x = np.indices((side, side))[..., None] / side
-        paint = np.array(PAINTS[thing.attributes["color"]])
-        if thing.attributes["material"] == "wood":
+        paint = np.array(PAINTS[shape.attributes["color"]])
+        if shape.attributes["material"] == "wood":
             surface = paint * np.where((y * 3) % 1 < 0.4, 0.6, 0.95)
         else:
             surface = paint + (255 - paint) * 0.6 * np.exp(-(((x + y - 0.85) * 5) ** 2))
-        picture.paste(Image.fromarray(surface.astype(np.uint8)), thing.box, _silhouette(thing.name, side))
+        picture.paste(Image.fromarray(surface.astype(np.uint8)), shape.box, _silhouette(shape.name, side))
     return picture

@@ -1,1 +1,1 @@
-"""Reading the files that users bring: text, tables, and the photos inside them."""
+"""Files: the cache, digests of code, and the text, tables and photos that users bring."""

@@ -13,7 +13,7 @@ _ITEM_AND_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\w.]++|[}
 
 
 class Row(NamedTuple):
-    """`place` says where it is in its file, as "row 3". `cells` are its values by their columns' names."""
+    """A row's `cells` by their columns' names. `place` says where it is in its file, as "row 3"."""
 
     place: str
     cells: Mapping[str, object]

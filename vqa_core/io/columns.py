@@ -51,12 +51,14 @@ class Fields:
         return []
 
     def _named_columns(self, field: str, names: Collection[str]) -> list[str]:
+        """Returns the column that the user named for a field, or else those that are spelt nearly so."""
         wanted = self.named[field]
         if wanted in names:
             return [wanted]
         return [name for name in names if plain_name(name) == plain_name(wanted)]
 
     def is_header(self, names: Collection[str]) -> bool:
+        """Whether a row with these cells has a column for each field that the table needs."""
         return any(all(self.columns(field, names) for field in needed) for needed in self.header)
 
     def check(self, where: object, names: Collection[str]) -> None:
@@ -71,12 +73,14 @@ class Fields:
             raise self.lacking(where, next(field for field in needed if not self.columns(field, names)), names)
 
     def lacking(self, where: object, field: str, names: Collection[str]) -> InputError:
+        """Returns the error for a table that has no column for a field."""
         return InputError(
             f"{where} has no column for the {field}. Its columns are {', '.join(names)[:300]}. "
             f"Name the right one with {self.option}.{field}=NAME."
         )
 
     def ambiguous(self, where: object, field: str, first: str, second: str) -> InputError:
+        """Returns the error for two columns that may both hold a field."""
         return InputError(
             f"{where}: both `{first}` and `{second}` may be the {field}, and they differ. "
             f"Name the right one with {self.option}.{field}=NAME."

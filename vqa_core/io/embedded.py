@@ -15,6 +15,7 @@ _PRINTED_PHOTOS = re.compile(rf"""\[?\{{['"](?:bytes|path)['"]:|\[['"]{_BASE64_S
 
 
 def is_embedded(name: str) -> bool:
+    """Whether a photo's name is one that `with_photos_named` gave."""
     return bool(_NAME.fullmatch(name))
 
 
@@ -39,7 +40,7 @@ def with_photos_named(cell: object, keep: Callable[[str, bytes], object] | None 
 
 
 def _from_base64(text: str) -> bytes | None:
-    """A photo that was cut off is decoded as far as it goes, and is then reported like any unreadable photo."""
+    """Decodes a photo, or returns None for other text. One that was cut off is decoded as far as it goes."""
     photo = _BASE64_PHOTO.fullmatch(text)
     if not photo:
         return None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from uuid import uuid4
 
 import msgspec
@@ -16,7 +16,7 @@ from vqa_core.limits import TOO_DEEP
 
 @contextmanager
 def write_whole(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete. A job that is killed leaves what was there."""
+    """Opens a file that takes the place of `path` once it is complete. A job that is killed leaves what was there."""
     staging = path.with_name(f".{uuid4().hex}.partial")
     try:
         with staging.open("wb") as file:
@@ -26,11 +26,13 @@ def write_whole(path: Path) -> Iterator[BinaryIO]:
         staging.unlink(missing_ok=True)
 
 
-def read_json(path: Path, schema: Any) -> Any:
+def read_json[T](path: Path, schema: type[T]) -> T:
+    """Reads a JSON file into `schema`, which is any type that msgspec decodes."""
     return decode_json(path, read_text(path), schema)
 
 
-def decode_json(path: Path, text: str, schema: Any) -> Any:
+def decode_json[T](path: Path, text: str, schema: type[T]) -> T:
+    """Decodes the text of the file at `path`, or raises an InputError that names the file."""
     try:
         return msgspec.json.decode(text, type=schema, strict=False)
     except msgspec.ValidationError as error:
@@ -42,17 +44,23 @@ def decode_json(path: Path, text: str, schema: Any) -> Any:
 
 
 def _record_of_deep_nesting(text: str) -> str:
-    start = re.search(r'(?:\s*\[|\s*\{\s*"[^"]{0,50}"\s*:){100}', text)
-    keys = re.findall(r'"(\w{1,50})"\s*:\s*\{', text[max(start.start() - 2000, 0) : start.start() + 1]) if start else []
+    """Returns words for a message that name the last record before a hundred nested brackets, if there is one."""
+    nesting = re.search(r'(?:\s*\[|\s*\{\s*"[^"]{0,50}"\s*:){100}', text)
+    if not nesting:
+        return ""
+    before = text[max(nesting.start() - 2000, 0) : nesting.start() + 1]
+    keys = re.findall(r'"(\w{1,50})"\s*:\s*\{', before)
     return f", in or after record {keys[-1]}" if keys else ""
 
 
-def decode_json_lines(path: Path, text: str, schema: Any) -> Iterator[tuple[int, Any]]:
-    """Each record with its line's number."""
+def decode_json_lines[T](path: Path, text: str, schema: type[T]) -> Iterator[tuple[int, T]]:
+    """Yields each record of a JSON Lines file's text, with its line's number."""
     decoder = msgspec.json.Decoder(schema, strict=False)
     for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            yield from [(number, decoder.decode(line))] if line.strip() else []
+            yield number, decoder.decode(line)
         except msgspec.DecodeError as error:
             raise InputError(f"{path}, line {number}: {error}. See docs/data.md.") from None
         except RecursionError:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from vqa_core.errors import InputError
 from vqa_core.io.cells import Row, cell_text
@@ -22,6 +23,14 @@ Cells = tuple[int, Sequence[object]]
 """A row's number and its cells."""
 
 
+class _Header(NamedTuple):
+    """A line, cut at one separator. `line` counts from 1, and is 0 for a file without a header."""
+
+    line: int
+    separator: str
+    names: list[str]
+
+
 def csv_rows(path: Path, fields: Fields, headless: Sequence[str] = ()) -> Iterator[Row]:
     """Yields the rows below the header. `headless` names the columns of a file that has that many and no header."""
     csv.field_size_limit(_LONGEST_CELL)
@@ -29,38 +38,40 @@ def csv_rows(path: Path, fields: Fields, headless: Sequence[str] = ()) -> Iterat
         top = list(islice(file, _ROWS_ABOVE_HEADER))
         header = _find_header(path, top, fields, headless)
         if header:
-            number, separator, names = header
-            lines = chain(top[number:], file)
-            yield from _named(path, names, _parsed(path, lines, number, separator, len(names)))
+            lines = chain(top[header.line :], file)
+            yield from _named(path, header.names, _parsed(path, lines, header))
 
 
-def _find_header(
-    path: Path, top: list[str], fields: Fields, headless: Sequence[str]
-) -> tuple[int, str, list[str]] | None:
-    """Returns the header's line, its separator and its names, or None for an empty file. A title may be above it."""
-    readings = []
-    for number, line in enumerate(top, 1):
-        for separator in _SEPARATORS:
-            reader = csv.reader([line[:_CHARACTERS_OF_A_HEADER]], delimiter=separator, skipinitialspace=True)
-            readings.append((number, separator, [cell.strip() for cell in next(reader, [])]))
-    readings = [reading for reading in readings if any(reading[2])]
-    if not readings:
+def _find_header(path: Path, top: list[str], fields: Fields, headless: Sequence[str]) -> _Header | None:
+    """Finds the header among a file's `top` lines, since a title may be above it. An empty file has none."""
+    candidates = list(_possible_headers(top))
+    if not candidates:
         return None
-    headers = [reading for reading in readings if fields.is_header(reading[2])]
-    headers = [reading for reading in headers if len(reading[2]) > 1] or headers
+    headers = [each for each in candidates if fields.is_header(each.names)]
     if headers:
-        return headers[0]
-    first_line = [reading for reading in readings if reading[0] == readings[0][0]]
-    for _, separator, cells in first_line:
-        if len(cells) == len(headless):
-            return 0, separator, list(headless)
-    number, _, names = max(first_line, key=lambda reading: len(reading[2]))
-    fields.check(f"{path}, row {number},", names)
+        return next((each for each in headers if len(each.names) > 1), headers[0])
+    first_line = [each for each in candidates if each.line == candidates[0].line]
+    for each in first_line:
+        if len(each.names) == len(headless):
+            return _Header(0, each.separator, list(headless))
+    widest = max(first_line, key=lambda each: len(each.names))
+    fields.check(f"{path}, row {widest.line},", widest.names)
     return None
 
 
-def _parsed(path: Path, lines: Iterable[str], above: int, separator: str, width: int) -> Iterator[Cells]:
-    """Yields the rows in `lines`, which come after `above` lines of the file."""
+def _possible_headers(lines: list[str]) -> Iterator[_Header]:
+    """Yields each line that is not blank, cut at each separator in turn."""
+    for number, line in enumerate(lines, 1):
+        for separator in _SEPARATORS:
+            reader = csv.reader([line[:_CHARACTERS_OF_A_HEADER]], delimiter=separator, skipinitialspace=True)
+            names = [cell.strip() for cell in next(reader, [])]
+            if any(names):
+                yield _Header(number, separator, names)
+
+
+def _parsed(path: Path, lines: Iterable[str], header: _Header) -> Iterator[Cells]:
+    """Yields the rows in the `lines` below a header. A quote that would swallow later rows is refused."""
+    separator = header.separator
     lines_of_row: list[str] = []
 
     def noted() -> Iterator[str]:
@@ -70,7 +81,7 @@ def _parsed(path: Path, lines: Iterable[str], above: int, separator: str, width:
 
     reader = csv.reader(noted(), delimiter=separator, skipinitialspace=True, strict=True)
     while True:
-        number = above + reader.line_num + 1
+        number = header.line + reader.line_num + 1
         lines_of_row.clear()
         try:
             cells = next(reader)
@@ -80,7 +91,7 @@ def _parsed(path: Path, lines: Iterable[str], above: int, separator: str, width:
             if len(lines_of_row) > 1 or lines_of_row[0].count('"') % 2:
                 raise _unclosed_quote(path, number) from None
             cells = _with_quotes_as_text(lines_of_row[0], separator)
-        if _are_whole_rows(lines_of_row, separator, width):
+        if _are_whole_rows(lines_of_row, separator, len(header.names)):
             raise _unclosed_quote(path, number)
         yield number, cells
 
@@ -122,16 +133,18 @@ def sheet_rows(path: Path, fields: Fields) -> Iterator[Row]:
         raise InputError(
             f"{path}: both the sheets `{first}` and `{second}` are such tables. Save each in its own file."
         )
-    for title, number in headers.items():
-        names = [cell_text(cell) for cell in sheets[title][number - 1]]
-        yield from _named(path, names, enumerate(sheets[title][number:], number + 1))
     if not headers:
-        filled = (cells for grid in sheets.values() for cells in grid if any(cells))
-        for cells in islice(filled, 1):
-            fields.check(path, [cell_text(cell) for cell in cells])
+        first_filled = next(filter(any, chain.from_iterable(sheets.values())), None)
+        if first_filled:
+            fields.check(path, [cell_text(cell) for cell in first_filled])
+        return
+    title, number = headers.popitem()
+    names = [cell_text(cell) for cell in sheets[title][number - 1]]
+    yield from _named(path, names, enumerate(sheets[title][number:], number + 1))
 
 
 def _sheets(path: Path) -> dict[str, Sequence[Sequence[object]]]:
+    """Returns the cells of each visible sheet, by its title."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:

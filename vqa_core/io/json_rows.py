@@ -19,6 +19,7 @@ STREAMED_BYTES = 32_000_000
 
 
 def is_json(path: Path) -> bool:
+    """Whether a file that is not empty is named as JSON, or starts as JSON does."""
     start = _start(path)
     is_named_so = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     return bool(start) and (is_named_so or bool(re.match(r"\{|\[\s*[\[{\]]", start)))
@@ -44,6 +45,7 @@ def json_rows(path: Path, fields: Fields, headless: Sequence[str] = ()) -> Itera
 
 
 def _is_lines(path: Path) -> bool:
+    """Whether a file is JSON Lines: its first line ends an object, and its second starts one."""
     with open_text(path) as file:
         lines = list(islice(filter(None, map(str.strip, file)), 2))
     return len(lines) == 2 and lines[0].endswith("}") and lines[1].startswith("{")
@@ -57,6 +59,7 @@ def _lines(path: Path) -> Iterator[Row]:
 
 
 def _streamed(path: Path) -> Iterator[object]:
+    """Yields the items of a file's list without holding all of them in memory."""
     with open_text(path) as file:
         try:
             yield from ijson.items(file.buffer, "item", use_float=True)
@@ -71,6 +74,8 @@ def _row(path: Path, place: str, record: object) -> Row:
 
 
 def _decoded(where: str, text: str) -> object:
+    """Decodes JSON as Python writes it, and refuses an object that has two values for one key."""
+
     def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
         content: dict[str, object] = {}
         for key, value in pairs:

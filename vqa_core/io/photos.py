@@ -25,7 +25,7 @@ def is_photo(name: str) -> bool:
 
 
 def find_photos(folder: Path) -> dict[str, str]:
-    """Image id to file name, for every photo in a folder. A folder that is not there has none."""
+    """Returns the name of every photo in a folder, by its stem. A folder that is not there has none."""
     if not folder.is_dir():
         return {}
     with os.scandir(folder) as entries:
@@ -35,6 +35,7 @@ def find_photos(folder: Path) -> dict[str, str]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
+    """Opens a photo lazily. Whatever goes wrong with it inside the context becomes an InputError."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
             require_within(photo.width * photo.height, PHOTO_PIXELS, "pixels", f"The photo {path}")
@@ -46,9 +47,10 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def open_photo(path: Path, longest: int | None = None) -> Image.Image:
-    """The photo upright and in RGB. What is transparent is white. A JPEG far above `longest` is decoded smaller."""
+    """Returns the photo upright and in RGB. A JPEG whose side is far above `longest` is decoded smaller."""
     with _opened(path) as opened:
-        if longest and (scale := longest / max(opened.size)) < 0.5:
+        scale = longest / max(opened.size) if longest else 1.0
+        if scale < 0.5:
             opened.draft(None, (ceil(opened.width * scale), ceil(opened.height * scale)))
         ImageOps.exif_transpose(opened, in_place=True)
         return in_rgb(opened)
@@ -66,7 +68,7 @@ def in_rgb(photo: Image.Image) -> Image.Image:
 
 
 def photo_size(path: Path) -> tuple[int, int]:
-    """The upright photo's width and height, from the file's header."""
+    """Returns the upright photo's width and height, from the file's header."""
     with _opened(path) as photo:
         if photo.format == "TIFF":  # Pillow turns these itself
             return photo.size
@@ -75,11 +77,12 @@ def photo_size(path: Path) -> tuple[int, int]:
 
 
 def side_by_side(paths: Sequence[Path], longest: int) -> tuple[Image.Image, list[tuple[int, int, int, int]]]:
-    """One picture of a question's photos, each at most `longest` pixels a side, and where each lies in it."""
+    """Joins photos, each at most `longest` pixels a side. Returns the picture, and each one's box in it."""
     photos = [_within(open_photo(path, longest), longest) for path in paths]
     height = min(photo.height for photo in photos)
     widths = [max(round(photo.width * height / photo.height), 1) for photo in photos]
-    picture, places = Image.new("RGB", (sum(widths), height)), []
+    picture = Image.new("RGB", (sum(widths), height))
+    places = []
     for photo, width, right in zip(photos, widths, accumulate(widths), strict=True):
         places.append((right - width, 0, right, height))
         picture.paste(photo.resize((width, height)), places[-1])
@@ -87,6 +90,7 @@ def side_by_side(paths: Sequence[Path], longest: int) -> tuple[Image.Image, list
 
 
 def _within(photo: Image.Image, longest: int) -> Image.Image:
+    """Shrinks a photo to at most `longest` pixels a side."""
     if min(photo.size) * longest < max(photo.size):  # Pillow would leave it no rows, or no columns
         return photo.resize((longest, 1) if photo.width > photo.height else (1, longest))
     photo.thumbnail((longest, longest))

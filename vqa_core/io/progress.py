@@ -40,6 +40,7 @@ class ProgressLines:
         self._last_line = self._start
 
     def update(self, count: int = 1) -> None:
+        """Counts more work as done, and writes a line if one is due."""
         self.done += count
         gap = monotonic() - self._last_line
         is_another_tenth = self.total is not None and 10 * (self.done - self._done_at_last_line) >= self.total
@@ -48,6 +49,7 @@ class ProgressLines:
             self._write()
 
     def close(self) -> None:
+        """Writes a last line, unless the one before says it all."""
         if self.done > self._done_at_last_line:
             self._write()
 
@@ -76,6 +78,7 @@ def progress(title: str, total: int | None, unit: str, done: int = 0) -> "closin
 
 
 def with_progress[T](items: Iterable[T], title: str, total: int | None, unit: str) -> Iterator[T]:
+    """Yields the items, and shows how many have been dealt with."""
     with progress(title, total, unit) as shown:
         for item in items:
             yield item

@@ -29,9 +29,11 @@ class UserTable:
     rows: list[Row]
 
     def where(self, row: Row) -> str:
+        """Names a row for a message."""
         return f"{self.path}, {row.place}"
 
     def texts(self, column: str) -> list[str]:
+        """Returns a column's cells as text, with an empty one for each row that lacks it."""
         return [cell_text(row.cells.get(column)) for row in self.rows]
 
     def column(self, field: str, meaning: Callable[[object], object] = cell_text) -> str | None:

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 from itertools import combinations
 from math import inf
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vqa_core.metrics.answers import AnswerMetrics
-from vqa_core.metrics.means import mean_and_error
+from vqa_core.metrics.means import NamedScores, mean_and_error
 from vqa_core.question import Question
 from vqa_core.record import Record
 
@@ -30,6 +30,8 @@ class _Caption(NamedTuple):
 
 
 class _SetCredit(NamedTuple):
+    """What one set earns: the share of its captions that are right, and the chance that all four are."""
+
     task: str
     image_id: str
     sentences: float
@@ -37,7 +39,9 @@ class _SetCredit(NamedTuple):
 
 
 class BLAMetrics(AnswerMetrics):
-    def score(self, records: Sequence[Record]) -> dict[str, Any]:
+    """Adds BLA's scores to the accuracy. A question's `group` is its set."""
+
+    def score(self, records: Sequence[Record]) -> NamedScores:
         sets = defaultdict(list)
         for record in records:
             question = self.questions[record.question_id]
@@ -75,7 +79,8 @@ def _credit(captions: Sequence[_Caption]) -> _SetCredit:
     return _SetCredit(question.category or "", question.image_id, sentences, whole)
 
 
-def _means(credits: Sequence[_SetCredit], prefix: str = "") -> dict[str, float | None]:
+def _means(credits: Sequence[_SetCredit], prefix: str = "") -> NamedScores:
+    """Returns both of BLA's scores over some sets, with their errors."""
     photos = [credit.image_id for credit in credits]
     sentences = mean_and_error(f"{prefix}sentence_accuracy", [credit.sentences for credit in credits], photos)
     sets = mean_and_error(f"{prefix}set_accuracy", [credit.whole for credit in credits], photos)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vqa_core.metrics.means import mean_and_error
+from vqa_core.metrics.means import NamedScores, mean_and_error
 from vqa_core.record import Record, Status
 
 BINS = 10
@@ -21,20 +21,21 @@ class Bin(NamedTuple):
 
 def reliability(confidences: Sequence[float], credits: Sequence[float]) -> list[Bin]:
     """Returns the bins that are not empty, from the least sure to the surest."""
-    sureness, earned = np.array(confidences), np.array(credits)
+    sureness = np.array(confidences)
+    earned = np.array(credits)
     places = np.minimum((sureness * BINS).astype(int), BINS - 1)
     members = [places == place for place in np.unique(places)]
     return [Bin(int(each.sum()), float(sureness[each].mean()), float(earned[each].mean())) for each in members]
 
 
-def score_confidence(records: Sequence[Record]) -> dict[str, float | None]:
+def score_confidence(records: Sequence[Record]) -> NamedScores:
     """Returns, in per cent, the expected calibration error and the accuracy of the surer half of the answers.
 
     Where some were withheld, it also returns the share that was answered, and the accuracy on those.
     """
     scored = [record for record in records if record.credit is not None]
     answered = [record for record in scored if record.status != Status.ABSTAINED]
-    scores: dict[str, float | None] = {}
+    scores: NamedScores = {}
     if len(answered) < len(scored):
         scores["answered"] = 100 * len(answered) / len(scored)
         scores |= _accuracy("accuracy_when_answered", answered)
@@ -49,6 +50,6 @@ def score_confidence(records: Sequence[Record]) -> dict[str, float | None]:
     return scores
 
 
-def _accuracy(name: str, records: Sequence[Record]) -> dict[str, float | None]:
+def _accuracy(name: str, records: Sequence[Record]) -> NamedScores:
     credits = [record.credit or 0.0 for record in records]
     return mean_and_error(name, credits, [record.image_id or "" for record in records])

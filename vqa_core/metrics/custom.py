@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
 from string import ascii_lowercase
-from typing import Any
 
 from text_to_num import alpha2digit
 
-from vqa_core.language.short_answers import YES_NO, without_preamble
+from vqa_core.language.short_answers import TRUTH_WORDS, YES_NO, without_preamble
 from vqa_core.metrics.gqa import GQAMetrics
-from vqa_core.metrics.means import mean_and_error
+from vqa_core.metrics.means import NamedScores, mean_and_error
 from vqa_core.metrics.vqav2 import VQAv2Metrics
 from vqa_core.question import Question
 from vqa_core.record import Record
@@ -21,7 +20,7 @@ POPE = "pope"
 """The `detailed_type` of the questions in a file that has POPE's form. Their answers are read by POPE's rule."""
 BINARY_LABELS = {"1": "yes", "0": "no"}
 _ANNOTATORS = 10
-_SAME = {"true": "yes", "false": "no"}
+
 _ARTICLES = ("a", "an", "the")
 _PLAIN_MARKS = str.maketrans(
     {"'": None, "\N{RIGHT SINGLE QUOTATION MARK}": None}
@@ -62,7 +61,7 @@ def normalised(answer: str) -> str:
         if token["number"]:
             words.append(_number(token))
         elif token["kept"] or not unicodedata.category(token[0]).startswith("P"):
-            words.append(_SAME.get(token[0], token[0]))
+            words.append(TRUTH_WORDS.get(token[0], token[0]))
     words = [word for word in words[:-1] if word not in _ARTICLES] + words[-1:]  # as in "vitamin a"
     return " ".join(words) or answer.strip()
 
@@ -103,17 +102,21 @@ def are_letters(answers: Sequence[tuple[str, Sequence[str]]]) -> bool:
 
 
 def _first_word_verdict(reply: str) -> str | None:
+    """Returns the yes or no that a reply starts with. "No idea" and "yes or no" have none."""
     text = normalised(reply)
     first = text.partition(" ")[0]
     return first if first in YES_NO and not _NO_VERDICT.match(text) else None
 
 
 def _popes_verdict(reply: str) -> str:
+    """Reads a reply as POPE's scorer does: it is yes unless its first sentence has "no" or "not"."""
     words = reply.partition(".")[0].replace(",", "").split(" ")
     return "no" if {"No", "no", "not"} & set(words) else "yes"
 
 
 class CustomMetrics(GQAMetrics):
+    """Accepts any of a question's answers, once both sides are normalised, and a choice by its text or its letter."""
+
     @staticmethod
     def verdict(question: Question, answer: str) -> str | None:
         if question.choices:
@@ -130,18 +133,20 @@ class CustomMetrics(GQAMetrics):
     def credit(question: Question, answer: str) -> float:
         if question.choices:
             named = among_choices(answer, question.choices)
-            return any(named == choice_by_text(each, question.choices) for each in question.answers)
+            return float(any(named == choice_by_text(each, question.choices) for each in question.answers))
         if question.answer in YES_NO and CustomMetrics.verdict(question, answer) in question.answers:
-            return True
+            return 1.0
+        if not answer:
+            return 0.0
         accepted = {normalised(each) for each in question.answers}
-        return bool(answer) and not accepted.isdisjoint(map(normalised, (answer, without_preamble(answer))))
+        return float(normalised(answer) in accepted or normalised(without_preamble(answer)) in accepted)
 
     @staticmethod
     def expected(question: Question) -> str | None:
         return " | ".join(dict.fromkeys(question.answers)) or None
 
-    def score(self, records: Sequence[Record]) -> dict[str, Any]:
-        scored = [pair for pair in self.answered(records) if pair[0].answer is not None]
+    def score(self, records: Sequence[Record]) -> NamedScores:
+        scored = self.labelled(records)
         scores = super().score(records) | {"by_category": self.break_down(scored, lambda question: question.category)}
         if len({question.split for question, _ in scored}) > 1:
             scores["by_split"] = self.break_down(scored, lambda question: question.split)

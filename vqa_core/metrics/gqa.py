@@ -1,12 +1,11 @@
 """GQA's official metrics."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
-from vqa_core.metrics.answers import Answered, AnswerMetrics, grouped
-from vqa_core.metrics.means import mean_and_error
+from vqa_core.metrics.answers import Answered, AnswerMetrics, GroupOf, grouped
+from vqa_core.metrics.means import NamedScores, mean_and_error
 from vqa_core.program import Step
 from vqa_core.question import Choices, Question
 from vqa_core.record import Record
@@ -23,10 +22,13 @@ def _is_counted(step: Step) -> bool:
 
 
 def reasoning_steps(question: Question) -> int | None:
-    return None if question.program is None else sum(map(_is_counted, question.program))
+    """Returns the length of a question's gold program as GQA's scorer counts it, or None if it has none."""
+    if question.program is None:
+        return None
+    return len([step for step in question.program if _is_counted(step)])
 
 
-_BREAK_DOWNS: dict[str, Callable[[Question], Any]] = {
+_BREAK_DOWNS: dict[str, GroupOf] = {
     "by_structural_type": lambda question: question.structural_type,
     "by_semantic_type": lambda question: question.semantic_type,
     "by_steps": reasoning_steps,
@@ -44,20 +46,19 @@ class GQAMetrics(AnswerMetrics):
         super().__init__(questions)
         self.choices = choices
 
-    def score(self, records: Sequence[Record]) -> dict[str, Any]:
-        answered = [pair for pair in self.answered(records) if pair[0].answer is not None]
-        scored = [pair for pair in answered if pair[0].is_balanced]
-        typed = [pair for pair in scored if pair[0].structural_type]
-        grounded = [record for record in records if record.grounding is not None]
+    def score(self, records: Sequence[Record]) -> NamedScores:
+        labelled = self.labelled(records)
+        scored = [each for each in labelled if each.question.is_balanced]
+        typed = [each for each in scored if each.question.structural_type]
         return {
             **self.overall(scored, len(records)),
-            **self.accuracy_as("binary", [pair for pair in typed if pair[0].structural_type != "query"]),
-            **self.accuracy_as("open", [pair for pair in typed if pair[0].structural_type == "query"]),
-            **_sense(scored, self.choices or {}),
-            **_consistency(scored, answered),
+            **self.accuracy_as("binary", [each for each in typed if each.question.structural_type != "query"]),
+            **self.accuracy_as("open", [each for each in typed if each.question.structural_type == "query"]),
+            **_validity_and_plausibility(scored, self.choices or {}),
+            **_consistency(scored, labelled),
             "distribution": _distribution(scored),
             **{name: self.break_down(scored, by) for name, by in _BREAK_DOWNS.items()},
-            **mean_and_error("grounding", [r.grounding or 0 for r in grounded], [r.image_id for r in grounded]),
+            **_mean_grounding(records),
         }
 
 
@@ -68,8 +69,8 @@ class OODMetrics(GQAMetrics):
     `head_tail_gap` is (head - tail) / tail, in per cent. It is None without both parts, or when the tail scores 0.
     """
 
-    def score(self, records: Sequence[Record]) -> dict[str, Any]:
-        scored = [pair for pair in self.answered(records) if pair[0].answer is not None and pair[0].is_balanced]
+    def score(self, records: Sequence[Record]) -> NamedScores:
+        scored = [each for each in self.labelled(records) if each.question.is_balanced]
         parts = grouped(scored, lambda question: question.category)
         scores = super().score(records)
         for part in (HEAD, TAIL):
@@ -82,35 +83,50 @@ class OODMetrics(GQAMetrics):
         }
 
 
-def _sense(scored: Answered, choices: Mapping[str, Choices]) -> dict[str, float | None]:
-    valid, plausible, images = [], [], []
+def _mean_grounding(records: Sequence[Record]) -> NamedScores:
+    grounded = [record for record in records if record.grounding is not None]
+    values = [record.grounding or 0 for record in grounded]
+    return mean_and_error("grounding", values, [record.image_id for record in grounded])
+
+
+def _validity_and_plausibility(scored: Sequence[Answered], choices: Mapping[str, Choices]) -> NamedScores:
+    """Returns the share of answers that are in their question's scope, and the share that make sense."""
+    valid = []
+    plausible = []
+    images = []
     for question, answer in scored:
-        if listed := choices.get(question.id):
-            listed = _COMMON if "Common" in (question.detailed_type or "") else listed
-            valid.append(answer in listed.valid)
-            plausible.append(answer in listed.plausible)
-            images.append(question.image_id)
+        if question.id not in choices:
+            continue
+        listed = _COMMON if "Common" in (question.detailed_type or "") else choices[question.id]
+        valid.append(answer in listed.valid)
+        plausible.append(answer in listed.plausible)
+        images.append(question.image_id)
     return mean_and_error("validity", valid, images) | mean_and_error("plausibility", plausible, images)
 
 
-def _consistency(scored: Answered, answered: Answered) -> dict[str, float | None]:
-    """Accuracy on what each right answer entails, and the share of those questions that were answered."""
+def _consistency(scored: Sequence[Answered], answered: Sequence[Answered]) -> NamedScores:
+    """Returns the accuracy on what each right answer entails, and the share of those questions that were answered."""
     is_right = {question.id: answer == question.answer for question, answer in answered}
-    shares, images, known, entailed = [], [], 0, 0
+    shares = []
+    images = []
+    total_entailed = 0
+    total_answered = 0
     for question, answer in scored:
-        if answer == question.answer:
-            marks = [is_right.get(key) for key in question.entailed if key != question.id]
-            entailed += len(marks)
-            if count := len(marks) - marks.count(None):
-                known += count
-                shares.append(marks.count(True) / count)
-                images.append(question.image_id)
-    coverage = 100 * known / entailed if entailed else None
+        if answer != question.answer:
+            continue
+        entailed = [key for key in question.entailed if key != question.id]
+        marks = [is_right[key] for key in entailed if key in is_right]
+        total_entailed += len(entailed)
+        total_answered += len(marks)
+        if marks:
+            shares.append(marks.count(True) / len(marks))
+            images.append(question.image_id)
+    coverage = 100 * total_answered / total_entailed if total_entailed else None
     return mean_and_error("consistency", shares, images) | {"consistency_coverage": coverage}
 
 
-def _distribution(scored: Answered) -> float | None:
-    """Chi-square between predicted and gold answer counts, averaged over groups by their size."""
+def _distribution(scored: Sequence[Answered]) -> float | None:
+    """Returns the chi-square between predicted and gold answer counts, averaged over groups by their size."""
     groups = grouped(scored, lambda question: question.group).values()
     total = 0.0
     for group in groups:

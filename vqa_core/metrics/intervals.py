@@ -26,7 +26,8 @@ class _Share(NamedTuple):
 
 def score_interval(values: Sequence[float], images: Iterable[Hashable]) -> Interval | None:
     """Returns the interval of the values' mean, in per cent. There is none for one photo, or values outside 0 to 1."""
-    photos, credits = _numbered(images), np.asarray(values, np.float64)
+    photos = _numbered(images)
+    credits = np.asarray(values, np.float64)
     if not photos.any() or credits.min() < 0 or credits.max() > 1:
         return None
     share = _share(credits, photos)
@@ -39,7 +40,8 @@ def difference_interval(changes: Sequence[float], images: Iterable[Hashable]) ->
     The credit gained and the credit lost each get an interval, and the two are joined by their correlation, as in
     Newcombe's method. So it has a width even where no answer changed.
     """
-    photos, signed = _numbered(images), np.asarray(changes, np.float64)
+    photos = _numbered(images)
+    signed = np.asarray(changes, np.float64)
     if not photos.any():
         return None
     gained = _share(signed.clip(min=0), photos)
@@ -63,7 +65,7 @@ def _numbered(images: Iterable[Hashable]) -> NDArray[np.int64]:
 
 
 def _share(values: Array, photos: NDArray[np.int64]) -> _Share:
-    """Wilson's interval at the effective sample size, with Student's t for the number of photos."""
+    """Returns the mean with Wilson's interval at the effective sample size, with Student's t for the photos."""
     sizes = np.bincount(photos).astype(np.float64)
     totals = np.bincount(photos, values).astype(np.float64)
     mean = float(values.mean())
@@ -80,7 +82,8 @@ def _effective_size(sizes: Array, totals: Array, shifts: Array) -> float:
     Where hardly any photo has the rarer outcome, the jackknife cannot tell how closely a photo's questions go together.
     The size then moves towards the worst case, in which each photo counts once.
     """
-    questions, photos = sizes.sum(), len(sizes)
+    questions = sizes.sum()
+    photos = len(sizes)
     mean = totals.sum() / questions
     variance = (photos - 1) / photos * (shifts**2).sum()
     measured = max(variance / max(mean * (1 - mean), 1e-12), 1 / questions)

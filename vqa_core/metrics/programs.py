@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 
-from vqa_core.metrics.means import mean_and_error
+from vqa_core.metrics.means import NamedScores, mean_and_error
 from vqa_core.metrics.records import RecordMetrics
 from vqa_core.program import Step
 from vqa_core.question import Question
@@ -13,15 +13,17 @@ _MISSING = Step("")
 
 
 class ProgramMetrics(RecordMetrics):
-    """Step i is compared with gold step i, over the number of gold steps. A program is right as a whole."""
+    """Compares step i with gold step i, over the number of gold steps. `program_accuracy` needs all to be equal."""
 
     def __init__(self, questions: Mapping[str, Question]) -> None:
         super().__init__()
         self.questions = questions
 
-    def score(self, records: Sequence[Record]) -> dict[str, float | None]:
+    def score(self, records: Sequence[Record]) -> NamedScores:
         steps: list[tuple[Step, Step]] = []
-        step_images, programs, images = [], [], []
+        step_images: list[str] = []
+        programs: list[bool] = []
+        images: list[str] = []
         for record in records:
             question = self.questions[record.question_id]
             if question.program:
