@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset
@@ -32,13 +31,16 @@ class SampleWithSelections(Sample):
 
 
 def choices_of(question: Question) -> tuple[str, ...]:
-    """A statement is true or false, so every method has to choose between yes and no."""
+    """Returns a question's own choices, or yes and no for a statement, which is true or false."""
     return question.choices or (YES_NO if is_statement(question.text) else ())
 
 
 @dataclass
 class Samples(Dataset[Sample]):
-    """Inputs that are None were not asked for. `feature_donors` gives an image another one's features."""
+    """A dataset of questions with their inputs, of which those that are None were not asked for.
+
+    `feature_donors` maps an image to the one whose region features it gets, as a control.
+    """
 
     questions: Sequence[Question]
     with_answers: bool
@@ -53,7 +55,9 @@ class Samples(Dataset[Sample]):
         return len(self.questions)
 
     def all_ids(self) -> list[str]:
-        return self.questions.ids() if isinstance(self.questions, Questions) else [q.id for q in self.questions]
+        if isinstance(self.questions, Questions):
+            return self.questions.ids()  # without decoding them
+        return [question.id for question in self.questions]
 
     @cached_property
     def unreadable(self) -> dict[str, str]:
@@ -75,18 +79,26 @@ class Samples(Dataset[Sample]):
         if self.scenes is not None:
             sample.scene = self.scenes[image_id]
         if self.store is not None:
-            sample.regions = regions = self.store.regions(image_id)
-            if donor := self.feature_donors.get(image_id):
-                donated = np.resize(self.store.read("features", donor), regions.features.shape)
-                sample.regions = Regions(regions.boxes, donated)
+            sample.regions = self._regions(self.store, image_id)
         if self.photos is not None:
             sample.photos = self.photos[image_id]
         return sample
 
+    def _regions(self, store: RegionStore, image_id: str) -> Regions:
+        """Returns an image's regions. A donor's features are repeated or cut to fit its boxes."""
+        regions = store.regions(image_id)
+        donor = self.feature_donors.get(image_id)
+        if not donor:
+            return regions
+        return Regions(regions.boxes, np.resize(store.read("features", donor), regions.features.shape))
+
 
 @dataclass
 class ImageSamples(Dataset[ImageSample]):
-    """Inputs that are None were not asked for. An image need not have a gold graph."""
+    """A dataset of images with their inputs, of which those that are None were not asked for.
+
+    An image need not have a gold graph. `ImageSample` says what each input is.
+    """
 
     ids: Sequence[str]
     photos: Mapping[str, tuple[Path, ...]] | None = None
@@ -103,6 +115,7 @@ class ImageSamples(Dataset[ImageSample]):
 
     @property
     def unreadable(self) -> dict[str, str]:
+        """By image id, why the detector could not read the photo."""
         return self.found.unreadable if self.found else {}
 
     def __getitem__(self, index: int) -> ImageSample:
@@ -118,14 +131,14 @@ class ImageSamples(Dataset[ImageSample]):
 
 
 @dataclass
-class Batches(Dataset[list[Any]]):
-    """Given batches of some samples."""
+class Batches[T](Dataset[list[T]]):
+    """A dataset whose items are whole batches: the samples at each of the given ranges of places."""
 
-    samples: Dataset[Any]
+    samples: Dataset[T]
     batches: Sequence[range]
 
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __getitem__(self, index: int) -> list[Any]:
+    def __getitem__(self, index: int) -> list[T]:
         return [self.samples[place] for place in self.batches[index]]

@@ -12,6 +12,7 @@ from vqa_core.scene import Scene
 
 
 def gold_programs(split: Split) -> ProgramOf:
+    """Returns a function that gives a question's own program. Every question of the split must have one."""
     if split.questions.summary.without_program:
         lacking = [question.id for question in split.questions if not question.program]
         raise InputError(
@@ -22,20 +23,25 @@ def gold_programs(split: Split) -> ProgramOf:
 
 
 def gold_scenes(split: Split) -> Mapping[str, Scene]:
+    """Returns the split's gold scene graphs. Every image must have one."""
     split.require_images(split.graphs, f"scene graph in {split.graph_file}")
     return split.graphs
 
 
 def region_scenes(split: Split) -> Scenes:
+    """Returns scenes that are made from the labels in the split's region files."""
     return split.region_scenes
 
 
 def file_regions(split: Split) -> RegionStore:
+    """Returns the region features in the data folder."""
     return split.file_regions
 
 
 @dataclass(frozen=True)
 class Sources:
+    """For each input of a method, the function that gives it for a split."""
+
     programs: Callable[[Split], ProgramOf] = gold_programs
     scenes: Callable[[Split], Scenes] = region_scenes
     regions: Callable[[Split], RegionStore] = file_regions

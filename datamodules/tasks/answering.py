@@ -2,19 +2,19 @@
 
 import logging
 import random
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from datamodules.datamodule import DataModule
-from datamodules.samples import Samples, SelectionsOf
+from datamodules.samples import ImageSamples, Samples, SelectionsOf
 from datamodules.sources import gold_programs
 from datamodules.splits import Split
 from datamodules.tasks.base import Task
@@ -23,6 +23,7 @@ from vqa_core.metrics.answers import AnswerMetrics
 from vqa_core.metrics.calibration import score_confidence
 from vqa_core.metrics.code import score_code
 from vqa_core.metrics.grounding import grounding
+from vqa_core.metrics.means import NamedScores
 from vqa_core.metrics.programs import ProgramMetrics
 from vqa_core.program import format_program
 from vqa_core.question import Needs, Question
@@ -32,8 +33,15 @@ from vqa_core.scene import Scene
 log = logging.getLogger(__name__)
 
 
+def _feature_donors(split: Split) -> dict[str, str]:
+    """Puts a split's images in a random circle, and maps each to the next."""
+    ids = list(split.image_ids)
+    random.Random(split.seed).shuffle(ids)
+    return dict(zip(ids, ids[1:] + ids[:1], strict=True))
+
+
 class QuestionTask(Task):
-    """Its samples have the inputs in `needs`, and only those for training have answers."""
+    """A task with a Record for each question. Its samples have the inputs in `needs`, and answers only in training."""
 
     def __init__(self, data: DataModule, needs: Needs = Needs.TEXT_ONLY) -> None:
         self.data = data
@@ -43,7 +51,7 @@ class QuestionTask(Task):
 
     @cached_property
     def questions(self) -> dict[str, Question]:
-        """The evaluated ones, by id. The training split's stay on disk."""
+        """The evaluated questions, by id. The training split's stay on disk."""
         return {question.id: question for question in self.split.questions}
 
     @property
@@ -59,8 +67,12 @@ class QuestionTask(Task):
         return len(self.data.training.questions) / len(self.data.training.all_questions)
 
     def join(self, split: Split, needs: Needs, training: bool) -> Samples:
-        """Loads the inputs, and checks that every question has them."""
-        sources, samples = self.data.sources, Samples(split.questions, with_answers=training)
+        """Returns a split's questions with their inputs, and checks that every question has them.
+
+        For `training` they have their answers, and those whose photos could not be read are left out.
+        """
+        sources = self.data.sources
+        samples = Samples(split.questions, with_answers=training)
         if Needs.PHOTO in needs:
             samples.photos = split.photos
         if Needs.PROGRAM in needs:
@@ -68,45 +80,47 @@ class QuestionTask(Task):
         if Needs.REGIONS in needs:
             samples.store = sources.regions(split)
             if self.data.shuffle_features:
-                random.Random(split.seed).shuffle(ids := list(split.image_ids))
-                samples.feature_donors = dict(zip(ids, ids[1:] + ids[:1], strict=True))
+                samples.feature_donors = _feature_donors(split)
         if Needs.SCENE in needs:
             samples.scenes = sources.scenes(split)
-        if training and (unreadable := samples.unreadable):
-            readable = [index for index, question in enumerate(split.questions) if question.image_id not in unreadable]
+        if training and samples.unreadable:
+            readable = [place for place, each in enumerate(split.questions) if each.image_id not in samples.unreadable]
             samples.questions = split.questions.at(readable)
         return samples
 
     @cached_property
     def evaluation_samples(self) -> Samples:
-        """In the order of their images, so that each image is read and encoded once."""
+        """The evaluated samples in the order of their images, so that each image is read and encoded once."""
         order = np.argsort([question.image_id for question in self.questions.values()], kind="stable")
         return replace(self.join(self.split, self.needs, training=False), questions=self.split.questions.at(order))
 
     def check(self, training: bool) -> None:
-        _ = self.evaluation_samples, training and self.training_samples
+        self._load_samples(training)
+
+    def _load_samples(self, training: bool) -> list[Samples | ImageSamples]:
+        """Builds the samples that a run needs, which raises an InputError if a question lacks an input."""
+        return [self.evaluation_samples, self.training_samples] if training else [self.evaluation_samples]
 
     def grade(self, record: Record) -> Record:
         question = self.questions[record.question_id]
-        record = self.unless_unreadable(record, question.image_id)
+        record = self.with_credit(question, self.unless_unreadable(record, question.image_id))
         return msgspec.structs.replace(
             record,
             question=question.text,
             image_id=question.image_id,
             category=question.category,
             columns=question.columns,
-            **self.marks(question, record),
         )
 
-    def marks(self, question: Question, record: Record) -> dict[str, Any]:
-        """The fields of a Record that say how good it is."""
-        raise NotImplementedError
+    @abstractmethod
+    def with_credit(self, question: Question, record: Record) -> Record:
+        """Returns the Record with the fields that say how good it is."""
 
-    def row(self, record: Record) -> dict[str, Any]:
+    def row(self, record: Record) -> dict[str, str | None]:
         return {"type": record.category or self.questions[record.question_id].structural_type}
 
     def notes(self) -> list[str]:
-        typed = sum(question.structural_type is not None for question in self.questions.values())
+        typed = len([question for question in self.questions.values() if question.structural_type is not None])
         if 0 < typed < len(self.questions):
             return [f"Only {typed:,} questions have a type; scores by type cover those."]
         return []
@@ -138,9 +152,11 @@ class Answering(QuestionTask):
 
     def _with_practice(self) -> Samples:
         """Returns the training samples, topped up with practice questions where they are too few."""
-        split, practice = self.data.training, self.practice
-        if not practice or (shortfall := practice.min_questions - len(split.questions)) <= 0:
+        split = self.data.training
+        practice = self.practice
+        if not practice or len(split.questions) >= practice.min_questions:
             return self.join(split, self.needs, training=True)
+        shortfall = practice.min_questions - len(split.questions)
         real = self.join(split, self.needs | Needs.PROGRAM | Needs.SCENE, training=True)
         log.info("The training set is small, so its questions are also asked about other training images.")
         made = list(islice(practice_questions(real, practice.executor, random.Random(split.seed)), shortfall))
@@ -152,21 +168,28 @@ class Answering(QuestionTask):
         return self.data.reader.metrics(self.questions, self.split.choices)
 
     def check(self, training: bool) -> None:
+        """Also opens the files that scoring and export will need."""
         super().check(training)
-        _ = self.metrics, self.data.reader.other_ids(self.split.name)
+        self.data.reader.metrics(self.questions, self.split.choices)
+        self.data.reader.other_ids(self.split.name)
 
-    def marks(self, question: Question, record: Record) -> dict[str, Any]:
-        """The executor's selections get their grounding too, where the split has gold graphs."""
+    def with_credit(self, question: Question, record: Record) -> Record:
+        """Adds the gold answer, the credit and the grounding. A question that is not scored gets only the first."""
         if question.answer is None or not question.is_balanced:
-            return {"expected": question.answer}
-        marks = {
-            "expected": self.metrics.expected(question),
-            "credit": float(self.metrics.credit(question, record.answer or "")),
-        }
-        can_be_grounded = record.program and record.trace and question.object_ids is not None and self._has_graphs
-        if can_be_grounded and (gold := self.split.graphs.get(question.image_id)):
-            return marks | {"grounding": grounding(record.trace, gold, question.object_ids or ())}
-        return marks
+            return msgspec.structs.replace(record, expected=question.answer)
+        return msgspec.structs.replace(
+            record,
+            expected=self.metrics.expected(question),
+            credit=float(self.metrics.credit(question, record.answer or "")),
+            grounding=self._grounding(question, record),
+        )
+
+    def _grounding(self, question: Question, record: Record) -> float | None:
+        """Scores the boxes in a program's trace, where the question names its objects and has a gold graph."""
+        if not record.program or not record.trace or question.object_ids is None or not self._has_graphs:
+            return record.grounding
+        gold = self.split.graphs.get(question.image_id)
+        return grounding(record.trace, gold, question.object_ids) if gold else record.grounding
 
     @cached_property
     def _has_graphs(self) -> bool:
@@ -176,11 +199,12 @@ class Answering(QuestionTask):
         record = super().slim(record)
         return record if self.has_parsed_programs else msgspec.structs.replace(record, program=None)
 
-    def measure(self, records: Sequence[Record]) -> dict[str, Any]:
+    def measure(self, records: Sequence[Record]) -> NamedScores:
         scores = self.metrics.score(records) | score_confidence(records)
         if self.has_parsed_programs:
             scores |= ProgramMetrics(self.questions).score(records)
-        if deciders := Counter(record.decided_by.value for record in records if record.decided_by):
+        deciders = Counter(record.decided_by.value for record in records if record.decided_by)
+        if deciders:
             scores["by_decider"] = dict(deciders.most_common())
             scores["explained_by_program"] = 100 * (deciders["program"] + deciders["both"]) / len(records)
         if any(record.usage for record in records):
@@ -198,22 +222,26 @@ class Answering(QuestionTask):
 
 
 class ProgramParsing(QuestionTask):
+    """Parsing each question into a program, which is right if it equals the gold one."""
+
     main_score = "function_accuracy"
 
     @cached_property
     def training_samples(self) -> Samples:
         return Samples(self.data.training.questions, True, gold_programs(self.data.training))
 
-    def marks(self, question: Question, record: Record) -> dict[str, Any]:
-        return {"credit": float(record.program == question.program)} if question.program else {}
+    def with_credit(self, question: Question, record: Record) -> Record:
+        if not question.program:
+            return record
+        return msgspec.structs.replace(record, credit=float(record.program == question.program))
 
-    def measure(self, records: Sequence[Record]) -> dict[str, Any]:
+    def measure(self, records: Sequence[Record]) -> NamedScores:
         return ProgramMetrics(self.questions).score(records)
 
     def export(self, folder: Path, records: Sequence[Record]) -> None:
-        """Programs have no format but that of the Records."""
+        """Writes nothing, since programs have no format but that of the Records."""
 
-    def row(self, record: Record) -> dict[str, Any]:
+    def row(self, record: Record) -> dict[str, str | None]:
         if record.credit != 0:
             return super().row(record) | {"answer": "matches" if record.credit else "parsed"}
         expected = format_program(self.questions[record.question_id].program or ()).replace("->", "→")

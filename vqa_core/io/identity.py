@@ -108,7 +108,7 @@ def code_digest(definition: Definition) -> str:
     What is defined in a notebook has no file to compare, and a file that was saved after this process began may not be
     what it runs. Each such definition gets a random digest, which no other process shares.
     """
-    return _code_digest(definition)  # type: ignore[arg-type]  # mypy takes no class for hashable
+    return _code_digest(definition)  # `cache` on this function would hide its signature from mypy
 
 
 @cache
