@@ -19,7 +19,9 @@ SCALES_KEY = "_extra_state"
 
 @dataclass(frozen=True)
 class Learned:
-    """By default, what ships. Without a `prior`, the program parser's is used. `detector` names the one trained on."""
+    """All that `hybrid` can learn, and by default what ships. Without a `prior`, the program parser's is used.
+    `detector` names the one that the senses were trained on.
+    """
 
     scales: Scales = field(default_factory=built_in_scales)
     senses: Senses = field(default_factory=lambda: Senses().requires_grad_(False))
@@ -27,6 +29,7 @@ class Learned:
     detector: str | None = None
 
     def require_detector(self, name: str) -> None:
+        """Raises an InputError if words were learned on another detector than this one."""
         if self.senses.words() and Path(name).name != Path(self.detector or "").name:
             raise InputError(f"This checkpoint's words were learned on {self.detector}, and do not fit {name}.")
 
@@ -41,6 +44,7 @@ def unpack_scales(packed: Tensor) -> Scales:
 
 
 def read_learned(checkpoint: Path) -> Learned:
+    """Returns what a checkpoint of `model=hybrid` has learned."""
     saved = checkpoints.read(checkpoint)
     if "HybridTraining" not in saved["compvqa"].get("bases", ()):
         raise InputError(f"{checkpoint} holds {saved['compvqa']['stage']}. Name a run of train.py model=hybrid.")

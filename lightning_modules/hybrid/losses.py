@@ -25,7 +25,7 @@ def program_losses(cases: Sequence[tuple[Sample, Hybrid]]) -> list[Tensor]:
 
 
 def _loss(sample: Sample, method: Hybrid, image: QuestionImage | InputError) -> Batched[Tensor]:
-    """A question that no program answers has a loss of 0."""
+    """Returns the loss of one question's program, or 0 if it has none."""
     program, obstacle = method.program_for(sample)
     if obstacle or isinstance(image, InputError) or len(image.paths) > 1:
         return torch.zeros(())

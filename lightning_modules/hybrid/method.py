@@ -33,7 +33,9 @@ from vqa_core.record import DecidedBy, Record, Status, TraceStep, Usage, with_pr
 
 
 class Hybrid(BatchedStage):
-    """`checkpoint` is a trained one, or what one has `Learned`. `weights` names a file that overrides its weights.
+    """Answers by weighing a program on a detector's boxes with a vision model.
+
+    `checkpoint` is a trained one, or what one has `Learned`. `weights` names a file that overrides its weights.
 
     An `llm` writes the programs that the parser cannot. The scorers and `operations` are a user's functions, or their
     names as `module.function`. With `scenes=gold`, programs run on the gold scene graph, and no detector is used.
@@ -121,6 +123,7 @@ class Hybrid(BatchedStage):
         return with_program(record, program, sample.program)
 
     def _without_program(self, sample: Sample, image: QuestionImage, why: str) -> Batched[Record]:
+        """Returns the vision model's own answer, with a trace that says `why` no program was used."""
         record = yield from ask_outright(self.answerer, sample, image)
         if record.confidence and record.answer not in YES_NO:
             confidence = self.scales.calibrations[NO_PROGRAM].confidence(record.confidence)

@@ -25,6 +25,7 @@ class StandIn(VisionFineTuning):
 
     @classmethod
     def like(cls, checkpoint: Path, samples: SamplesByPhoto, placement: Placement) -> Self:
+        """Returns an untrained stand-in with the base model and the options of a fine-tuning's checkpoint."""
         module = cls(placement=placement, **checkpoints.settings_of(checkpoint, VisionFineTuning))
         module.samples = samples
         return module

@@ -51,7 +51,10 @@ log = logging.getLogger(__name__)
 
 
 class HybridTraining(TrainedStage):
-    """`start` is what it knew before. `functions` are the user's scorers and operations, as `Hybrid` takes them."""
+    """Trains the words' senses, and then fits the weights and the calibration.
+
+    `start` is what it knew before. `functions` are the user's scorers and operations, as `Hybrid` takes them.
+    """
 
     needs = Needs.PROGRAM | Needs.PHOTO
 
@@ -104,7 +107,10 @@ class HybridTraining(TrainedStage):
         functions: dict[str, list[str]] | None = None,
         **options: float,
     ) -> Self:
-        """It starts from what ships, from the checkpoint `init`, or `from_scratch` from weights fitted to nothing."""
+        """Returns a module with the words and the answer prior of the training split.
+
+        It starts from what ships, from the checkpoint `init`, or `from_scratch` from weights fitted to nothing.
+        """
         if isinstance(learns, str) or not learns:
             raise InputError(f"learns must be a list of some of {', '.join(PARTS)}, as in 'learns=[prior,weights]'.")
         for part in learns:
@@ -146,6 +152,7 @@ class HybridTraining(TrainedStage):
         return self.unseen.stand_in_for(task, self.placement) if "weights" in self.learns else None
 
     def _method(self, learned: Learned, vision: VisionModel | None = None) -> Hybrid:
+        """Returns a `Hybrid` with these models that answers by what is `learned`."""
         learned = replace(learned, detector=self.detector.name)
         return Hybrid(
             vision or self.vision,
@@ -191,12 +198,13 @@ class HybridTraining(TrainedStage):
         return not _words_in(sample).isdisjoint(self.senses.rows)
 
     def on_train_start(self) -> None:
-        """Training takes the photos in random order. One pass in their own order has each encoded just once."""
+        """Asks the frozen models about each photo once, in order, since the training will take them at random."""
         if self._learns_words:
             samples = [each for each in self.task.chosen if fold_of(each.image_id) != HELD_OUT]
             self._loss_values("Looking at the photos", list(filter(self._has_a_word, samples)), self.senses)
 
     def _loss_values(self, title: str, samples: Sequence[Sample], senses: Senses) -> list[float]:
+        """Returns the loss of each sample's program, without gradients."""
         return in_photo_order(title, samples, lambda batch: [float(each) for each in self._losses(batch, senses)])
 
     def training_step(self, batch: list[Sample]) -> Tensor:
@@ -206,6 +214,7 @@ class HybridTraining(TrainedStage):
         return loss + PULL / 2 * self.senses.squared_length() / len(self.task.training_samples)
 
     def on_train_end(self) -> None:
+        """Keeps the words' senses if they gained, and then fits the weights on answers that nothing was trained on."""
         keeps_words = self._learns_words and self._words_have_gained()
         if not keeps_words:
             self.senses.copy_from(self.start.senses)
@@ -231,6 +240,7 @@ class HybridTraining(TrainedStage):
         log.info("Fitted the weights and the confidence to %s questions.", f"{len(records):,}")
 
     def _words_have_gained(self) -> bool:
+        """Whether the trained senses beat the earlier ones on the held-out photos."""
         samples = [each for each in self.task.chosen if fold_of(each.image_id) == HELD_OUT and self._has_a_word(each)]
         before = self._loss_values("Held-out photos, before", samples, self.start.senses)
         after = self._loss_values("Held-out photos, after", samples, self.senses)
@@ -252,10 +262,12 @@ class HybridTraining(TrainedStage):
 
 
 def _words_in(sample: Sample) -> set[str]:
+    """Returns the predicates that a sample's program and its answer use."""
     return words_of(as_worded(sample.text, sample.program), (sample.answer or "").lower())
 
 
 def _common_words(samples: Iterable[Sample]) -> set[str]:
+    """Returns the predicates that are used about enough photos to get a sense of their own."""
     photos = defaultdict(set)
     for sample in samples:
         for word in _words_in(sample) if is_well_typed(sample.program) else ():
@@ -264,7 +276,7 @@ def _common_words(samples: Iterable[Sample]) -> set[str]:
 
 
 def _with_programs(task: CrossFitting) -> Iterable[Question]:
-    """The training questions, with the programs that the parser gave them."""
+    """Yields the training questions, with the programs that the parser gave them."""
     samples = task.all_samples
     for place in range(len(samples)):
         sample = samples[place]

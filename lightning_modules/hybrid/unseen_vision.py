@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class UnseenVision:
+    """Knows which training photos the vision model has seen, and which model can answer about them honestly."""
+
     def __init__(self, vision: VisionModel) -> None:
         self.vision = vision
         self.seen: set[str] = set()

@@ -93,6 +93,7 @@ def _best(scores: Mapping[str, float]) -> str:
 
 
 def _is_sure(reasoning: Reasoning, weights: Weights) -> bool:
+    """Whether the vision model is too sure of its answer to be overruled."""
     return weights.vision > 0 and reasoning.opinion.confidence >= weights.sure
 
 
@@ -142,6 +143,7 @@ def _explained(
 
 
 def _asking(reasoning: Reasoning) -> TraceStep:
+    """Returns the step of the trace that gives the vision model's own answer."""
     opinion = reasoning.opinion
     action = "ask the vision model this and its opposite" if opinion.opposite else "ask the vision model"
     return TraceStep(action, f"{opinion.answer} ({opinion.confidence:.2f})")
@@ -158,8 +160,12 @@ def own_steps(reasoning: Reasoning, leaning: str | None = None) -> tuple[TraceSt
 
 
 def _without_its_subject(reasoning: Reasoning, weights: Weights) -> Record:
-    """What is said of a thing that is not there is false. Any other answer about it is the vision model's guess."""
-    opinion, execution = reasoning.opinion, reasoning.execution
+    """Returns the Record for a question about a thing that was not found.
+
+    What is said of a thing that is not there is false. Any other answer about it is the vision model's guess.
+    """
+    opinion = reasoning.opinion
+    execution = reasoning.execution
     absent = (1 - OVERLOOKED) * max(reasoning.evidence.missing.values())
     misses = tuple(reasoning.evidence.account_of_missing())
     record = Record(reasoning.sample.id, opinion.answer, Status.MISSING, missing=execution.missing)

@@ -57,7 +57,7 @@ class Sight:
     senses: Senses
     things: dict[str, list[SceneObject]]
     values: Sequence[str] = ()
-    matcher: CropMatcher | None = None
+    crop_matcher: CropMatcher | None = None
     scored: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -66,7 +66,10 @@ def _odds(probability: float) -> float:
 
 
 class PhotoEvidence(Evidence):
-    """For the trace, `consulted` has, for each call of `linked`, what the models were asked there."""
+    """The predicates of one photo, as the frozen models score them.
+
+    For the trace, `consulted` has, for each call of `linked`, what the models were asked there.
+    """
 
     def __init__(self, sight: Sight, matcher: Matcher) -> None:
         names = [name for name, things in sight.things.items() for _ in things]
@@ -78,12 +81,16 @@ class PhotoEvidence(Evidence):
         self.consulted: list[tuple[TraceStep, ...]] = []
 
     def _scored[T](self, key: Hashable, scoring: Callable[[], Batched[T]]) -> T:
+        """Returns a model's result for `key`, or interrupts the run so that `scoring` can get it."""
         if key not in self.sight.scored:
             raise NotScoredYet(key, scoring())
         return self.sight.scored[key]
 
     def sharpness(self, name: str) -> float:
-        """A detector is sure of every person, and its small preferences among them mean little."""
+        """Returns the exponent of a name's odds.
+
+        A detector is sure of every person, and its small preferences among them mean little.
+        """
         return 0.75 if is_person(name, self.lexicon) else 1.5
 
     def named(self, name: str) -> Weights:
@@ -101,7 +108,7 @@ class PhotoEvidence(Evidence):
         return super().values(index, kind) | {value: belief for value, belief in beliefs.items() if belief is not None}
 
     def _attribute(self, index: int, value: str) -> float | None:
-        """By a user's scorer, by what the name implies, or by the detector."""
+        """Returns the probability of a value: by a user's scorer, or by the detector. None leaves it to the name."""
         thing = self.objects[index]
         own = self.sight.own.attribute(self.sight.crop.image.pixels, thing, value)
         if own is not None or value in self.match.implications(thing.name):
@@ -122,9 +129,13 @@ class PhotoEvidence(Evidence):
         return sight.senses.adjust(ATTRIBUTE, value, [UNKNOWN if each is None else each for each in beliefs], features)
 
     def absence(self, selection: Selection) -> float:
-        """A detector overlooks many things, so the vision model must also say that this one is not there."""
+        """Returns the probability that a thing which is taken for granted is not there, or 0 if it may be.
+
+        A detector overlooks many things, so the vision model must also say that this one is not there.
+        """
         found = best_of(selection.weights)
-        *_, name = words = [in_words(word) for word in selection.description.split()]
+        words = [in_words(word) for word in selection.description.split()]
+        name = words[-1]
         if found >= FOUND or not phrases_for(name, self.lexicon):
             return 0.0
         is_plural = self.lexicon.singular(name) != name
@@ -140,7 +151,9 @@ class PhotoEvidence(Evidence):
         return [*super().account_of_missing(), *dict.fromkeys(self._denials)]
 
     def from_boxes(self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]) -> dict[int, Weights]:
-        """By a user's scorer, by a rule, or by the learned scorer if it has learned this very relation."""
+        """Returns a relation's probabilities by a user's scorer, by its rule, or by the learned scorer. That one is
+        trusted only for the relations that it has examples of.
+        """
         own = self._own_relations(ours, relation, role, theirs)
         if own is not None:
             return own
@@ -165,7 +178,7 @@ class PhotoEvidence(Evidence):
     def _own_relations(
         self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]
     ) -> dict[int, Weights] | None:
-        """None unless the user's scorers have an opinion of every pair."""
+        """Returns the probabilities that a user's scorers give, or None unless they have one for every pair."""
         beliefs: dict[int, Weights] = {a: {} for a in ours}
         for a, b in product(ours, theirs):
             subject, target = (self.node(a), self.node(b)) if role == "s" else (self.node(b), self.node(a))
@@ -176,7 +189,10 @@ class PhotoEvidence(Evidence):
         return beliefs if ours and theirs else None
 
     def linked(self, selection: Selection, relation: str, role: str, other: Selection) -> Weights:
-        """What a person wears, holds or does with a thing is looked into person by person."""
+        """Returns the probability that each selected object has the relation with `other`.
+
+        What a person wears, holds or does with a thing is looked into person by person.
+        """
         ours, theirs = list(selection.weights), list(other.weights)
         is_of_a_person = role == "s" and self._are_people(ours) and not self._are_people(theirs)
         needs_a_look = is_of_a_person and not self.match.is_spatial(relation) and not relation.startswith("same ")
@@ -186,7 +202,7 @@ class PhotoEvidence(Evidence):
             return super().linked(selection, relation, role, other)
 
         people = ours[:MOST_PEOPLE]
-        finder = OwnerFinder(self.sight.crop, self.sight.vision, self.sight.detector, self.sight.matcher)
+        finder = OwnerFinder(self.sight.crop, self.sight.vision, self.sight.detector, self.sight.crop_matcher)
         scoring = partial(finder.whose, self._boxes(people), relation, other, self._boxes(theirs))
         ownership = self._scored((relation, other.with_article(), *people), scoring)
         self.consulted.append(ownership.steps)

@@ -40,6 +40,7 @@ def cases_by_kind(records: Iterable[Record]) -> dict[str, list[Case]]:
 
 
 def is_expected(answer: str, record: Record) -> bool:
+    """Whether an answer is one of those that the Record expects."""
     return normalised(answer) in map(normalised, (record.expected or "").split(" | "))
 
 
@@ -122,7 +123,10 @@ def fit_scales(records: Sequence[Record], start: Scales, fits_prior: bool, fits_
 
 
 def _fit_calibration(outcomes: Sequence[list[float]], start: Calibration) -> Calibration:
-    """Each outcome has what the `Calibration`'s three numbers multiply, and whether the answer was right."""
+    """Returns the calibration under which the outcomes are likeliest.
+
+    Each outcome has what the `Calibration`'s three numbers multiply, and whether the answer was right.
+    """
     if len(outcomes) < LEAST_CASES:
         return start
     table = torch.tensor(outcomes)

@@ -31,7 +31,9 @@ def kind_of(program: Program, matcher: Matcher) -> str:
 
 
 def _kind_of_claim(program: Program, matcher: Matcher) -> str:
-    """A claim is `spatial` if it places one particular thing from another, or in the picture.
+    """Returns the kind of a program that ends in `holds`.
+
+    A claim is `spatial` if it places one particular thing from another, or in the picture.
 
     It is `binding` if it matters who has which: with several facts about one thing, or one about each of several.
     """

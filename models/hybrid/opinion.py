@@ -19,7 +19,9 @@ _PLAIN_NAMES = sorted(name for name in LEXICON.names if " " not in name)
 
 
 class Opinion(NamedTuple):
-    """`probabilities` sum to one. `coverage` is the model's probability that the answer is any of them.
+    """The vision model's probability of each possible answer.
+
+    `probabilities` sum to one. `coverage` is the model's probability that the answer is any of them.
 
     `opposite` is the question that a spatial one was weighed against.
     """
@@ -40,7 +42,10 @@ class Opinion(NamedTuple):
 def ask_opinion(
     vision: VisionModel, crop: Crop, text: str, program: Program, options: tuple[str, ...], prior: Mapping[str, float]
 ) -> Batched[Opinion]:
-    """Without `options`, the answers are the model's own, those that the wording allows, and the prior's likeliest."""
+    """Returns the vision model's opinion of a question's possible answers.
+
+    Without `options`, the answers are the model's own, those that the wording allows, and the prior's likeliest.
+    """
     question = as_question(text)
     if options or program[-1].argument == "hposition":
         return Opinion((yield from _probabilities(vision, crop, question, options or SIDES)))
@@ -92,6 +97,7 @@ def ask_with_opposite(vision: VisionModel, crop: Crop, text: str, yes: str, no: 
 
 
 def probabilities_of_yes(vision: VisionModel, crops: Sequence[Crop], question: str) -> Batched[list[float]]:
+    """Returns the vision model's probability of yes for each crop."""
     picks = yield from together(_probabilities(vision, crop, question, YES_NO) for crop in crops)
     return [pick["yes"] for pick in picks]
 
@@ -99,6 +105,7 @@ def probabilities_of_yes(vision: VisionModel, crops: Sequence[Crop], question: s
 def _probabilities(
     vision: VisionModel, crop: Crop, question: str, options: tuple[str, ...]
 ) -> Batched[dict[str, float]]:
+    """Returns each option's probability. Raises a ProgramError if the vision model fails."""
     pick = yield from vision.choose(crop, question, options)
     if pick.fault:
         raise ProgramError(pick.fault)

@@ -34,6 +34,8 @@ def load_functions(option: str, functions: Iterable[str | Callable[..., Any]]) -
 
 @dataclass(frozen=True)
 class OwnScorers:
+    """A user's scorers, which are asked in turn."""
+
     attributes: Sequence[AttributeScorer] = ()
     relations: Sequence[RelationScorer] = ()
 
@@ -45,6 +47,7 @@ class OwnScorers:
 
 
 def _first_opinion(scorers: Iterable[Callable[..., float | None]], *arguments: object) -> float | None:
+    """Returns the first probability that a scorer gives, or None."""
     for scorer in scorers:
         probability = scorer(*arguments)
         if probability is None:

@@ -37,14 +37,19 @@ class Ownership(NamedTuple):
 
 @dataclass
 class OwnerFinder:
+    """Asks the frozen models which person in one photo has a thing."""
+
     photo: Crop
     vision: VisionModel
     detector: Detector
-    matcher: CropMatcher | None
+    crop_matcher: CropMatcher | None
 
     def whose(self, people: Sequence[Box], relation: str, thing: Selection, boxes: Sequence[Box]) -> Batched[Ownership]:
-        """The likeliest person gets the probability that anyone has the thing, and the others as much less as they
-        are less likely. `boxes` are those of the `thing`'s objects, in its order."""
+        """Returns each person's probability of having the relation with the thing.
+
+        The likeliest person gets the probability that anyone has the thing, and the others as much less as they are
+        less likely. `boxes` are those of the `thing`'s objects, in its order.
+        """
         named = thing.with_article()
         question = f"Does the person have {named}?" if relation == "has" else f"Is the person {relation} {named}?"
         crops = [self._crop_of(box) for box in people]
@@ -56,9 +61,9 @@ class OwnerFinder:
             _step(f"ask the vision model of each person: {question}", people, asked),
             _step(f"see whose box holds {named}", people, shares),
         ]
-        if self.matcher and len(people) > 1:
+        if self.crop_matcher and len(people) > 1:
             caption = f"a person {'with' if relation == 'has' else relation} {named}"
-            matched = np.array((yield from together(self.matcher.match(crop, caption) for crop in crops)))
+            matched = np.array((yield from together(self.crop_matcher.match(crop, caption) for crop in crops)))
             logits += MATCHED_WEIGHT * matched
             steps.append(_step(f"match each person with: {caption}", people, softmax(matched)))
 
@@ -99,5 +104,6 @@ def _areas(boxes: Array) -> Array:
 
 
 def _step(action: str, people: Sequence[Box], scores: Array) -> TraceStep:
+    """Returns a step of the trace with a score, and a box, for each person."""
     marks = tuple(Mark("person", box, round(score, 3)) for box, score in zip(people, scores.tolist(), strict=True))
     return TraceStep(action, ", ".join(f"{score:.2f}" for score in scores), marks)

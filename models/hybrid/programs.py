@@ -10,7 +10,7 @@ from vqa_core.program import Program, Step
 
 
 def calling_words(operations: Collection[str]) -> dict[str, str]:
-    """A user's operation is called by its name, with spaces for underscores."""
+    """Returns each operation's name by the words that call it, which have spaces for its underscores."""
     return {name.replace("_", " "): name for name in operations}
 
 
@@ -33,7 +33,10 @@ def as_worded(question: str, program: Program, operations: Collection[str] = ())
 
 
 def _with_modifier(question: str, program: Program) -> Program:
-    """GQA's `choose rel` has no place for "young" in "Is the young girl left or right of ...", but a detector has."""
+    """Returns the program with an adjective that it lost put back into the name.
+
+    GQA's `choose rel` has no place for "young" in "Is the young girl left or right of ...", but a detector has.
+    """
     if not program or program[-1].operation != "choose rel":
         return program
     name, _, rest = program[-1].argument.partition(",")

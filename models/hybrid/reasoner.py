@@ -34,7 +34,10 @@ PRIOR_WEIGHT = 0.25
 
 @dataclass
 class Reasoning:
-    """`evidence` is what the `execution` rests on, and `prior` has the answer prior's probability of each answer."""
+    """All that was found out about one question.
+
+    `evidence` is what the `execution` rests on, and `prior` has the answer prior's probability of each answer.
+    """
 
     sample: Sample
     kind: str
@@ -46,7 +49,10 @@ class Reasoning:
 
 @dataclass
 class Reasoner:
-    """A `prior` takes the place of the executor's. The `matcher` is used only for programs of the kind `binding`."""
+    """Gathers the vision model's opinion and the program's result.
+
+    A `prior` takes the place of the executor's. `crop_matcher` is used only for programs of the kind `binding`.
+    """
 
     vision: VisionModel
     detector: Detector
@@ -54,10 +60,12 @@ class Reasoner:
     own: OwnScorers = field(default_factory=OwnScorers)
     senses: Senses = field(default_factory=Senses)
     prior: AnswerPrior | None = None
-    matcher: CropMatcher | None = None
+    crop_matcher: CropMatcher | None = None
 
     def reason(self, sample: Sample, program: Program, crop: Crop, needs_opinion: bool = True) -> Batched[Reasoning]:
-        """The program must be well typed. Open questions always need an opinion: it says what to look for.
+        """Asks the vision model, and runs the program.
+
+        The program must be well typed. Open questions always need an opinion: it says what to look for.
 
         A sample's own scene graph takes the detector's place. Raises a ProgramError if the vision model fails.
         """
@@ -77,6 +85,7 @@ class Reasoner:
     def _opinion(
         self, sample: Sample, program: Program, kind: str, crop: Crop, prior: Mapping[str, float]
     ) -> Batched[Opinion]:
+        """Returns the vision model's opinion. A spatial claim is weighed against its opposite."""
         options = sample.choices or self.executor.run(program, Scene([], completeness=0.0)).options
         if kind == "spatial" and len(options) == 2:
             yes, no = (among_choices(verdict, options) for verdict in YES_NO)
@@ -103,8 +112,16 @@ class Reasoner:
     ) -> Batched[tuple[Execution, Evidence]]:
         """Finds the program's things. Then runs it again and again, until it lacks no model's score."""
         things = yield from self._things(ThingFinder(self.detector, crop, self.senses), program, proposals)
-        matcher = self.matcher if kind == "binding" else None
-        sight = Sight(crop, self.vision, self.detector, self.own, self.senses, things, list(proposals), matcher)
+        sight = Sight(
+            crop,
+            self.vision,
+            self.detector,
+            self.own,
+            self.senses,
+            things,
+            values=list(proposals),
+            crop_matcher=self.crop_matcher if kind == "binding" else None,
+        )
         while True:
             evidence = PhotoEvidence(sight, self.executor.matcher)
             try:
@@ -118,7 +135,9 @@ class Reasoner:
     def _things(
         self, finder: ThingFinder, program: Program, proposals: Mapping[str, float]
     ) -> Batched[dict[str, list[SceneObject]]]:
-        """The things of each name in a program. Those whose name is asked for are sought under the likely answers."""
+        """Returns the things of each name in a program. Those whose name is asked for are sought under the likely
+        answers.
+        """
         lexicon = self.executor.lexicon
         names = [step.name for step in program if step.name]
         searches = {name: finder.named(name, lexicon) for name in names}
@@ -130,7 +149,7 @@ class Reasoner:
         return dict(zip(searches, found, strict=True))
 
     def _last_subject(self, program: Program) -> str:
-        """The name of the objects that the last step looks at."""
+        """Returns the name of the objects that the last step looks at."""
         subjects: list[str] = []
         for step, reads in zip(program, dependencies(program, self.executor.operations), strict=True):
             subjects.append(step.name or subjects[reads[0]])
@@ -140,7 +159,7 @@ class Reasoner:
 def _names_to_tell_apart(
     program: Program, asked: str, names: list[str], proposals: Mapping[str, float], lexicon: Lexicon
 ) -> dict[str, float]:
-    """The names, with their weights, among which a program's last step chooses. None, if it asks for no name."""
+    """Returns the names among which a program's last step chooses, with their weights, if it asks for a name."""
     last = program[-1]
     own = dict.fromkeys(phrases_for(asked, lexicon), 1.0)
     if last.operation == "choose name":

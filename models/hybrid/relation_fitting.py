@@ -34,7 +34,7 @@ class Example(NamedTuple):
 
 
 def _edges(scene: Scene, lexicon: Lexicon) -> Iterator[tuple[RelationText, int, int]]:
-    """Each edge as the scorer reads it, and again under each broader relation that it implies."""
+    """Yields each edge as the scorer reads it, and again under each broader relation that it implies."""
     for subject, node in enumerate(scene.objects):
         for target, relations in node.relations.items():
             for relation in relations:
@@ -45,10 +45,10 @@ def _edges(scene: Scene, lexicon: Lexicon) -> Iterator[tuple[RelationText, int, 
 
 
 def examples_in(scene: Scene, lexicon: Lexicon, rng: Random) -> Iterator[Example]:
-    """Each edge, as often as false ones that are made from it by giving one of its ends to another object.
+    """Yields each edge, and as many false ones that are made by giving one of its ends to another object.
 
-    Most of those objects touch the other end, or have the name of the end that they replace. Nobody asks about a
-    pair that is plainly unrelated: which of two men wears the hat is the choice that matters.
+    Most of those objects touch the other end, or have the name of the end that they replace. Nobody asks about a pair
+    that is plainly unrelated: which of two men wears the hat is the choice that matters.
     """
     nodes = scene.objects
     boxes = np.array([node.box for node in nodes]).reshape(-1, 4)
@@ -79,7 +79,7 @@ def _are_alike(name: str, other: str, lexicon: Lexicon) -> bool:
 
 
 def _both_ways(examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-    """The features [2, examples, F] of each pair and of its reverse, with noise on the boxes."""
+    """Returns the features [2, examples, F] of each pair and of its reverse, with noise on the boxes."""
     pairs = np.array([[each.subject for each in examples], [each.target for each in examples]])
     sides = np.tile(pairs[..., 2:] - pairs[..., :2], 2)
     pairs += sides * rng.normal(0, BOX_NOISE, pairs.shape)

@@ -32,6 +32,7 @@ def words_of(program: Program, answer: str = "") -> set[str]:
 
 
 def _word(kind: str, value: str) -> str:
+    """Returns the predicate for a value of one type, or nothing for a position, which has an exact rule."""
     if kind.endswith("position"):
         return ""
     return f"{NAME if kind == 'name' else ATTRIBUTE}: {value}"
@@ -54,6 +55,7 @@ class Senses(nn.Module):
         self.register_buffer("in_use", torch.ones(len(words), dtype=torch.bool))
 
     def knows(self, predicate: str, word: str) -> bool:
+        """Whether a word has a trained sense that is in use."""
         row = self.rows.get(f"{predicate}: {word}")
         return row is not None and bool(self.in_use[row])
 

@@ -37,7 +37,7 @@ def belief(score: float, par: float, slope: float) -> float:
 
 
 def in_words(name: str) -> str:
-    """A name as models know it: `man` for GQA's `he`."""
+    """Returns a name as models know it: `man` for GQA's `he`."""
     return _SOUGHT_AS.get(name, name)
 
 
@@ -95,7 +95,10 @@ def distinct(detections: Iterable[Detection]) -> list[Detection]:
         return any(nesting[pair] < 0.4 for pair in combinations(np.flatnonzero(is_member), 2))
 
     def is_part(index: int, other: int) -> bool:
-        """Of two nested boxes, one is no part of the other if it is about as sure and as tall, and off to one side."""
+        """Whether one of two boxes is only a part of the other's thing.
+
+        Of two nested boxes, one is no part of the other if it is about as sure and as tall, and off to one side.
+        """
         widths, heights = (boxes[[index, other], 2:] - boxes[[index, other], :2]).T
         offset = abs(boxes[index, ::2].mean() - boxes[other, ::2].mean())
         is_alike = scores[index] >= 0.8 * scores[other] and heights.min() >= 0.6 * heights.max()
@@ -111,17 +114,17 @@ def distinct(detections: Iterable[Detection]) -> list[Detection]:
 
 @dataclass
 class ThingFinder:
-    """A thing's confidence is one half at the detector's threshold."""
+    """Finds the things of a name in one photo. A thing's confidence is one half at the detector's threshold."""
 
     detector: Detector
     crop: Crop
     senses: Senses
 
     def named(self, name: str, lexicon: Lexicon) -> Batched[list[SceneObject]]:
-        """The things of a name. A box that fits a rival name better falls under the threshold, by their ratio.
+        """Returns the things of a name. A box that fits a rival name better falls under the threshold, by their ratio.
 
-        Any kind of person is sought among the boxes of all people, which are found far more reliably. A detector
-        often takes a man for a woman, so there a box only loses by the ratio.
+        Any kind of person is sought among the boxes of all people, which are found far more reliably. A detector often
+        takes a man for a woman, so there a box only loses by the ratio.
         """
         phrases = phrases_for(name, lexicon)
         sought = [*phrases, *PEOPLE] if is_person(name, lexicon) else phrases
@@ -140,7 +143,9 @@ class ThingFinder:
         return (yield from self._as_taught(name, things))
 
     def among(self, names: Mapping[str, float]) -> Batched[list[SceneObject]]:
-        """The things that have any of several names. A box gets the one with the best product of fit and weight."""
+        """Returns the things that have any of several names. A box gets the one with the best product of fit and
+        weight.
+        """
         found = yield from self._candidates(names)
         by_name = {name: [self._thing(name, *each) for each in distinct(found[name])] for name in names}
         taught = yield from together(self._as_taught(name, things) for name, things in by_name.items())
@@ -169,10 +174,12 @@ class ThingFinder:
         return sorted(things, key=lambda thing: -thing.confidence)
 
     def _candidates(self, phrases: Iterable[str]) -> Batched[dict[str, list[Detection]]]:
+        """Returns the detector's boxes for each phrase."""
         unique = list(dict.fromkeys(phrases))
         found = yield from together(self.detector.candidates(self.crop, phrase) for phrase in unique)
         return dict(zip(unique, found, strict=True))
 
     def _thing(self, name: str, pixels: ArrayLike, score: float) -> SceneObject:
+        """Returns a thing for a box in pixels and its detector's score."""
         box = tuple((np.asarray(pixels) / (self.crop.image.pixels.size * 2)).tolist())
         return SceneObject(name, box, belief(score, self.detector.threshold, NAME_SLOPE))

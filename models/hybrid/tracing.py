@@ -18,10 +18,12 @@ _YIELD_OBJECTS = ("select", "filter", "relate", "pick", *DETERMINERS)
 def photo_trace(
     program: Program, trace: tuple[TraceStep, ...], evidence: PhotoEvidence, own_operations: Collection[str]
 ) -> tuple[TraceStep, ...]:
-    """Where a program tests whether things exist, or counts them, a near miss is nothing, and gets no box.
+    """Returns the trace with each box's confidence, and with what the models were asked on the way.
 
-    An object that the question takes for granted is the best match, however weak, and is marked as a guess.
-    One that is missing gets no box either.
+    Where a program tests whether things exist, or counts them, a near miss is nothing, and gets no box.
+
+    An object that the question takes for granted is the best match, however weak, and is marked as a guess. One that is
+    missing gets no box either.
     """
     consulted = iter(evidence.consulted)
     says_yes = program[-1].family == "holds" and trace[len(program) - 1].result.startswith("yes")
@@ -45,7 +47,7 @@ def photo_trace(
 
 
 def _are_tested(program: Program, own_operations: Collection[str]) -> list[bool]:
-    """For each step, whether its objects may turn out not to be there."""
+    """Returns, for each step, whether its objects may turn out not to be there."""
     inputs = dependencies(program, own_operations)
     is_tested = [False] * len(program)
     for index, step in reversed(list(enumerate(program))):
@@ -56,7 +58,7 @@ def _are_tested(program: Program, own_operations: Collection[str]) -> list[bool]
 
 
 def _with_other_end(step: Step, shown: TraceStep, evidence: PhotoEvidence) -> TraceStep:
-    """A `verify rel` or a `choose rel` also shows the things that it names."""
+    """Returns the step of a `verify rel` or a `choose rel`, with the things that it names added."""
     things = sorted(map(evidence.node, evidence.named(step.name)), key=lambda thing: -thing.confidence)
     found = [Mark(thing.name, thing.box, rounded(thing.confidence)) for thing in things]
     marks = _sure_or_best(found, may_guess=not shown.result.startswith("no ") and not evidence.missing)
@@ -64,12 +66,14 @@ def _with_other_end(step: Step, shown: TraceStep, evidence: PhotoEvidence) -> Tr
 
 
 def _sure_or_best(marks: Iterable[Mark], may_guess: bool) -> tuple[Mark, ...]:
+    """Returns the marks that are sure, or without any, the best guesses if those may be shown."""
     marks = tuple(marks)
     sure = tuple(mark for mark in marks if mark.weight >= FOUND)
     return sure or (marks[:MOST_GUESSES] if may_guess else ())
 
 
 def _listed(marks: Iterable[Mark], as_guesses: bool = True) -> str:
+    """Returns the marks as text, such as `cup (0.92), cup? (0.31)`."""
     words = []
     for mark in marks:
         doubt = "?" if as_guesses and mark.weight < FOUND else ""

@@ -53,6 +53,7 @@ class Calibration(NamedTuple):
     program: float = 0.0
 
     def confidence(self, probability: float, program_score: float = 0.0) -> float:
+        """Returns the probability that an answer is right."""
         return 1 / (1 + exp(-self.bias - self.slope * logit(probability) - self.program * program_score))
 
 
@@ -79,6 +80,7 @@ def built_in_scales() -> Scales:
 
 
 def logit(probability: float) -> float:
+    """Returns a probability's log-odds, which are finite also for 0 and 1."""
     return log(probability + 1e-4) - log(1 - probability + 1e-4)
 
 

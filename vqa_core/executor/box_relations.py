@@ -32,7 +32,10 @@ class RelationText(NamedTuple):
 
 
 def read_relation(relation: str, lexicon: Lexicon) -> RelationText:
-    """Its terms are its words and its family in the lexicon, so rare relations borrow from their kin."""
+    """Returns a relation as the scorer reads it.
+
+    Its terms are its words and its family in the lexicon, so rare relations borrow from their kin.
+    """
     relation = next(iter(lexicon.heads("synonyms", relation)), relation)
     converses = [head for head in lexicon.heads("converses", relation) if head != relation]
     relation = converses[0] if converses else relation
@@ -66,7 +69,9 @@ def pair_features(subjects: Array, targets: Array) -> Array:
 
 @dataclass(frozen=True)
 class BoxRelations:
-    """`hidden` is [14, H], and `bias` and each of the `terms` are [H].
+    """The learned scorer of relations.
+
+    `hidden` is [14, H], and `bias` and each of the `terms` are [H].
 
     `learned` are the relations that had enough examples of their own. For others, a score is only a guess.
     """
@@ -77,10 +82,10 @@ class BoxRelations:
     learned: frozenset[str]
 
     def probabilities(self, text: RelationText, subjects: Array, targets: Array) -> Array:
-        """For boxes [N, 4] and [M, 4], the probability [N, M] that each pair has the relation.
+        """Returns, for boxes [N, 4] and [M, 4], the probability [N, M] that each pair has the relation.
 
-        It is calibrated for statements that are true half of the time. A pair has the relation one way round, or
-        the other, or not at all, so that opposites such as `behind` and `in front of` are never both likely.
+        It is calibrated for statements that are true half of the time. A pair has the relation one way round, or the
+        other, or not at all, so that opposites such as `behind` and `in front of` are never both likely.
         """
         pairs = np.stack(np.broadcast_arrays(subjects[:, None], targets[None]))
         described = np.tanh(pair_features(pairs, pairs[::-1]) @ self.hidden + self.bias)

@@ -13,7 +13,9 @@ _NEGLIGIBLE = 1e-4
 
 
 def count(evidence: Evidence, step: Step, selection: Selection) -> Scores:
-    """Each box is one of the objects with its own probability, and a detector may have missed some.
+    """Returns the probability of each number of objects.
+
+    Each box is one of the objects with its own probability, and a detector may have missed some.
 
     On a complete graph a near miss is no object, a match is one, and none is missed.
     """
@@ -26,13 +28,14 @@ def count(evidence: Evidence, step: Step, selection: Selection) -> Scores:
     distribution = [1.0]
     for chance in [*chances, unseen, unseen / 2]:
         if chance > 0:
-            without, with_it = [*distribution, 0.0], [0.0, *distribution]
+            without = [*distribution, 0.0]
+            with_it = [0.0, *distribution]
             distribution = [(1 - chance) * a + chance * b for a, b in zip(without, with_it, strict=True)]
     return {str(number): chance for number, chance in enumerate(distribution) if chance > _NEGLIGIBLE}
 
 
 def comparison(step: Step, counts: Scores, others: Scores | None = None) -> float:
-    """The probability that a count compares as asked with another, or with the step's number."""
+    """Returns the probability that a count compares as asked with another, or with the step's number."""
     holds = COMPARISONS[step.qualifier]
     pairs = product(counts.items(), (others or {step.argument: 1.0}).items())
     return sum(p * q for (ours, p), (theirs, q) in pairs if holds(int(ours), int(theirs)))

@@ -57,20 +57,22 @@ class Evidence:
         self.unknown_relations: list[str] = []
 
     def node(self, index: int) -> SceneObject:
+        """Returns the object at an index, or the whole scene as one object."""
         return self._whole_scene if index == WHOLE_SCENE else self.objects[index]
 
     def select(self, name: str) -> Selection:
-        """The objects of a name. If just one of them is meant, each is that one in proportion to its odds."""
+        """Returns the objects of a name. If just one of them is meant, each is that one in proportion to its odds."""
         weights = {WHOLE_SCENE: 1.0} if name == "scene" else self.named(name)
         power = self.sharpness(name)
         odds = {index: (weight / (SURE - weight)) ** power * self._salience(index) for index, weight in weights.items()}
         return Selection(name, weights, odds)
 
     def sharpness(self, name: str) -> float:
-        """The higher, the more surely the best match for a name is the one that is meant."""
+        """Returns the exponent of a name's odds. The higher it is, the more surely the best match is the one meant."""
         return 1.0
 
     def _salience(self, index: int) -> float:
+        """Returns a factor that favours larger objects, as far as the scene is in doubt."""
         return (geometry.area(self.node(index).box) + 1e-4) ** (SIZE_PREFERENCE * self.doubt)
 
     def take_for_granted(self, selection: Selection, determiner: Determiner = Determiner.THE) -> Selection:
@@ -87,11 +89,12 @@ class Evidence:
         return replace(selection, determiner=determiner, standing=standing)
 
     def absence(self, selection: Selection) -> float:
-        """If nothing in the scene comes near a description, the probability that nothing fits it. Otherwise 0."""
+        """Returns the probability that nothing fits a description, or 0 if something in the scene comes near it."""
         best = best_of(selection.weights)
         return 1 - best if best <= DISTANT else 0.0
 
     def account_of_missing(self) -> list[TraceStep]:
+        """Returns a step of the trace for each thing that was taken for granted and not found."""
         steps = []
         for thing in self.missing:
             last_word = thing.rpartition(" ")[2]
@@ -112,7 +115,7 @@ class Evidence:
         return SceneObject("scene", (0.0, 0.0, 1.0, 1.0), attributes=attributes | self.scene.attributes)
 
     def _suggested(self, values: Iterable[str]) -> Scores:
-        """Each value's share of the objects that imply one of them."""
+        """Returns each value's share of the objects that imply one of them."""
         voters: dict[str, list[float]] = {value: [] for value in values}
         for node in self.objects:
             for value in self.match.implications(node.name):
@@ -123,12 +126,13 @@ class Evidence:
         return {value: ENTAILED * count / total for value, count in votes.items() if count}
 
     def named(self, name: str) -> Weights:
-        """The objects that a name may refer to."""
+        """Returns the probability that each object has the name, for those that may."""
         match = self.match.name_fit(name)
-        return {index: fit * node.confidence for index, node in enumerate(self.objects) if (fit := match(node.name))}
+        fits = [match(node.name) for node in self.objects]
+        return {index: fit * self.objects[index].confidence for index, fit in enumerate(fits) if fit}
 
     def values(self, index: int, kind: str) -> Scores:
-        """What an object, or the scene, has of one type: its colours, its name, its side of the image."""
+        """Returns what an object, or the scene, has of one type: its colours, its name, its side of the image."""
         node = self.node(index)
         if kind in POSITIONS:
             return {side: geometry.position(node.box, side) for side in POSITIONS[kind]}
@@ -136,13 +140,16 @@ class Evidence:
             return self._places(SCENE_CATEGORIES[kind])
         if kind in ("name", "type", *SCENE_CATEGORIES):
             return {node.name: self.match.precision(node.name)}
-        if not (typed := self.match.typed(kind)):
+        typed = self.match.typed(kind)
+        if not typed:
             return dict(node.attributes)
         listed = {value: typed[value] * weight for value, weight in node.attributes.items() if value in typed}
         return self.match.implied(kind, node.name) | listed
 
     def _places(self, category: str) -> Scores:
-        """The objects that can name the whole scene, the larger the likelier, and the places that others suggest."""
+        """Returns the objects that can name the whole scene, the larger the likelier, and the places that others
+        suggest.
+        """
         implied = [name for name in self.lexicon.entries["implies"] if category in self.lexicon.categories(name)]
         places = {name: RELATED * share for name, share in self._suggested(implied).items()}
         for node in self.objects:
@@ -152,7 +159,7 @@ class Evidence:
         return places
 
     def has(self, index: int, kind: str, value: str) -> float:
-        """The belief that an object has a value. `kind` may be empty."""
+        """Returns the belief that an object has a value. `kind` may be empty."""
         node = self.node(index)
         if kind in POSITIONS:
             return geometry.position(node.box, value)
@@ -170,7 +177,7 @@ class Evidence:
         return max(listed, self.doubt * (CONTRADICTED if has_rival else UNKNOWN))
 
     def shares(self, first: int, second: int, kind: str) -> float:
-        """The belief that two objects have a value of one type in common."""
+        """Returns the belief that two objects have a value of one type in common."""
         ours, theirs = self.values(first, kind), self.values(second, kind)
         if kind == "type":
             return float(self.match.noun(self.node(first).name).lemma == self.match.noun(self.node(second).name).lemma)
@@ -178,15 +185,16 @@ class Evidence:
         return max(common, self.doubt * (CONTRADICTED if ours and theirs else UNKNOWN))
 
     def linked(self, selection: Selection, relation: str, role: str, other: Selection) -> Weights:
-        """For each selected object, the probability that it is the subject (`s`) or the object (`o`) of a relation
-        with `other`, under that one's determiner."""
+        """Returns the probability that each selected object has a relation with `other`, under that one's determiner.
+        `role` says whether it is the subject (`s`) or the object (`o`).
+        """
         beliefs = self.related(list(selection.weights), relation, role, list(other.weights))
         return {index: other.narrowed(row).truth() for index, row in beliefs.items()}
 
     def related(
         self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int], trust_in_rules: float = 1.0
     ) -> dict[int, Weights]:
-        """For each of `ours`, the probability that it has the `role` in a relation with each of `theirs`.
+        """Returns, for each of `ours`, the probability that it has the `role` in a relation with each of `theirs`.
 
         A rule is exact, but GQA's questions mean its own edges, which are fewer: those lower `trust_in_rules`.
         """
@@ -202,8 +210,9 @@ class Evidence:
         return beliefs
 
     def from_boxes(self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]) -> dict[int, Weights]:
-        """What the boxes alone say of a relation: by its rule, or else by the learned scorer."""
-        if rule := self.match.rule(relation):
+        """Returns what the boxes alone say of a relation: by its rule, or else by the learned scorer."""
+        rule = self.match.rule(relation)
+        if rule:
             oriented = rule if role == "s" else lambda a, b: rule(b, a)
             return {a: {b: oriented(self.node(a).box, self.node(b).box) for b in theirs} for a in ours}
         if self.lexicon.heads("relations", self.match.relation_text(relation).relation):
@@ -213,7 +222,9 @@ class Evidence:
         return {a: dict.fromkeys(theirs, UNKNOWN) for a in ours}
 
     def typicality(self, ours: Sequence[int], relation: str, role: str, theirs: Sequence[int]) -> dict[int, Weights]:
-        """The learned scorer's probability: how much each pair of boxes looks like those that have the relation."""
+        """Returns the learned scorer's probability: how much each pair of boxes looks like those that have the
+        relation.
+        """
         text = self.match.relation_text(relation)
         text = text if role == "s" else text._replace(is_swapped=not text.is_swapped)
         boxes = (np.array([self.node(index).box for index in each]).reshape(-1, 4) for each in (ours, theirs))

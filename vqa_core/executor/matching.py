@@ -26,7 +26,10 @@ class _Noun(NamedTuple):
 
 
 class Matcher:
-    """All of this follows from the words alone, so it is remembered from one question to the next."""
+    """Compares the words of a program with the labels of a scene.
+
+    All of this follows from the words alone, so it is remembered from one question to the next.
+    """
 
     def __init__(self, lexicon: Lexicon) -> None:
         self.lexicon = lexicon
@@ -60,6 +63,7 @@ class Matcher:
         )
 
     def name(self, asked: str, label: str) -> float:
+        """Returns how far an object's label bears out the name that was asked for."""
         if asked == label or asked in ANYTHING:
             return SAME
         wanted, seen = self.noun(asked), self.noun(label)
@@ -75,10 +79,11 @@ class Matcher:
         return 0.0 if wanted.above.isdisjoint(seen.above) else DISTANT
 
     def _precision(self, name: str) -> float:
-        """Asked what something is, `broccoli` is a better answer than `food`."""
+        """Returns how good an answer a name is. Asked what something is, `broccoli` is a better answer than `food`."""
         return RELATED if self.noun(name).lemma in self.lexicon.listed("answers", "vague") else 1.0
 
     def _attribute(self, asked: str, label: str) -> float:
+        """Returns how far an attribute in the scene bears out the one that was asked for."""
         if asked == label:
             return SAME
         asked, label = self.lexicon.spelling(asked), self.lexicon.spelling(label)
@@ -87,30 +92,32 @@ class Matcher:
         return RELATED if set(asked.split()) & set(label.split()) else 0.0
 
     def _typed(self, kind: str) -> dict[str, float]:
-        """The attributes that answer a question about one type, and how well."""
+        """Returns the attributes that answer a question about one type, and how well."""
         own = dict.fromkeys(self.lexicon.listed("attributes", kind), SAME)
         near = DOING if own and kind in DOING else ()
         return {value: RELATED for other in near for value in self.lexicon.listed("attributes", other)} | own
 
     def _implications(self, name: str) -> list[str]:
-        """The attributes and places that go without saying for a name."""
+        """Returns the attributes and places that go without saying for a name."""
         return [value for value in self.lexicon.entries["implies"] if self.lexicon.is_among(name, "implies", value)]
 
     def _implied(self, kind: str, name: str) -> dict[str, float]:
+        """Returns the values of one type that a name implies, with their weights."""
         return {value: ENTAILED for value in self.implications(name) if self.typed(kind).get(value) == SAME}
 
     def _rivals(self, kind: str, value: str) -> frozenset[str]:
-        """The values of a type, or without one, of the value's own types."""
+        """Returns the values of a type, or without one, of the value's own types."""
         kinds = (kind,) if kind else self.lexicon.heads("attributes", value)
         return frozenset(rival for each in kinds for rival in self.lexicon.listed("attributes", each))
 
     def _relation(self, asked: str, label: str) -> tuple[float, float]:
-        """The match with an edge that points the same way as the question, and with one that points back."""
+        """Returns the match with an edge that points the same way as the question, and with one that points back."""
         converses = (*self.lexicon.listed("converses", label), *self.lexicon.heads("converses", label))
         backward = max((self._forward_relation(asked, converse) for converse in converses), default=0.0)
         return self._forward_relation(asked, label), ENTAILED * backward
 
     def _forward_relation(self, asked: str, label: str) -> float:
+        """Returns how far an edge's label bears out the relation that was asked for, read the same way round."""
         if asked == label:
             return SAME
         is_synonym = self.lexicon.are_together("synonyms", asked, label)
@@ -121,16 +128,17 @@ class Matcher:
         return RELATED if self.family(asked) == self.family(label) else 0.0
 
     def _suits(self, relation: str, role: str, name: str) -> float:
-        """How likely a name is to be what an open question about a relation is after, as its subject or object."""
+        """Returns how likely a name is to be what an open question about a relation is after, in its `role`."""
         if role == "o" and self.lexicon.listed("objects", relation):
             return SAME if self.lexicon.is_among(name, "objects", relation) else DISTANT
         return RELATED if self.lexicon.is_among(name, "answers", "incidental") else SAME
 
     def _family(self, relation: str) -> str:
+        """Returns the head of a relation's family in the lexicon, or the relation itself."""
         return next(iter(self.lexicon.heads("relations", relation)), relation)
 
     def _rule(self, relation: str) -> Rule | None:
-        """The exact rule of a relation whose meaning is geometry."""
+        """Returns the exact rule of a relation whose meaning is geometry."""
         return RULES.get(next(iter(self.lexicon.heads("geometry", relation)), relation))
 
     def is_spatial(self, relation: str) -> bool:

@@ -29,15 +29,17 @@ Value = Selection | Truth | Scores
 
 
 def _expected(selection: Selection, belief: Callable[[int], float]) -> float:
-    """The probability of a fact about the one object that is meant."""
+    """Returns the probability of a fact about the one object that is meant."""
     return sum(share * belief(index) for index, share in selection.referents().items())
 
 
 def holds(evidence: Evidence, step: Step, selection: Selection) -> Truth:
+    """Returns the probability that the selection exists, or that what was claimed of it is true."""
     return Truth(selection.truth())
 
 
 def verify(evidence: Evidence, step: Step, selection: Selection) -> Truth:
+    """Returns the probability that the object that is meant has an attribute or a relation."""
     if step.qualifier == "rel":
         name, relation, role = step.argument.split(",")
         beliefs = evidence.linked(selection, relation, _OTHER_ROLE[role], evidence.select(name))
@@ -47,7 +49,7 @@ def verify(evidence: Evidence, step: Step, selection: Selection) -> Truth:
 
 
 def and_(evidence: Evidence, step: Step, first: Truth, second: Truth) -> Truth:
-    """Two tests of one subject must hold of the same object."""
+    """Returns the probability that both truths hold. Two tests of one subject must hold of the same object."""
     if first.subject and first.subject is second.subject and first.beliefs and second.beliefs:
         return Truth(first.subject.narrowed(first.beliefs).narrowed(second.beliefs).truth())
     return Truth(min(first.probability, second.probability))
@@ -58,18 +60,22 @@ def or_(evidence: Evidence, step: Step, first: Truth, second: Truth) -> Truth:
 
 
 def not_(evidence: Evidence, step: Step, truth: Truth) -> Truth:
-    """Exactly one half is "no", so its negation must be a little more."""
+    """Negates a truth. Exactly one half is "no", so its negation must be a little more."""
     return Truth(1 - truth.probability + 1e-6 * (truth.probability == 0.5))
 
 
 def compare(evidence: Evidence, step: Step, *counts: Scores) -> Truth:
-    """Where a detector may have found none of one kind, it may be blind to that kind, and so cannot compare two."""
+    """Returns the probability that a count compares as asked with a number, or with another count.
+
+    Where a detector may have found none of one kind, it may be blind to that kind, and so cannot compare two.
+    """
     blindness = BLIND * (1 - evidence.scene.completeness) * max(each.get("0", 0.0) for each in counts)
     doubt = blindness if len(counts) == 2 else 0.0
     return Truth((1 - doubt) * counting.comparison(step, *counts) + doubt / 2)
 
 
 def query(evidence: Evidence, step: Step, selection: Selection) -> Scores:
+    """Returns the probability of each name, or each value of one type, that the object that is meant may have."""
     if step.argument == "name":
         return _names(evidence, selection)
     scores: Scores = defaultdict(float)
@@ -99,6 +105,7 @@ def _names(evidence: Evidence, selection: Selection) -> Scores:
 
 
 def choose(evidence: Evidence, step: Step, selection: Selection, other: Selection | None = None) -> Scores:
+    """Returns the probability of each of a step's options."""
     if other is not None:
         return _choose_by_comparative(evidence, step.qualifier, selection, other)
     if step.qualifier == "rel":
@@ -112,6 +119,7 @@ def choose(evidence: Evidence, step: Step, selection: Selection, other: Selectio
 
 
 def _choose_relation(evidence: Evidence, step: Step, selection: Selection) -> Scores:
+    """Returns the probability of each of two relations, under its short name, such as `left`."""
     name, relations, role = step.argument.split(",")
     other = evidence.take_for_granted(evidence.select(name))
     scores = {}
@@ -122,7 +130,7 @@ def _choose_relation(evidence: Evidence, step: Step, selection: Selection) -> Sc
 
 
 def _choose_by_comparative(evidence: Evidence, comparative: str, *selections: Selection) -> Scores:
-    """`choose taller`: the object with more of an attribute and less of its opposite; failing that, its box decides."""
+    """Scores two objects for `choose taller` and the like, by their attributes and then by their boxes."""
     meaning = evidence.lexicon.listed("comparatives", comparative)
     if len(meaning) < 2 or not all(best_of(each.odds) for each in selections):
         return {}
@@ -139,7 +147,7 @@ def _choose_by_comparative(evidence: Evidence, comparative: str, *selections: Se
 
 
 def _share(evidence: Evidence, kind: str, first: Selection, second: Selection) -> float:
-    """The probability that the two objects that are meant have a value of one type in common."""
+    """Returns the probability that the two objects that are meant have a value of one type in common."""
     ours, theirs = leading(first.referents()), leading(second.referents())
     pairs = {(a, b): ours[a] * theirs[b] for a in ours for b in theirs if a != b}
     shared = sum(share * evidence.shares(a, b, kind) for (a, b), share in pairs.items())
@@ -147,6 +155,7 @@ def _share(evidence: Evidence, kind: str, first: Selection, second: Selection) -
 
 
 def same(evidence: Evidence, step: Step, selection: Selection, other: Selection | None = None) -> Truth:
+    """Returns the probability that two objects, or all of one selection, share a value of one type."""
     if other is not None:
         return Truth(_share(evidence, step.qualifier.lower(), selection, other))
     kind = step.argument.lower()
@@ -159,6 +168,7 @@ def different(evidence: Evidence, step: Step, *selections: Selection) -> Truth:
 
 
 def common(evidence: Evidence, step: Step, first: Selection, second: Selection) -> Scores:
+    """Returns, for each type of attribute, the probability that two objects share a value of it."""
     return {kind: _share(evidence, kind, first, second) for kind in COMPARED_TYPES}
 
 

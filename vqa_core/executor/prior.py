@@ -14,7 +14,7 @@ SMOOTHING = 4.0
 
 
 def _contexts(program: Program) -> list[str]:
-    """Descriptions of a program, from its last step alone to the whole of it."""
+    """Returns descriptions of a program, from its last step alone to the whole of it."""
     last = program[-1]
     *earlier, naming = (step.argument for step in program if step.family in ("select", "relate"))
     name, _, relation = naming.partition(",")
@@ -28,18 +28,21 @@ def _contexts(program: Program) -> list[str]:
 
 
 class AnswerPrior:
+    """The probability of each answer, given the program alone."""
+
     def __init__(self, counts: Counts | None = None) -> None:
         self.counts = counts or {}
 
     @classmethod
     def learn(cls, questions: Iterable[Question]) -> "AnswerPrior":
-        """Counts images, not questions: GQA asks about one fact in many ways."""
+        """Counts the answers of each context, once for each image, since GQA asks about one fact in many ways."""
         counts: dict[str, dict[str, int]] = defaultdict(dict)
         counted: set[int] = set()  # hashes, since all of GQA has millions
         for question in questions:
             if question.answer and question.program and is_well_typed(question.program):
                 for context in _contexts(question.program):
-                    if (key := hash((context, question.answer, question.image_id))) not in counted:
+                    key = hash((context, question.answer, question.image_id))
+                    if key not in counted:
                         counted.add(key)
                         counts[context][question.answer] = counts[context].get(question.answer, 0) + 1
         for context, answers in counts.items():
@@ -48,10 +51,11 @@ class AnswerPrior:
         return cls(dict(counts))
 
     def __call__(self, program: Program) -> dict[str, float]:
-        """The probability of each answer, with narrow contexts backed off to broad ones."""
+        """Returns the probability of each answer, with narrow contexts backed off to broad ones."""
         probs: dict[str, float] = {}
         for context in _contexts(program) if self.counts else ():
-            if seen := self.counts.get(context):
+            seen = self.counts.get(context)
+            if seen:
                 broader = SMOOTHING * len(seen)
                 total = sum(seen.values()) + broader
                 probs = {

@@ -30,11 +30,13 @@ PRIOR_STEP = "weigh with the answer prior"
 
 @dataclass(slots=True)
 class Execution:
-    """`selections` has the indices of the objects found by each step that yields objects, best first.
+    """What came of running a program.
 
-    `support` is how strongly the scene bears the answer out. `options` are all the answers that the program
-    can have, when they are few: yes and no, or those of a `choose` or `common`. `scores` are the last step's.
-    `missing` describes what was taken for granted and not found.
+    `selections` has the indices of the objects found by each step that yields objects, best first.
+
+    `support` is how strongly the scene bears the answer out. `options` are all the answers that the program can have,
+    when they are few: yes and no, or those of a `choose` or `common`. `scores` are the last step's. `missing` describes
+    what was taken for granted and not found.
     """
 
     answer: str | None
@@ -48,7 +50,7 @@ class Execution:
 
 
 class Executor:
-    """`operations` are a user's own, by name."""
+    """Runs programs on scenes. `operations` are a user's own, by name."""
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class Executor:
         self.matcher = Matcher(self.lexicon)
 
     def add_operations(self, operations: Iterable[OwnOperation]) -> None:
-        """Each is a step under its function's name."""
+        """Adds a user's operations. Each is a step under its function's name."""
         for operation in operations:
             if operation.__name__ in OPERATIONS:
                 raise InputError(f"There is a built-in operation '{operation.__name__}'. Give yours another name.")
@@ -70,7 +72,8 @@ class Executor:
 
     def teach(self, lexicon: Lexicon, prior: AnswerPrior) -> None:
         """Adds what was learned from a training split."""
-        self.lexicon, self.prior = Lexicon(self.lexicon.entries, lexicon.entries), prior
+        self.lexicon = Lexicon(self.lexicon.entries, lexicon.entries)
+        self.prior = prior
         self.matcher = Matcher(self.lexicon)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,7 +92,8 @@ class Executor:
         except IllTypedError as error:
             return Execution(None, Status.ILL_TYPED, (TraceStep("check", str(error)),))
 
-        trace, selections = [], []
+        trace = []
+        selections = []
         for step, value in zip(program, values, strict=True):
             if isinstance(value, Selection):
                 shown = _shown(value)
@@ -106,7 +110,9 @@ class Executor:
             TraceStep(f"test '{each}'", "no scorer knows it") for each in dict.fromkeys(evidence.unknown_relations)
         ]
         is_decided = best and not evidence.unknown_relations
-        status = Status.MISSING if missing else Status.OK if is_decided else Status.UNDECIDABLE
+        status = Status.OK if is_decided else Status.UNDECIDABLE
+        if missing:
+            status = Status.MISSING
 
         prior = self.prior(program)
         answer = self._weigh(program, scores, prior, evidence.doubt) if prior else best
@@ -119,7 +125,7 @@ class Executor:
         return Execution(answer, status, tuple(trace), tuple(selections), support, options, scores, missing)
 
     def _values(self, program: Program, evidence: Evidence) -> list[Value]:
-        """What each step yields."""
+        """Returns what each step yields."""
         values: list[Value] = []
         granted: dict[int, Selection] = {}
         for step, reads in zip(program, dependencies(program, self.operations), strict=True):
@@ -136,7 +142,10 @@ class Executor:
         return values
 
     def _weigh(self, program: Program, scores: Scores, prior: Scores, doubt: float) -> str | None:
-        """The prior counts as much as the scene is in doubt, and alone when the scene says nothing."""
+        """Returns the best answer by the scene and the prior together.
+
+        The prior counts as much as the scene is in doubt, and alone when the scene says nothing.
+        """
         allowed = prior | scores if program[-1].family == "query" else scores
         return _best_answer(
             {
@@ -152,13 +161,16 @@ def _as_scores(value: Truth | Scores) -> Scores:
 
 
 def _best_answer(scores: Scores) -> str | None:
-    """Ties go by the alphabet, so that the order of objects and options never matters."""
+    """Returns the answer with the highest score above 0.
+
+    Ties go by the alphabet, so that the order of objects and options never matters.
+    """
     top = max(scores.values(), default=0.0)
     return min(answer for answer, score in scores.items() if score >= top * (1 - 1e-9)) if top > 0 else None
 
 
 def _shown(selection: Selection) -> Weights:
-    """The best objects, best first. Those of `the` have their probability of being the one that is meant."""
+    """Returns the best objects, best first. Those of `the` have their probability of being the one that is meant."""
     weights = selection.found()
     if selection.determiner is Determiner.THE:
         weights = times(selection.referents(), selection.claims) if selection.claims else selection.referents()

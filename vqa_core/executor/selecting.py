@@ -38,12 +38,13 @@ def select(evidence: Evidence, step: Step) -> Selection:
 
 
 def attribute_beliefs(evidence: Evidence, step: Step, selection: Selection) -> Weights:
-    """The probability that each object has the step's value, or lacks it if that is negated."""
+    """Returns the probability that each object has the step's value, or lacks it if that is negated."""
     beliefs = {index: evidence.has(index, step.qualifier.lower(), step.value) for index in selection.weights}
     return {index: 1 - belief for index, belief in beliefs.items()} if step.is_negated else beliefs
 
 
 def filter_(evidence: Evidence, step: Step, selection: Selection, other: Selection | None = None) -> Selection:
+    """Narrows a selection by an attribute, or by a relation with another selection."""
     if other is not None:
         return _filter_by_relation(evidence, step, selection, other)
     narrowed = selection.narrowed(attribute_beliefs(evidence, step, selection))
@@ -73,7 +74,9 @@ def _filter_by_relation(evidence: Evidence, step: Step, selection: Selection, ot
 
 
 def relate(evidence: Evidence, step: Step, selection: Selection) -> Selection:
-    """The objects of a name that are the subject (`s`) or the object (`o`) of a relation with the one that is meant."""
+    """Returns the objects of a name that are the subject (`s`) or the object (`o`) of a relation with the one that is
+    meant.
+    """
     name, relation, role = step.argument.split(",")
     named = evidence.select(name)
     anchors = leading(relative(selection.odds))
@@ -100,15 +103,17 @@ def relate(evidence: Evidence, step: Step, selection: Selection) -> Selection:
 
 
 def the(evidence: Evidence, step: Step, selection: Selection) -> Selection:
+    """Takes for granted that one of the objects is meant."""
     return evidence.take_for_granted(selection)
 
 
 def all_(evidence: Evidence, step: Step, selection: Selection) -> Selection:
+    """Takes the objects for granted, and makes later claims about every one of them."""
     return evidence.take_for_granted(selection, Determiner.ALL)
 
 
 def both(evidence: Evidence, step: Step, selection: Selection) -> Selection:
-    """All of the two best matches. That there are two is taken for granted."""
+    """Makes later claims about the two best matches. That there are two is taken for granted."""
     pair = sorted(selection.weights, key=lambda index: -selection.weights[index])[:2]
     second = selection.weights[pair[1]] if len(pair) == 2 else 0.0
     weights = {index: second if index in pair else 0.0 for index in selection.weights}
@@ -118,7 +123,10 @@ def both(evidence: Evidence, step: Step, selection: Selection) -> Selection:
 
 
 def pick(evidence: Evidence, step: Step, selection: Selection) -> Selection:
-    """An object is the largest as far as it is there and no larger one is."""
+    """Selects the object that a superlative means.
+
+    An object is the largest as far as it is there and no larger one is.
+    """
     measure, sign = _SUPERLATIVES[step.argument]
     granted = evidence.take_for_granted(selection)
     contenders = leading(relative(selection.found()))
@@ -131,7 +139,7 @@ def pick(evidence: Evidence, step: Step, selection: Selection) -> Selection:
 
 
 def run_own(operation: OwnOperation, evidence: Evidence, selection: Selection) -> Selection:
-    """A user's operation is given copies of the objects found, with their weights as confidences."""
+    """Narrows a selection by a user's operation, which gets copies of the objects with their weights as confidences."""
     found = leading(selection.found())
     given = {index: replace(evidence.node(index), confidence=weight) for index, weight in found.items()}
     kept = operation(list(given.values())) if given else []

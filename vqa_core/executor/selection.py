@@ -21,6 +21,7 @@ class Determiner(StrEnum):
 
 
 def times(weights: Mapping[int, float], factors: Mapping[int, float]) -> Weights:
+    """Multiplies each object's weight by its factor."""
     return {index: weight * factors[index] for index, weight in weights.items()}
 
 
@@ -30,6 +31,7 @@ def rounded(probability: float) -> float:
 
 
 def best_of(weights: Mapping[int, float]) -> float:
+    """Returns the highest weight, or 0 if there is none."""
     return max(weights.values(), default=0.0)
 
 
@@ -40,7 +42,7 @@ def relative(weights: Mapping[int, float]) -> Weights:
 
 
 def leading(weights: Mapping[int, float]) -> Weights:
-    """The objects with at least half the weight of the best: what a step is taken to have found."""
+    """Returns the objects with at least half the weight of the best: what a step is taken to have found."""
     least = best_of(weights) / 2
     return {index: weight for index, weight in weights.items() if weight >= least > 0}
 
@@ -78,7 +80,7 @@ class Selection:
         return replace(self, weights=times(self.weights, beliefs), odds=times(self.odds, beliefs))
 
     def with_article(self) -> str:
-        """The description as it would stand in a sentence: `the cup`, `a red cup`, `blue jeans`."""
+        """Returns the description as it would stand in a sentence: `the cup`, `a red cup`, `blue jeans`."""
         if self.determiner is not Determiner.SOME:
             return f"the {self.description}"
         if self.description.endswith("s") and not self.description.endswith(("ss", "us")):
@@ -86,16 +88,16 @@ class Selection:
         return f"{'an' if self.description[0] in 'aeiou' else 'a'} {self.description}"
 
     def referents(self) -> Weights:
-        """The probability that each object is the one that is meant. They sum to one."""
+        """Returns the probability that each object is the one that is meant. They sum to one."""
         total = sum(self.odds.values())
         return {index: odds / total for index, odds in self.odds.items()} if total > 0 else {}
 
     def found(self) -> Weights:
-        """The probability that each object fits the description and the claims."""
+        """Returns the probability that each object fits the description and the claims."""
         return self.weights if self.claims is None else times(self.weights, self.claims)
 
     def truth(self) -> float:
-        """The probability that the claims hold: of some object, of the one that is meant, or of all."""
+        """Returns the probability that the claims hold: of some object, of the one that is meant, or of all."""
         if self.determiner is Determiner.SOME:
             return best_of(self.weights)
         claims = dict.fromkeys(self.weights, 1.0) if self.claims is None else self.claims

@@ -20,7 +20,7 @@ _TINY = 1e-6
 
 
 def _surely_positive(margin: float, error: float) -> float:
-    """The logistic function of `margin / error`."""
+    """Returns the logistic function of `margin / error`."""
     return (1 + tanh(margin / error / 2)) / 2
 
 
@@ -39,6 +39,8 @@ def near(subject: Box, target: Box) -> float:
 
 
 def _exceeding_in(size: str) -> Rule:
+    """Returns the rule that the subject has more of a size, such as `area`, than the target."""
+
     def exceeds(subject: Box, target: Box) -> float:
         ratio = max(measure(subject, size), _TINY) / max(measure(target, size), _TINY)
         return _surely_positive(log(ratio), SIZE_ERROR)
