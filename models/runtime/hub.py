@@ -11,7 +11,7 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import torch
-from huggingface_hub import is_offline_mode, snapshot_download, try_to_load_from_cache
+from huggingface_hub import constants, is_offline_mode, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 from torch import nn
 from tqdm import tqdm
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 type Loader = Any
 """A class of transformers that has `from_pretrained`: that of a model, a processor, a tokenizer or a config."""
+
+# The hub's client cannot wait for more than 24 days, and crashes where the environment asks it to.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 60 * 60)
 
 _LOADED: WeakValueDictionary[str, "PreTrainedModel"] = WeakValueDictionary()
 """A model that a config names twice is held once."""
