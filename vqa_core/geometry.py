@@ -51,7 +51,8 @@ def measure(box: Box, name: str) -> float:
 
     What ends lower in the picture is taken to be closer.
     """
-    width, height = box[2] - box[0], box[3] - box[1]
+    width = box[2] - box[0]
+    height = box[3] - box[1]
     x, y = centre(box)
     sizes = {"width": width, "height": height, "length": max(width, height)}
     places = {"altitude": -y, "rightness": x, "closeness": box[3]}

@@ -110,6 +110,7 @@ class Custom(Reader):
         return CustomMetrics(questions)
 
     def photos(self, split: str, image_ids: Collection[str]) -> Photos:
+        """Finds each image's one or two photos. Those inside a table are first unpacked into the cache."""
         names = {name for key in image_ids for name in key.split(BETWEEN_PHOTOS)}
         find = PhotoFinder(self.root, self.photo_folder)
         paths = {name: find(name) for name in names if not is_embedded(name)}

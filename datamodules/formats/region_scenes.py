@@ -35,6 +35,7 @@ class RegionScenes:
         return self._recent[image_id]
 
     def _build(self, image_id: str) -> Scene:
+        """Returns an image's scene, with the words that its regions' labels stand for."""
         labels = self.store.read("labels", image_id).T.tolist()  # [2, R]: the names, then the attributes
         scores = self.store.read("scores", image_id).T.tolist()
         columns = []

@@ -200,6 +200,7 @@ class Answering(QuestionTask):
         return record if self.has_parsed_programs else msgspec.structs.replace(record, program=None)
 
     def measure(self, records: Sequence[Record]) -> NamedScores:
+        """Returns the data set's own scores, and those of confidences, programs and code where Records have them."""
         scores = self.metrics.score(records) | score_confidence(records)
         if self.has_parsed_programs:
             scores |= ProgramMetrics(self.questions).score(records)

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 _WHOLE_NUMBER = re.compile(r"^(\d+)(?:\.0+|,0{1,2})$")
+_NOT_TEXT = re.compile(r"\x1b\[[\d;]*m|\0")
+"""Terminal colours, and the NULs that pad a fixed-width export."""
 _ITEM_AND_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\w.]++|[}\]])(\s+(?=['"{\[\w-]))?""")
 
 
@@ -25,7 +27,7 @@ def cell_text(value: object) -> str:
         return ""
     text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else str(value)
     storable = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair
-    return _WHOLE_NUMBER.sub(r"\1", storable.strip())
+    return _WHOLE_NUMBER.sub(r"\1", _NOT_TEXT.sub("", storable).strip())
 
 
 def cell_structure(value: object) -> object:

@@ -113,6 +113,7 @@ def code_digest(definition: Definition) -> str:
 
 @cache
 def _code_digest(definition: Definition) -> str:
+    """Walks the imports from a definition's module, and from those of its base classes."""
     modules = [each.__module__ for each in getattr(definition, "__mro__", [definition])]
     waiting = [module for module in modules if _top_package(module) not in _FRAMEWORKS]
     if not all(map(_file_of, waiting)):

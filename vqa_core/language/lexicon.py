@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from vqa_core.errors import InputError, did_you_mean
-from vqa_core.io.files import read_text
+from vqa_core.io.text import read_text
 from vqa_core.program import Step
 from vqa_core.question import Question
 

@@ -119,6 +119,7 @@ class CustomMetrics(GQAMetrics):
 
     @staticmethod
     def verdict(question: Question, answer: str) -> str | None:
+        """Reads an answer as `yes` or `no` by its choice, its first word, or POPE's rule in POPE's files."""
         if question.choices:
             answer = among_choices(answer, question.choices) or answer
         reply = without_preamble(answer)
@@ -131,6 +132,7 @@ class CustomMetrics(GQAMetrics):
 
     @staticmethod
     def credit(question: Question, answer: str) -> float:
+        """Returns 1 if the answer means any of the accepted ones, and else 0."""
         if question.choices:
             named = among_choices(answer, question.choices)
             return float(any(named == choice_by_text(each, question.choices) for each in question.answers))
@@ -146,6 +148,7 @@ class CustomMetrics(GQAMetrics):
         return " | ".join(dict.fromkeys(question.answers)) or None
 
     def score(self, records: Sequence[Record]) -> NamedScores:
+        """Adds scores by category and by split, and VQA's accuracy where every question has ten answers."""
         scored = self.labelled(records)
         scores = super().score(records) | {"by_category": self.break_down(scored, lambda question: question.category)}
         if len({question.split for question, _ in scored}) > 1:

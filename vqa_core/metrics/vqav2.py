@@ -41,6 +41,8 @@ def normalised(answer: str) -> str:
 
 
 class VQAv2Metrics(AnswerMetrics):
+    """Scores by VQA's accuracy, overall and for each type of answer, and by exact match with the commonest."""
+
     @staticmethod
     def credit(question: Question, answer: str) -> float:
         """Returns min(1, matching annotators / 3), averaged over leaving out each annotator in turn.

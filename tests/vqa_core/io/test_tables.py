@@ -17,7 +17,7 @@ from PIL import Image
 
 from vqa_core.errors import InputError
 from vqa_core.io import json_rows
-from vqa_core.io.cells import cell_structure
+from vqa_core.io.cells import cell_structure, cell_text
 from vqa_core.io.columns import Fields
 from vqa_core.io.tables import read_table, unpacked_photos
 from vqa_core.io.text import read_text
@@ -160,3 +160,8 @@ def test_embedded_photos_are_not_held_in_memory(tmp_path, monkeypatch, name):
     tracemalloc.stop()
     assert len({row["image"] for row in rows}) == 500
     assert peak < len(contents[name]) / 4
+
+
+@pytest.mark.parametrize("cell", ["\x1b[32mIs it red?\x1b[0m", "Is it red? \0\0"])
+def test_terminal_colours_and_padding_are_no_part_of_a_cell(cell):
+    assert cell_text(cell) == "Is it red?"
