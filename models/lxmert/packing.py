@@ -13,15 +13,19 @@ from vqa_core.scene import Regions
 
 BUCKETS = (8, 16, 24, 36, 54, 100)
 """The lengths of sequences in a static batch."""
-Rows = tuple[int, ...]
+View = tuple[int, ...]
+"""The regions that one question sees in one pass, as rows of the batch's regions."""
 
 
 class Pass(NamedTuple):
-    """One trip through the encoder. The first `live` rows of `words` are of questions that had a step left.
+    """The indices for one trip through the encoder.
+
+    The first `live` rows of `words` are those of the questions that had a step left.
 
     The object encoder sees no words, so questions that select the same regions of one image share a view of it.
-    `view_rows` index the batch's regions, where one past the last is "nothing found".
-    `region_rows` index the views' rows.
+    `views` lays out the object encoder's input, and `view_rows` [V] gathers it from the batch's regions, where one
+    past the last is "nothing found". `regions` lays out the cross-modal encoder's input, one view for each question,
+    and `region_rows` gathers that from the V rows.
     """
 
     words: Layout
@@ -33,8 +37,9 @@ class Pass(NamedTuple):
 
 
 class PackedBatch(NamedTuple):
-    """Questions are sorted by their number of passes, so those still active are always the first rows.
+    """LXMERT's input for B questions, with N word pieces and R regions in all.
 
+    Questions are sorted by their number of passes, so those still active are always the first rows.
     `tokens` and `positions` are [N]; `features` [R, D] and `boxes` [R, 4] hold all regions end to end.
     `first_tokens` [B] is the row of each question's [CLS], in the order the questions were given, and
     `encoded_rows` [R] that of each region among the first pass's views.
@@ -49,67 +54,107 @@ class PackedBatch(NamedTuple):
     encoded_rows: Tensor
 
 
-def _bucket(sequences: Sequence[Sequence[int]]) -> int:
-    longest = max(map(len, sequences))
-    return next((size for size in BUCKETS if size >= longest), longest)
-
-
-def _joined(sequences: Sequence[Sequence[int]], padded_to: int | None = None) -> Tensor:
-    return torch.tensor([value for row in sequences for value in (*row, *[row[0]] * ((padded_to or 0) - len(row)))])
-
-
-def _lean_pass(lengths: list[int], seen: list[Rows]) -> Pass:
-    views = list(dict.fromkeys(seen))
-    starts = dict(zip(views, accumulate(map(len, views), initial=0), strict=False))
-    return Pass(
-        words=Layout.of(lengths[: len(seen)]),
-        live=sum(lengths[: len(seen)]),
-        views=Layout.of([len(view) for view in views]),
-        view_rows=_joined(views),
-        regions=Layout.of([len(view) for view in seen]),
-        region_rows=_joined([range(starts[view], starts[view] + len(view)) for view in seen]),
-    )
-
-
-def _static_pass(words: Layout, seen: list[Rows], width: int) -> Pass:
-    """Questions that have finished come along, and what they read is thrown away."""
-    count, length = words.sources.shape
-    views = seen + seen[:1] * (count - len(seen))
-    layout = Layout.of([len(view) for view in views], width)
-    return Pass(words, len(seen) * length, layout, _joined(views, width), layout, layout.sources.flatten())
-
-
 def pack(
     tokens: Sequence[Sequence[int]],
     regions: Sequence[Regions],
     selections: Sequence[Sequence[Sequence[int]]],
     static: bool = False,
 ) -> PackedBatch:
-    """`selections[q][t]` lists the regions that step t of question q found. The first pass sees them all.
+    """Packs each question's word pieces, its image's regions and its program's selections into one batch.
+
+    `selections[q][t]` lists the regions that step t of question q found. The first pass sees all regions.
 
     Questions about one image share their work if they are given the very same `Regions`. A `static` batch shares and
     skips nothing: its passes have one of a few shapes, as CUDA graphs need.
     """
     images = list({id(image): image for image in regions}.values())
-    *firsts, nothing = accumulate((len(image.boxes) for image in images), initial=0)
-    starts = dict(zip(map(id, images), firsts, strict=True))
-    order = sorted(range(len(tokens)), key=lambda q: -len(selections[q]))
-    seen: list[list[Rows]] = [[] for _ in range(1 + len(selections[order[0]]))]
-    for q in order:
-        for rows, found in zip(seen, [range(len(regions[q].boxes)), *selections[q]], strict=False):
-            rows.append(tuple(starts[id(regions[q])] + index for index in found) or (nothing,))
-    lengths, length = [len(tokens[q]) for q in order], _bucket(tokens) if static else None
+    *starts, region_count = accumulate((len(image.boxes) for image in images), initial=0)
+    start_of_image = dict(zip(map(id, images), starts, strict=True))
+
+    order = sorted(range(len(tokens)), key=lambda question: -len(selections[question]))
+    pass_count = 1 + len(selections[order[0]])
+    views_by_pass: list[list[View]] = [[] for _ in range(pass_count)]
+    for question in order:
+        image = regions[question]
+        start = start_of_image[id(image)]
+        all_regions = range(len(image.boxes))
+        for number, selected in enumerate([all_regions, *selections[question]]):
+            view = tuple(start + index for index in selected)
+            views_by_pass[number].append(view or (region_count,))
+
+    lengths = [len(tokens[question]) for question in order]
     if static:
-        widths = [_bucket(seen[0])] + [max(map(_bucket, seen[1:]), default=0)] * len(seen)
-        passes = [_static_pass(Layout.of(lengths, length), *step) for step in zip(seen, widths, strict=False)]
+        padded_length = _bucket(tokens)
+        passes = _static_passes(Layout.of(lengths, padded_length), views_by_pass)
     else:
-        passes = [_lean_pass(lengths, rows) for rows in seen]
+        padded_length = None
+        passes = [_unpadded_pass(lengths[: len(views)], views) for views in views_by_pass]
+
+    first_pass = passes[0]
+    _, first_occurrences = np.unique(first_pass.view_rows.numpy(), return_index=True)
+    given_order = torch.tensor(order).argsort()
     return PackedBatch(
-        tokens=_joined([tokens[q] for q in order], length),
-        positions=_joined([range(count) for count in lengths], length),
+        tokens=_joined([tokens[question] for question in order], padded_length),
+        positions=_joined([range(length) for length in lengths], padded_length),
         features=torch.from_numpy(np.concatenate([image.features for image in images], dtype=np.float32)),
         boxes=torch.from_numpy(np.concatenate([image.boxes for image in images], dtype=np.float32)),
         passes=passes,
-        first_tokens=passes[0].words.sources[:, 0][torch.tensor(order).argsort()],
-        encoded_rows=torch.from_numpy(np.unique(passes[0].view_rows.numpy(), return_index=True)[1][:nothing]),
+        first_tokens=first_pass.words.sources[:, 0][given_order],
+        encoded_rows=torch.from_numpy(first_occurrences[:region_count]),
     )
+
+
+def _unpadded_pass(lengths: list[int], views: list[View]) -> Pass:
+    """Returns the pass of the active questions, which have these `lengths` and `views`. Equal views are shared."""
+    distinct = list(dict.fromkeys(views))
+    starts = dict(zip(distinct, accumulate(map(len, distinct), initial=0), strict=False))
+    return Pass(
+        words=Layout.of(lengths),
+        live=sum(lengths),
+        views=Layout.of([len(view) for view in distinct]),
+        view_rows=_joined(distinct),
+        regions=Layout.of([len(view) for view in views]),
+        region_rows=_joined([range(starts[view], starts[view] + len(view)) for view in views]),
+    )
+
+
+def _static_passes(words: Layout, views_by_pass: list[list[View]]) -> list[Pass]:
+    """Returns passes of two shapes: one for the first, and one for all the others."""
+    first, *later = views_by_pass
+    later_width = max(map(_bucket, later), default=0)
+    return [_static_pass(words, first, _bucket(first)), *(_static_pass(words, views, later_width) for views in later)]
+
+
+def _static_pass(words: Layout, active_views: list[View], width: int) -> Pass:
+    """Returns a pass of all the questions, with each view padded to `width` regions.
+
+    Questions that have finished are given the first view, and their output is thrown away.
+    """
+    question_count, padded_length = words.sources.shape
+    finished_count = question_count - len(active_views)
+    views = active_views + [active_views[0]] * finished_count
+    layout = Layout.of([len(view) for view in views], width)
+    return Pass(
+        words=words,
+        live=len(active_views) * padded_length,
+        views=layout,
+        view_rows=_joined(views, width),
+        regions=layout,
+        region_rows=layout.sources.flatten(),
+    )
+
+
+def _bucket(sequences: Sequence[Sequence[int]]) -> int:
+    """Returns the smallest of `BUCKETS` that holds the longest sequence, or else that sequence's length."""
+    longest = max(map(len, sequences))
+    return next((size for size in BUCKETS if size >= longest), longest)
+
+
+def _joined(sequences: Sequence[Sequence[int]], padded_to: int | None = None) -> Tensor:
+    """Returns the sequences end to end. With `padded_to`, each is filled to that length with its first value."""
+    values: list[int] = []
+    for sequence in sequences:
+        values.extend(sequence)
+        if padded_to:
+            values.extend([sequence[0]] * (padded_to - len(sequence)))
+    return torch.tensor(values)

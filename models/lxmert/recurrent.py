@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +17,9 @@ Encoder = Callable[..., Tensor]
 
 
 class RecurrentLxmert(nn.Module):
-    """`lxmert` and `answer_head` have the weights and names of `LxmertForQuestionAnswering`.
+    """LXMERT with one more pass for each step of a program that selects regions.
+
+    `lxmert` and `answer_head` have the weights and names of `LxmertForQuestionAnswering`. The `recurrence` is one of:
 
     - `none`: plain LXMERT, one pass over all regions.
     - `paper`: equation 10. Each later step sends the language state and its regions through the whole encoder.
@@ -37,19 +38,61 @@ class RecurrentLxmert(nn.Module):
         last = self.lxmert.encoder.x_layers[-1]
         for unused in (last.visn_self_att, last.visn_inter, last.visn_output):
             unused.requires_grad_(False)
-        self._encoders: tuple[Encoder, Encoder] = encode_alone, encode_together
+        self._encode_alone: Encoder = encode_alone
+        self._encode_together: Encoder = encode_together
         self.is_compiled = False
 
     def compile_passes(self) -> None:
-        """For static batches. The encoders are compiled once for all shapes. On a GPU, each shape is a CUDA graph."""
-        compiled = partial(torch.compile, mode="reduce-overhead", dynamic=True)
-        self._encoders, self.is_compiled = (compiled(encode_alone), compiled(encode_together)), True
+        """Compiles the encoders, once for all shapes of static batches. On a GPU, each shape is a CUDA graph."""
+        self._encode_alone = torch.compile(encode_alone, mode="reduce-overhead", dynamic=True)
+        self._encode_together = torch.compile(encode_together, mode="reduce-overhead", dynamic=True)
+        self.is_compiled = True
 
     def freeze(self, dtype: torch.dtype) -> None:
-        """For evaluation alone, on a CPU. Autocast would convert each weight, and oneDNN lay it out, in every pass."""
-        pack_linears(self.requires_grad_(False).to(dtype).lxmert.encoder)
+        """Converts the weights to `dtype` and lays them out for a CPU. The model can then no longer be trained.
+
+        Otherwise autocast would convert each weight, and oneDNN lay it out, in every pass.
+        """
+        self.requires_grad_(False).to(dtype)
+        pack_linears(self.lxmert.encoder)
+
+    def forward(self, batch: PackedBatch) -> Tensor:
+        """Returns the answers' logits [B, answers]."""
+        if self.is_compiled:  # the graphs' outputs must last until the next batch
+            torch.compiler.cudagraph_mark_step_begin()
+        with nullcontext() if self.is_compiled else fastest_linear(self.nothing_found, self.lxmert.config.hidden_size):
+            state = self._run_passes(batch)
+        first_tokens = state[batch.first_tokens]
+        pooled = self.lxmert.pooler(first_tokens[:, None])
+        return self.answer_head(pooled)
+
+    def _run_passes(self, batch: PackedBatch) -> Tensor:
+        """Returns the language state [N, H] after each question's last pass."""
+        encoder = self.lxmert.encoder
+        state = self._embed_words(batch)
+        all_regions = self._embed_regions(batch)
+        passes = batch.passes[:1] if self.recurrence == "none" else batch.passes
+        for index, step in enumerate(passes):
+            is_gated = self.recurrence == "gated" and index > 0
+            words = state[: step.words.rows]
+            views = all_regions.index_select(0, step.view_rows)
+            if not is_gated:
+                words = self._encode_alone(encoder.layer, words, step.words)
+                views = self._encode_alone(encoder.r_layers, views, step.views)
+            if self.recurrence == "gated" and index == 0:  # the later passes select from the encoded regions
+                encoded = views.index_select(0, batch.encoded_rows).to(all_regions)
+                nothing_found = all_regions[-1:]
+                all_regions = torch.cat([encoded, nothing_found])
+
+            regions = views.index_select(0, step.region_rows)
+            updated = self._encode_together(encoder.x_layers, words, step.words, regions, step.regions)
+            if is_gated:
+                updated = words + self.gate * (updated - words)
+            state = torch.cat([updated[: step.live], state[step.live :]])
+        return state
 
     def _embed_words(self, batch: PackedBatch) -> Tensor:
+        """Returns the word pieces' embeddings [N, H]."""
         stock = self.lxmert.embeddings
         summed = (
             stock.word_embeddings(batch.tokens)
@@ -59,31 +102,8 @@ class RecurrentLxmert(nn.Module):
         return stock.dropout(stock.LayerNorm(summed))
 
     def _embed_regions(self, batch: PackedBatch) -> Tensor:
-        """[R + 1, H]: the batch's regions, then "nothing found", whose box is the whole image."""
+        """Returns [R + 1, H]: the regions' embeddings, then that of "nothing found", whose box is the whole image."""
         embed = self.lxmert.encoder.visn_fc
+        # The box (0, 0, 1, 1) is made on the device, since a copy from the host would wait for the GPU.
         whole_image = (torch.arange(4, device=batch.boxes.device) >= 2).to(batch.boxes)[None]
         return torch.cat([embed(batch.features, batch.boxes), embed(self.nothing_found, whole_image)])
-
-    def forward(self, batch: PackedBatch) -> Tensor:
-        """Scores of the answers, [B, answers]."""
-        if self.is_compiled:  # the graphs' outputs must last until the next batch
-            torch.compiler.cudagraph_mark_step_begin()
-        with nullcontext() if self.is_compiled else fastest_linear(self.nothing_found, self.lxmert.config.hidden_size):
-            state = self._read(batch)
-        return self.answer_head(self.lxmert.pooler(state[batch.first_tokens][:, None]))
-
-    def _read(self, batch: PackedBatch) -> Tensor:
-        """The language state after each question's last pass, [N, H]."""
-        encoder, (alone, together) = self.lxmert.encoder, self._encoders
-        state, table = self._embed_words(batch), self._embed_regions(batch)
-        for index, step in enumerate(batch.passes[:1] if self.recurrence == "none" else batch.passes):
-            words, views = state[: step.words.rows], table.index_select(0, step.view_rows)
-            is_gated = self.recurrence == "gated" and index > 0
-            if not is_gated:
-                words, views = alone(encoder.layer, words, step.words), alone(encoder.r_layers, views, step.views)
-            if self.recurrence == "gated" and index == 0:
-                table = torch.cat([views.index_select(0, batch.encoded_rows).to(table), table[-1:]])
-            read = together(encoder.x_layers, words, step.words, views.index_select(0, step.region_rows), step.regions)
-            read = words + self.gate * (read - words) if is_gated else read
-            state = torch.cat([read[: step.live], state[step.live :]])
-        return state

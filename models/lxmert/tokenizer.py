@@ -12,7 +12,10 @@ def build_tokenizer(word_pieces: Sequence[str]) -> BertWordPieceTokenizer:
 
 
 def collect_words(texts: Iterable[str]) -> list[str]:
-    """A vocabulary of whole words, for a model that is trained from nothing."""
+    """Returns the special tokens and the texts' whole words, as a vocabulary for a model trained from scratch."""
     splitter = build_tokenizer(SPECIAL_TOKENS)
-    split = (splitter.pre_tokenizer.pre_tokenize_str(splitter.normalize(text)) for text in set(texts))
-    return SPECIAL_TOKENS + sorted({word for words in split for word, _ in words})
+    words: set[str] = set()
+    for text in set(texts):
+        spans = splitter.pre_tokenizer.pre_tokenize_str(splitter.normalize(text))
+        words.update(word for word, _ in spans)
+    return SPECIAL_TOKENS + sorted(words)

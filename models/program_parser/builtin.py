@@ -10,26 +10,28 @@ from vqa_core.program import Program
 
 
 def truest_program(text: str, decoded: Program) -> Program:
-    """The grammar's program for a statement. For a question, the network's `decoded` one unless the check faults it.
+    """Chooses between the network's `decoded` program and the one that the grammar reads in the text.
+
+    A statement gets the grammar's. A question gets the network's, unless `why_not` finds a fault in it.
 
     A faulty program is returned when the grammar has none, so that `why_not` can say what is wrong with it. The
     program is empty for a statement that the grammar cannot read, for a closed question whose program would be open,
     and where the network has guessed at a phrase.
     """
-    read = parse(text)
+    by_grammar = parse(text)
     if is_statement(text):
-        return read or ()
-    is_true = why_not(text, decoded) is None
-    if read:
-        return decoded if is_true else read
-    if is_true:
+        return by_grammar or ()
+    is_faithful = why_not(text, decoded) is None
+    if by_grammar:
+        return decoded if is_faithful else by_grammar
+    if is_faithful:
         return () if _has_a_guessed_phrase(decoded) else decoded
     is_open = bool(decoded) and signature_of(decoded[-1]).output is not Type.TRUTH
     return () if is_open and is_closed(text) else decoded
 
 
 def _has_a_guessed_phrase(program: Program) -> bool:
-    """Whether it has a relation or a compound name that the lexicon lacks.
+    """Returns whether the program has a relation or a compound name that the lexicon lacks.
 
     Where the grammar cannot confirm one, it is mostly words that the network ran together: "airplane seat" in "How
     many people does the airplane seat?".

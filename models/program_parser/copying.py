@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import torch
@@ -11,11 +11,13 @@ from torch import Tensor, nn
 from models.program_parser.automaton import Automaton
 from models.program_parser.seq2seq import Memory, Seq2Seq, State, pad_ids
 from models.program_parser.tokens import MARKS, NUMBER, WORD, Place, follow, from_tokens, symbol_of, to_tokens
-from models.program_parser.words import FORMS, Tagger, TokenVocabulary, word_class
+from models.program_parser.words import FORMS, PAD_ID, UNKNOWN_ID, Tagger, TokenVocabulary, word_class
 from vqa_core.language.lexicon import Lexicon
 from vqa_core.program import Program
 
-MAX_TOKENS, MIN_SPLIT = 80, 32
+MAX_TOKENS = 80
+MIN_SPLIT = 32
+"""The smallest batch that a CPU runs as two groups."""
 WORD_DROPOUT = 0.05
 
 
@@ -23,7 +25,8 @@ class Source(NamedTuple):
     """An encoded batch of questions.
 
     `outputs` extends the parser's tokens with this batch's words, and `copies` [B, S, FORMS] gives
-    the id there of each form of each word: 0 where there is nothing to copy.
+    the id there of each form of each word: 0 where there is nothing to copy. `copy_keys` [B, S * FORMS, H] are what
+    the decoder's output is multiplied with to score those.
     """
 
     memory: Memory
@@ -32,9 +35,9 @@ class Source(NamedTuple):
     copy_keys: Tensor
 
     def at(self, rows: Tensor) -> "Source":
-        return Source(
-            Memory(*(part[rows] for part in self.memory)), self.outputs, self.copies[rows], self.copy_keys[rows]
-        )
+        """Returns these rows of the batch."""
+        memory = Memory(self.memory.states[rows], self.memory.is_word[rows])
+        return Source(memory, self.outputs, self.copies[rows], self.copy_keys[rows])
 
 
 class Progress(NamedTuple):
@@ -44,17 +47,24 @@ class Progress(NamedTuple):
     used: Tensor
 
     def at(self, rows: Tensor) -> "Progress":
-        return Progress((self.state[0][:, rows], self.state[1][:, rows]), self.used[rows])
+        """Returns these rows of the batch."""
+        hidden, cell = self.state
+        return Progress((hidden[:, rows], cell[:, rows]), self.used[rows])
 
 
 def _frequent_vocabularies(
     pairs: Iterable[tuple[list[str], Program]], tagger: Tagger, min_count: int
 ) -> dict[str, list[str]]:
+    """Returns vocabularies without the rare words, from pairs of a question's words and its program.
+
+    A token is counted only where it could not be copied from its question. Tokens that are not words all stay.
+    """
     words: Counter[str] = Counter()
     generated: Counter[str] = Counter()
     for question, program in pairs:
         words.update(question)
-        generated.update(set(to_tokens(program, [])).difference(*map(tagger.forms, question)))
+        copyable = chain.from_iterable(map(tagger.forms, question))
+        generated.update(set(to_tokens(program, [])).difference(copyable))
     return {
         "words": sorted({word if count >= min_count else word_class(word) for word, count in words.items()}),
         "tokens": sorted(token for token, count in generated.items() if count >= min_count or symbol_of(token) != WORD),
@@ -62,7 +72,10 @@ def _frequent_vocabularies(
 
 
 class CopyingParser(nn.Module):
-    """One softmax ranges over the known tokens and the question's words; equal words add up."""
+    """A parser that either generates each token of a program or copies it from the question.
+
+    One softmax ranges over the V known tokens and the forms of the question's S words. Equal words add up.
+    """
 
     symbols: Tensor
 
@@ -99,104 +112,155 @@ class CopyingParser(nn.Module):
 
         symbols = [symbol_of(token) for token in self.tokens.tokens]
         self.grammar = Automaton(Place(), [WORD, NUMBER, *symbols], follow)
-        self.register_buffer("symbols", torch.tensor([self.grammar.symbols[s] for s in symbols]), persistent=False)
+        symbol_numbers = torch.tensor([self.grammar.symbols[symbol] for symbol in symbols])
+        self.register_buffer("symbols", symbol_numbers, persistent=False)
 
     @staticmethod
     def collect_vocabularies(
         questions: Iterable[str], programs: Iterable[Program], lexicon: Lexicon, min_count: int | None = None
     ) -> dict[str, list[str]]:
-        """With `min_count`, a rarer word is read as its class, and a word that seldom has to be generated is copied."""
+        """Returns the question words and the program tokens of a training set, as the constructor takes them.
+
+        With `min_count`, a rarer word is read as its class, and a word that seldom has to be generated is copied.
+        """
         tagger = Tagger(lexicon)
         if min_count:
-            return _frequent_vocabularies(zip(map(tagger.respell, questions), programs, strict=True), tagger, min_count)
+            pairs = zip(map(tagger.respell, questions), programs, strict=True)
+            return _frequent_vocabularies(pairs, tagger, min_count)
         steps = tuple({step for program in programs for step in program})
         return {
             "words": sorted({word for question in questions for word in tagger.respell(question)}),
             "tokens": sorted(set(to_tokens(steps, []))),
         }
 
-    def _word_id(self, word: str) -> int:
-        return self.words.ids.get(word) or self.words[word_class(word)]
-
-    def encode(self, questions: list[list[str]]) -> tuple[Source, Progress]:
-        device = self.symbols.device
-        ids = pad_ids([[self._word_id(word) for word in words] for words in questions], device)
-        is_word = ids > 0
-        if self.training:
-            ids = ids.masked_fill(torch.rand(ids.shape, device=device) < WORD_DROPOUT, 1)
-        tags = [word_tags for words in questions for word_tags in self.tagger.tag(words)]
-        starts = torch.tensor([0, *accumulate(map(len, tags[:-1]))], device=device)
-        embedded = self.embed_word(ids)
-        embedded[is_word] += self.embed_tags(torch.tensor([tag for bag in tags for tag in bag], device=device), starts)
-        memory, state = self.seq2seq.encode(embedded, is_word)
-
-        forms = [[form for word in words for form in self.tagger.forms(word)] for words in questions]
-        outputs = TokenVocabulary([*self.tokens.tokens, *(form for row in forms for form in row)])
-        copies = pad_ids([[outputs[form] for form in row] for row in forms], device).unflatten(1, (-1, FORMS))
-        keys = self.copy_key(memory.states).unflatten(2, (FORMS, -1)).flatten(1, 2)
-        return Source(memory, outputs, copies, keys), Progress(state, torch.zeros_like(ids))
-
-    def decode(self, previous: Tensor, source: Source, progress: Progress) -> tuple[Tensor, Tensor, Progress]:
-        """From the previous outputs [B, T], the probabilities to generate [B, T, V] and copy [B, T, S * FORMS]."""
-        # The decoder also reads the places in the question where its last word stands.
-        places = (previous[:, :, None, None] == source.copies[:, None]).any(-1) & (previous > 0)[..., None]
-        read = (places / places.sum(-1, keepdim=True).clamp(min=1)) @ source.memory.states
-        embedded = self.embed_token(previous.masked_fill(previous >= len(self.tokens), 1))
-        outputs, state = self.seq2seq.decode(torch.cat([embedded, read], -1), source.memory, progress.state)
-        mixed = self.mix(outputs)
-        used = (progress.used[:, None] + places.cumsum(1)).clamp(max=1)
-        copy_scores = mixed @ source.copy_keys.mT - self.repeat_cost(mixed) * used.repeat_interleave(FORMS, 2)
-        copy_scores = copy_scores.masked_fill(source.copies.flatten(1)[:, None] == 0, -torch.inf)
-        probs = torch.cat([self.generate(mixed), copy_scores], -1).float().softmax(-1)
-        return (probs[..., : len(self.tokens)], probs[..., len(self.tokens) :], Progress(state, used[:, -1]))
-
     def loss(self, questions: Sequence[str], programs: Sequence[Program]) -> Tensor:
+        """Returns the mean negative log-likelihood of the programs' tokens, with teacher forcing."""
         words = [self.tagger.respell(question) for question in questions]
         spelled = [to_tokens(program, question) for program, question in zip(programs, words, strict=True)]
-        groups = self.groups([len(question) + len(row) for question, row in zip(words, spelled, strict=True)])
-        return torch.cat([self._surprisals([words[i] for i in g], [spelled[i] for i in g]) for g in groups]).mean()
-
-    def groups(self, lengths: list[int]) -> list[list[int]]:
-        """On a CPU, the longest quarter goes by itself, so that the rest is not padded to it."""
-        order = sorted(range(len(lengths)), key=lengths.__getitem__)
-        cut = len(order) * 3 // 4
-        return [order[:cut], order[cut:]] if self.symbols.is_cpu and len(order) >= MIN_SPLIT else [order]
-
-    def _surprisals(self, questions: list[list[str]], spelled: list[list[str]]) -> Tensor:
-        """Minus the log of each gold token's probability."""
-        source, progress = self.encode(questions)
-        ids = pad_ids([[0, *(source.outputs[token] for token in row)] for row in spelled], self.symbols.device)
-        generated, copied, _ = self.decode(ids[:, :-1], source, progress)
-        targets = ids[:, 1:, None]
-        is_known = targets < len(self.tokens)
-        prob = (generated.gather(2, targets * is_known) * is_known)[..., 0]
-        prob = prob + (copied * (source.copies.flatten(1)[:, None] == targets)).sum(-1)
-        return -(prob[ids[:, 1:] > 0] + 1e-9).log()
+        lengths = [len(question) + len(tokens) for question, tokens in zip(words, spelled, strict=True)]
+        losses = []
+        for group in self.groups(lengths):
+            losses.append(self._token_losses([words[index] for index in group], [spelled[index] for index in group]))
+        return torch.cat(losses).mean()
 
     def parse(self, questions: Sequence[str]) -> list[Program]:
+        """Decodes each question greedily into a well-typed program."""
         words = [self.tagger.respell(question) for question in questions]
         programs: dict[int, Program] = {}
         for group in self.groups([len(question) for question in words]):
-            programs |= dict(zip(group, self._spell([words[index] for index in group]), strict=True))
+            decoded = self._parse_group([words[index] for index in group])
+            programs.update(zip(group, decoded, strict=True))
         return [programs[index] for index in range(len(words))]
 
-    def _spell(self, questions: list[list[str]]) -> list[Program]:
-        """Finished programs leave the batch once they are a quarter of it, since that copies the rest."""
+    def groups(self, lengths: list[int]) -> list[list[int]]:
+        """Splits a batch's indices into the groups that run together, each sorted by length.
+
+        On a CPU, the longest quarter goes by itself, so that the rest is not padded to it.
+        """
+        order = sorted(range(len(lengths)), key=lengths.__getitem__)
+        if not self.symbols.is_cpu or len(order) < MIN_SPLIT:
+            return [order]
+        cut = len(order) * 3 // 4
+        return [order[:cut], order[cut:]]
+
+    def encode(self, questions: list[list[str]]) -> tuple[Source, Progress]:
+        """Encodes the questions' words. Returns them with the decoder's first state."""
+        device = self.symbols.device
+        ids = pad_ids([[self._word_id(word) for word in words] for words in questions], device)
+        is_word = ids != PAD_ID
+        if self.training:
+            is_dropped = torch.rand(ids.shape, device=device) < WORD_DROPOUT
+            ids = ids.masked_fill(is_dropped, UNKNOWN_ID)
+        embedded = self.embed_word(ids)
+        embedded[is_word] += self._tag_embeddings(questions)
+        memory, state = self.seq2seq.encode(embedded, is_word)
+
+        forms = [[form for word in words for form in self.tagger.forms(word)] for words in questions]
+        outputs = TokenVocabulary(chain(self.tokens.tokens, *forms))
+        copies = pad_ids([[outputs[form] for form in row] for row in forms], device).unflatten(1, (-1, FORMS))
+        copy_keys = self.copy_key(memory.states).unflatten(2, (FORMS, -1)).flatten(1, 2)
+        return Source(memory, outputs, copies, copy_keys), Progress(state, used=torch.zeros_like(ids))
+
+    def decode(self, previous: Tensor, source: Source, progress: Progress) -> tuple[Tensor, Tensor, Progress]:
+        """Returns the probabilities to generate [B, T, V] and to copy [B, T, S * FORMS], and the new progress.
+
+        `previous` [B, T] are the ids in `source.outputs` of the token before each step.
+        """
+        known = len(self.tokens)
+        # The decoder also reads the mean state of the question's words that its previous token matches.
+        is_match = (previous[:, :, None, None] == source.copies[:, None]).any(-1)
+        is_match &= (previous != PAD_ID)[..., None]
+        match_weights = is_match / is_match.sum(-1, keepdim=True).clamp(min=1)
+        matched_states = match_weights @ source.memory.states
+        embedded = self.embed_token(previous.masked_fill(previous >= known, UNKNOWN_ID))
+        outputs, state = self.seq2seq.decode(torch.cat([embedded, matched_states], -1), source.memory, progress.state)
+        mixed = self.mix(outputs)
+
+        used = (progress.used[:, None] + is_match.cumsum(1)).clamp(max=1)
+        copy_logits = mixed @ source.copy_keys.mT - self.repeat_cost(mixed) * used.repeat_interleave(FORMS, 2)
+        has_no_form = source.copies.flatten(1)[:, None] == PAD_ID
+        copy_logits = copy_logits.masked_fill(has_no_form, -torch.inf)
+        probs = torch.cat([self.generate(mixed), copy_logits], -1).float().softmax(-1)
+        return probs[..., :known], probs[..., known:], Progress(state, used[:, -1])
+
+    def _word_id(self, word: str) -> int:
+        """Returns a word's id, or that of its class if it is not in the vocabulary."""
+        return self.words.ids.get(word) or self.words[word_class(word)]
+
+    def _tag_embeddings(self, questions: list[list[str]]) -> Tensor:
+        """Returns the sum of each word's tags' embeddings, [all questions' words, E]."""
+        device = self.symbols.device
+        bags = [bag for words in questions for bag in self.tagger.tag(words)]
+        tags = torch.tensor(list(chain.from_iterable(bags)), device=device)
+        starts = torch.tensor([0, *accumulate(map(len, bags[:-1]))], device=device)
+        return self.embed_tags(tags, starts)
+
+    def _token_losses(self, questions: list[list[str]], spelled: list[list[str]]) -> Tensor:
+        """Returns the negative log-likelihood of each gold token, [all programs' tokens]."""
         source, progress = self.encode(questions)
-        extra = len(source.outputs) - len(self.tokens)
-        copied_symbols = [self.grammar.symbols[symbol_of(word)] for word in source.outputs.tokens[len(self.tokens) :]]
-        symbols = torch.cat([self.symbols, self.symbols.new_tensor(copied_symbols)])
-        tokens = grammar_states = self.symbols.new_zeros(len(questions))
-        rows, spelled = torch.arange(len(tokens), device=tokens.device), tokens.new_zeros(len(tokens), MAX_TOKENS + 1)
+        rows = [[PAD_ID, *(source.outputs[token] for token in tokens)] for tokens in spelled]
+        ids = pad_ids(rows, self.symbols.device)
+        generated, copied, _ = self.decode(ids[:, :-1], source, progress)
+
+        targets = ids[:, 1:, None]
+        is_known = targets < len(self.tokens)
+        known_targets = targets.masked_fill(~is_known, PAD_ID)
+        by_generating = generated.gather(2, known_targets).masked_fill(~is_known, 0)[..., 0]
+        is_copy_of_target = source.copies.flatten(1)[:, None] == targets
+        by_copying = copied.masked_fill(~is_copy_of_target, 0).sum(-1)
+        probs = (by_generating + by_copying)[ids[:, 1:] != PAD_ID]
+        return -(probs + 1e-9).log()
+
+    def _parse_group(self, questions: list[list[str]]) -> list[Program]:
+        """Decodes questions that are padded together.
+
+        Finished programs leave the batch only once they are a quarter of it, since that copies the rest.
+        """
+        source, progress = self.encode(questions)
+        new_words = source.outputs.tokens[len(self.tokens) :]
+        new_symbols = [self.grammar.symbols[symbol_of(word)] for word in new_words]
+        symbols = torch.cat([self.symbols, self.symbols.new_tensor(new_symbols)])
+
+        count = len(questions)
+        spelled = symbols.new_full((count, MAX_TOKENS + 1), PAD_ID)
+        rows = torch.arange(count, device=symbols.device)
+        tokens = symbols.new_full((count,), PAD_ID)
+        grammar_states = symbols.new_zeros(count)
         for step in range(MAX_TOKENS + 1):
             generated, copied, progress = self.decode(tokens[:, None], source, progress)
-            probs = nn.functional.pad(generated[:, 0], (0, extra))
+            probs = nn.functional.pad(generated[:, 0], (0, len(new_words)))
             probs.scatter_add_(1, source.copies.flatten(1), copied[:, 0])
             tokens, grammar_states = self.grammar.choose(grammar_states, probs, symbols, MAX_TOKENS - step)
             spelled[rows, step] = tokens
-            if not len(going := self.grammar.unfinished(grammar_states)):
+
+            unfinished = self.grammar.unfinished(grammar_states)
+            if len(unfinished) == 0:
                 break
-            if len(going) <= 0.75 * len(rows):
-                rows, tokens, grammar_states = rows[going], tokens[going], grammar_states[going]
-                source, progress = source.at(going), progress.at(going)
-        return [from_tokens([source.outputs.tokens[i] for i in row]) for row in spelled[:, : step + 1].tolist()]
+            if len(unfinished) <= 0.75 * len(rows):
+                rows = rows[unfinished]
+                tokens = tokens[unfinished]
+                grammar_states = grammar_states[unfinished]
+                source = source.at(unfinished)
+                progress = progress.at(unfinished)
+        ids = spelled[:, : step + 1].tolist()
+        return [from_tokens([source.outputs.tokens[index] for index in row]) for row in ids]

@@ -26,17 +26,21 @@ class LLMProgramWriter:
         self.template = read_template(Path(__file__).with_name("write_program.toml"))
 
     def write(self, question: str, usage: Usage) -> Batched[Program | None]:
-        """A program that `why_not` accepts, or None. The LLM is not asked where no program could answer."""
+        """Returns the LLM's program if `why_not` accepts it. The LLM is not asked where no program could answer."""
         if beyond_programs(question):
             return None
         own_steps = "".join(f'\n{name}   keeps the objects that are "{word}"' for word, name in self.operations.items())
         prompt = self.template.fill(text=" ".join(question.split()), own_steps=own_steps)
         reply = yield from self.llm.ask(Request(prompt, MAX_TOKENS), usage)
         program = _program_in(reply)
-        return None if why_not(question, program, self.operations) else program
+        fault = why_not(question, program, self.operations)
+        return None if fault else program
 
 
 def _program_in(reply: str) -> Program:
-    """A chat model may put the program in backticks, or repeat its label."""
+    """Returns the program in a reply, or an empty one. A chat model may put it in backticks, or repeat its label."""
     start = reply.find("select:")
-    return parse_program(first_line(reply[start:]).strip("`. ")) if start >= 0 else ()
+    if start < 0:
+        return ()
+    line = first_line(reply[start:])
+    return parse_program(line.strip("`. "))

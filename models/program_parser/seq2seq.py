@@ -1,12 +1,13 @@
 """The network under both parsers: a BiLSTM encoder, and an LSTM decoder with dot attention."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 State = tuple[Tensor, Tensor]
+"""An LSTM's hidden state and cell, each [layers, B, H]."""
 
 
 class Memory(NamedTuple):
@@ -28,29 +29,43 @@ class Seq2Seq(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def encode(self, words: Tensor, is_word: Tensor) -> tuple[Memory, State]:
-        """`words` [B, S, E] to the memory and the decoder's first state."""
+        """Encodes `words` [B, S, E], with `is_word` [B, S], into the memory and the decoder's first state."""
         lengths = is_word.sum(1).cpu()
         packed = pack_padded_sequence(self.dropout(words), lengths, batch_first=True, enforce_sorted=False)
-        states, (hidden, cell) = _without_autocast(self.encoder, packed)
-        states = pad_packed_sequence(states, batch_first=True)[0]
+        packed_states, (hidden, cell) = _without_autocast(self.encoder, packed)
+        states, _ = pad_packed_sequence(packed_states, batch_first=True)
         memory = Memory(self.merge_directions(self.dropout(states)), is_word)
-        return memory, (hidden[0::2] + hidden[1::2], cell[0::2] + cell[1::2])
+        return memory, (_sum_directions(hidden), _sum_directions(cell))
 
     def decode(self, previous: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
-        """`previous` [B, T, E] to the decoder's output beside its context, [B, T, 2H]."""
+        """Returns the decoder's output beside its attention context [B, T, 2H], and its next state.
+
+        `previous` [B, T, E] are the embeddings of the outputs before each step.
+        """
         queries, state = _without_autocast(self.decoder, self.dropout(previous), state)
         scores = (queries @ memory.states.mT).masked_fill(~memory.is_word[:, None], -torch.inf)
-        return self.dropout(torch.cat([queries, scores.softmax(-1) @ memory.states], -1)), state
+        context = scores.softmax(-1) @ memory.states
+        return self.dropout(torch.cat([queries, context], -1)), state
 
 
-def _without_autocast(lstm: nn.LSTM, inputs: Tensor | PackedSequence, state: State | None = None) -> tuple[Any, State]:
-    """In 16 bits, a cell's rounding errors add up over the steps, and cuDNN may pick fp16 with no loss scaling."""
+def _sum_directions(state: Tensor) -> Tensor:
+    """Adds each layer's forward and backward states, from [2 * layers, B, H] to [layers, B, H]."""
+    return state[0::2] + state[1::2]
+
+
+def _without_autocast[Inputs: (Tensor, PackedSequence)](
+    lstm: nn.LSTM, inputs: Inputs, state: State | None = None
+) -> tuple[Inputs, State]:
+    """Runs an LSTM in the type of its weights.
+
+    In 16 bits, a cell's rounding errors add up over the steps, and cuDNN may pick fp16 with no loss scaling.
+    """
     weights = next(lstm.parameters())
     with torch.autocast(weights.device.type, enabled=False):
         return lstm(inputs.to(weights.dtype), state)
 
 
 def pad_ids(rows: list[list[int]], device: torch.device) -> Tensor:
-    """Lists of ids as one [B, longest] tensor, padded with 0."""
+    """Returns lists of ids as one [B, longest] tensor, padded with 0."""
     longest = max(map(len, rows))
     return torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=device)

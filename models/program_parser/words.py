@@ -2,29 +2,38 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from vqa_core.language.lexicon import Lexicon
 
-PAD, UNKNOWN = "<pad>", "<unknown>"
-_WORD = re.compile(r"\w+?(?=n't)|n't|'s\b|\w+(?:-\w+)*|[^\w\s]")
-_LONGEST_PHRASE = 5
+PAD = "<pad>"
+UNKNOWN = "<unknown>"
+PAD_ID = 0
+UNKNOWN_ID = 1
 FORMS = 4
+"""How many forms of a word can be copied: itself, its singular, its plural and its participle."""
+_WORD = re.compile(r"\w+?(?=n't)|n't|'s\b|\w+(?:-\w+)*|[^\w\s]")
 _ENDING = re.compile(r"(ing|ed|y|s)$")
+_LONGEST_PHRASE = 5
+_CONTINUES = "continues"
+"""The tag of a phrase's words after its first."""
 
 
 def split_words(text: str) -> list[str]:
+    """Returns a text's words and punctuation in lower case. An empty text is one unknown word."""
     return _WORD.findall(text.lower().replace("\u2019", "'")) or [UNKNOWN]
 
 
 def word_class(word: str) -> str:
-    """What stands for a rare word: `<-ing>` for `juggling`."""
+    """Returns the token that stands for a rare word: `<-ing>` for `juggling`."""
     if word.isdecimal():
         return "<digits>"
-    return f"<-{ending[0]}>" if (ending := _ENDING.search(word)) else UNKNOWN
+    ending = _ENDING.search(word)
+    return f"<-{ending[0]}>" if ending else UNKNOWN
 
 
 class TokenVocabulary:
-    """Numbers for tokens. 0 is padding and 1 stands for every token that is not listed."""
+    """Ids for tokens. The first is padding, and the second stands for every token that is not listed."""
 
     def __init__(self, tokens: Iterable[str]) -> None:
         self.tokens = list(dict.fromkeys([PAD, UNKNOWN, *tokens]))
@@ -34,7 +43,7 @@ class TokenVocabulary:
         return len(self.tokens)
 
     def __getitem__(self, token: str) -> int:
-        return self.ids.get(token, 1)
+        return self.ids.get(token, UNKNOWN_ID)
 
 
 class Tagger:
@@ -42,36 +51,33 @@ class Tagger:
 
     def __init__(self, lexicon: Lexicon) -> None:
         self.lexicon = lexicon
-        self._tags: dict[str, list[str]] = {}
-        for name in sorted(lexicon.names):
-            tags = ["name", *(f"is {category}" for category in sorted(lexicon.categories(name)))]
-            self._add(name, [*tags, "category"] if name in lexicon.entries["categories"] else tags)
-            if (plural := lexicon.plural(name)) not in lexicon.names:
-                self._add(plural, [*tags, "plural"])
-        for section in ("attributes", "relations"):
-            for head, phrases in lexicon.entries[section].items():
-                for phrase in phrases:
-                    self._add(phrase, [section, f"{section} {head}"])
-        self._first_words = {phrase.partition(" ")[0] for phrase in self._tags}
-        spelt = (*self._tags, *(phrase for phrases in lexicon.entries["spellings"].values() for phrase in phrases))
-        self._opening_words = {phrase.partition(" ")[0] for phrase in spelt if " " in phrase}
-        self.tags = TokenVocabulary(["continues", *(tag for tags in self._tags.values() for tag in tags)])
+        self._tags_by_phrase: dict[str, list[str]] = {}
+        self._add_names()
+        self._add_section("attributes")
+        self._add_section("relations")
+        self.tags = TokenVocabulary([_CONTINUES, *chain.from_iterable(self._tags_by_phrase.values())])
 
-    def _add(self, phrase: str, tags: list[str]) -> None:
-        self._tags[phrase] = list(dict.fromkeys([*self._tags.get(phrase, ()), *tags]))
+        self._first_words = {phrase.partition(" ")[0] for phrase in self._tags_by_phrase}
+        all_spellings = chain(self._tags_by_phrase, *lexicon.entries["spellings"].values())
+        self._first_words_of_long_phrases = {phrase.partition(" ")[0] for phrase in all_spellings if " " in phrase}
 
-    def _phrases(self, words: list[str]) -> Iterator[str]:
-        """The words, grouped from the left into the longest known phrases."""
-        start = 0
-        while start < len(words):
-            end = min(start + _LONGEST_PHRASE, len(words)) if words[start] in self._opening_words else start + 1
-            while end > start + 1 and self.lexicon.spelling(" ".join(words[start:end])) not in self._tags:
-                end -= 1
-            yield " ".join(words[start:end])
-            start = end
+    def respell(self, text: str) -> list[str]:
+        """Returns the question's words in GQA's spelling, which is the one that programs use."""
+        phrases = self._phrases(split_words(text))
+        return " ".join(map(self.lexicon.spelling, phrases)).split()
+
+    def tag(self, words: list[str]) -> list[list[int]]:
+        """Returns the ids of each word's tags."""
+        ids = []
+        for phrase in self._phrases(words):
+            phrase_ids = [self.tags[tag] for tag in self._tags_by_phrase.get(phrase, [UNKNOWN])]
+            ids.append(phrase_ids)
+            for _ in phrase.split()[1:]:
+                ids.append([*phrase_ids, self.tags[_CONTINUES]])
+        return ids
 
     def forms(self, word: str) -> list[str]:
-        """What a program may make of a word: itself, its singular, plural and participle. PAD where it has none."""
+        """Returns a word, its singular, its plural and its participle. A form that it lacks, or is already, is PAD."""
         if not word[0].isalnum():
             return [PAD] * FORMS
         singular = self.lexicon.singular(word) or word
@@ -80,14 +86,34 @@ class Tagger:
         participle = next((stem + "ing" for stem in stems if stem + "ing" in self._first_words), word)
         return [word, *(PAD if form == word else form for form in (singular, plural, participle))]
 
-    def respell(self, text: str) -> list[str]:
-        """The question's words in GQA's spelling, which is the one that programs use."""
-        return " ".join(map(self.lexicon.spelling, self._phrases(split_words(text)))).split()
+    def _add_names(self) -> None:
+        """Tags each of the lexicon's names, and its plural, with its categories."""
+        lexicon = self.lexicon
+        for name in sorted(lexicon.names):
+            tags = ["name", *(f"is {category}" for category in sorted(lexicon.categories(name)))]
+            is_category = name in lexicon.entries["categories"]
+            self._add(name, [*tags, "category"] if is_category else tags)
+            plural = lexicon.plural(name)
+            if plural not in lexicon.names:
+                self._add(plural, [*tags, "plural"])
 
-    def tag(self, words: list[str]) -> list[list[int]]:
-        """The tag ids of each word."""
-        return [
-            [self.tags[tag] for tag in self._tags.get(phrase, [UNKNOWN]) + ["continues"] * (position > 0)]
-            for phrase in self._phrases(words)
-            for position in range(len(phrase.split()))
-        ]
+    def _add_section(self, section: str) -> None:
+        """Tags each phrase in a section of the lexicon with that section and the entry that lists it."""
+        for head, phrases in self.lexicon.entries[section].items():
+            for phrase in phrases:
+                self._add(phrase, [section, f"{section} {head}"])
+
+    def _add(self, phrase: str, tags: list[str]) -> None:
+        earlier = self._tags_by_phrase.get(phrase, [])
+        self._tags_by_phrase[phrase] = list(dict.fromkeys([*earlier, *tags]))
+
+    def _phrases(self, words: list[str]) -> Iterator[str]:
+        """Yields the words, grouped from the left into the longest known phrases."""
+        start = 0
+        while start < len(words):
+            longest = _LONGEST_PHRASE if words[start] in self._first_words_of_long_phrases else 1
+            end = min(start + longest, len(words))
+            while end > start + 1 and self.lexicon.spelling(" ".join(words[start:end])) not in self._tags_by_phrase:
+                end -= 1
+            yield " ".join(words[start:end])
+            start = end

@@ -9,7 +9,11 @@ from models.scene_parser.pairs import take
 
 
 class Edges(NamedTuple):
-    """Pair k of an image joins `subjects[k]` and `objects[k]`. `is_kept` is [B, K] and `is_pair` [B, N, N]."""
+    """The K proposed pairs of each image's N nodes.
+
+    `subjects` and `objects` [B, K] are the pairs' nodes, and `is_kept` [B, K] marks the pairs that survived NMS.
+    `is_pair` [B, N, N] is true for any two different nodes that are not padding.
+    """
 
     subjects: Tensor
     objects: Tensor
@@ -28,8 +32,9 @@ class AttentionWeights(NamedTuple):
 
 
 def _softmax_over(scores: Tensor, is_neighbour: Tensor) -> Tensor:
-    """A node without neighbours attends to nothing."""
-    return torch.where(is_neighbour, scores, -1e4).softmax(-1) * is_neighbour
+    """Returns a softmax over the neighbours on the last axis. A node without neighbours attends to nothing."""
+    weights = torch.where(is_neighbour, scores, -1e4).softmax(-1)
+    return weights.masked_fill(~is_neighbour, 0)
 
 
 class Attention(nn.Module):
@@ -38,28 +43,36 @@ class Attention(nn.Module):
     def __init__(self, width: int, hidden: int = 32) -> None:
         super().__init__()
         # The first layer is split by input, so that it runs once for each node and not for each edge.
-        self.target, self.source = nn.Linear(width, hidden), nn.Linear(width, hidden, bias=False)
+        self.target = nn.Linear(width, hidden)
+        self.source = nn.Linear(width, hidden, bias=False)
         self.score = nn.Sequential(nn.ReLU(), nn.Linear(hidden, 1, bias=False), nn.Flatten(-2))
 
     def forward(self, nodes: Tensor, pairs: Tensor, edges: Edges) -> AttentionWeights:
-        node_targets, node_sources = self.target(nodes), self.source(nodes)
-        pair_targets, pair_sources = self.target(pairs), self.source(pairs)
-        places = torch.arange(nodes.shape[1], device=nodes.device)[:, None]
-        ends = edges.subjects, edges.objects
-        as_subject, as_object = (
-            _softmax_over(
-                self.score(take(node_targets, end) + pair_sources)[:, None],
-                (end[:, None] == places) & edges.is_kept[:, None],
-            )
-            for end in ends
-        )
-        others = _softmax_over(self.score(node_targets[:, :, None] + node_sources[:, None]), edges.is_pair)
-        to_ends = torch.stack([self.score(pair_targets + take(node_sources, end)) for end in ends], -1)
-        return AttentionWeights(others, as_subject, as_object, to_ends.softmax(-1))
+        """Returns the attention weights for the features of `nodes` [B, N, width] and `pairs` [B, K, width]."""
+        node_targets = self.target(nodes)
+        node_sources = self.source(nodes)
+        pair_targets = self.target(pairs)
+        pair_sources = self.source(pairs)
+        node_indices = torch.arange(nodes.shape[1], device=nodes.device)[:, None]
+
+        def attention_to_pairs(end: Tensor) -> Tensor:
+            """Returns each node's attention [B, N, K] to the kept pairs whose `end` [B, K] it is."""
+            scores = self.score(take(node_targets, end) + pair_sources)
+            is_own_pair = (end[:, None] == node_indices) & edges.is_kept[:, None]
+            return _softmax_over(scores[:, None], is_own_pair)
+
+        as_subject = attention_to_pairs(edges.subjects)
+        as_object = attention_to_pairs(edges.objects)
+        node_scores = self.score(node_targets[:, :, None] + node_sources[:, None])
+        others = _softmax_over(node_scores, edges.is_pair)
+        subject_scores = self.score(pair_targets + take(node_sources, edges.subjects))
+        object_scores = self.score(pair_targets + take(node_sources, edges.objects))
+        ends = torch.stack([subject_scores, object_scores], -1).softmax(-1)
+        return AttentionWeights(others, as_subject, as_object, ends)
 
 
 class GraphConvolution(nn.Module):
-    """What each node receives from its neighbours, through one matrix for each kind of edge. It starts at zero."""
+    """Passes messages between nodes and pairs, through one matrix for each kind of edge. The matrices start at zero."""
 
     def __init__(self, node_size: int, pair_size: int) -> None:
         super().__init__()
@@ -69,7 +82,10 @@ class GraphConvolution(nn.Module):
             nn.init.zeros_(layer.weight)
 
     def forward(self, nodes: Tensor, pairs: Tensor, edges: Edges, weights: AttentionWeights) -> tuple[Tensor, Tensor]:
-        heard = [weights.others @ nodes, weights.as_subject @ pairs, weights.as_object @ pairs]
+        """Returns the messages to `nodes` [B, N, node_size] and to `pairs` [B, K, pair_size], in those shapes."""
+        neighbours = [weights.others @ nodes, weights.as_subject @ pairs, weights.as_object @ pairs]
         from_subject, from_object = self.to_pairs(nodes).chunk(2, -1)
-        ends = torch.stack([take(from_subject, edges.subjects), take(from_object, edges.objects)], -1)
-        return self.to_nodes(torch.cat(heard, -1)), (ends * weights.ends[:, :, None]).sum(-1)
+        from_ends = torch.stack([take(from_subject, edges.subjects), take(from_object, edges.objects)], -1)
+        to_nodes = self.to_nodes(torch.cat(neighbours, -1))
+        to_pairs = (from_ends * weights.ends[:, :, None]).sum(-1)
+        return to_nodes, to_pairs

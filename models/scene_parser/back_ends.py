@@ -16,17 +16,21 @@ log = logging.getLogger(__name__)
 
 
 def require_detectron2() -> None:
+    """Raises an InputError with the install command if detectron2 is missing, and else silences its warnings."""
     if find_spec("detectron2") is None:
         raise InputError(
             "detectron2 is not installed, and PyPI has no wheel of it. In compvqa's checkout, run\n"
             "  make detectron2\n"
             "and then use .detectron2/bin/python. Or train with model.detector=torchvision."
         )
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated|torch.meshgrid")  # detectron2's own affairs
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated|torch.meshgrid")
 
 
 def detectron2_settings(config: str | None, weights: str | None) -> tuple[dict[str, Any], str | None]:
-    """What `build_detector` needs for a zoo config, and where its weights are. No config means our own backbone."""
+    """Returns `build_detector`'s options for a config of the model zoo, and where its weights are.
+
+    Without a `config`, detectron2's heads go on our own backbone.
+    """
     require_detectron2()
     from detectron2 import model_zoo
 
@@ -42,6 +46,7 @@ def detectron2_settings(config: str | None, weights: str | None) -> tuple[dict[s
 
 
 def build_detector(*, kind: str, **options: Any) -> RegionDetector:
+    """Builds a detector of the kind `torchvision`, `detectron2` or `owl`. The options go to its constructor."""
     if kind != "owl":
         return _faster_rcnn(kind=kind, **options)
     from models.scene_parser.owl_detector import FrozenOwl
@@ -57,7 +62,7 @@ def _faster_rcnn(
     weights: str | None = None,
     **options: Any,
 ) -> RegionDetector:
-    """With `pretrained`, it starts from detectron2's `weights` if there are any, and else from the backbone's."""
+    """Builds a Faster R-CNN. With `pretrained`, it starts from detectron2's `weights`, or else from the backbone's."""
     pyramid = PyramidBackbone(**backbone, pretrained=pretrained and not weights) if backbone else None
     if kind == "torchvision":
         assert pyramid is not None

@@ -1,7 +1,8 @@
 """A feature pyramid over any of timm's convolutional networks."""
 
 import logging
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self, cast
 
 import torch
 from huggingface_hub import try_to_load_from_cache
@@ -10,12 +11,18 @@ from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastL
 
 from vqa_core.errors import InputError, did_you_mean
 
+if TYPE_CHECKING:
+    from timm.models import FeatureListNet
+
 Maps = dict[str, Tensor]
+"""Feature maps [B, channels, S / stride, S / stride], by their level's name."""
 log = logging.getLogger(__name__)
 
 
 class PyramidBackbone(nn.Module):
-    """`stages` are the network's stages that feed the pyramid; stage n has stride 2^(n+1), and the stem is 0.
+    """A timm network with a feature pyramid of `width` channels on top.
+
+    `stages` are the network's stages that feed the pyramid; stage n has stride 2^(n+1), and the stem is 0.
 
     The first `frozen_stages` do not learn, and batch norms keep their statistics, so an image's
     features never depend on its batch.
@@ -23,36 +30,51 @@ class PyramidBackbone(nn.Module):
 
     def __init__(self, *, name: str, stages: list[int], frozen_stages: int, width: int, pretrained: bool) -> None:
         super().__init__()
-        self.body: Any = (
-            _create(name.removeprefix("timm/"), stages, pretrained).to(memory_format=torch.channels_last).eval()
-        )
+        self.body = _create_network(name.removeprefix("timm/"), stages, pretrained)
+        self.body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.body.eval()
         info = self.body.feature_info
         self.pyramid = FeaturePyramidNetwork(info.channels(), width, LastLevelMaxPool())
         self.out_channels = width
         self.strides = {f"p{stride.bit_length() - 1}": stride for stride in info.reduction()}
         self.strides["pool"] = 2 * info.reduction()[-1]
-        self.mean, self.std = self.body.pretrained_cfg["mean"], self.body.pretrained_cfg["std"]
+        config = cast(dict[str, Sequence[float]], self.body.pretrained_cfg)
+        self.mean = config["mean"]
+        self.std = config["std"]
         if frozen_stages:
-            last = info.get("module", min(frozen_stages - 1, stages[-1])).replace(".", "_")
-            for child_name, child in self.body.named_children():
-                child.requires_grad_(False)
-                if child_name == last:
-                    break
+            self._freeze_through(min(frozen_stages - 1, stages[-1]))
+
+    def _freeze_through(self, stage: int) -> None:
+        """Freezes the network from its stem up to and including this stage."""
+        last = self.body.feature_info.get("module", stage).replace(".", "_")
+        for name, child in self.body.named_children():
+            child.requires_grad_(False)
+            if name == last:
+                break
 
     def train(self, mode: bool = True) -> Self:
+        """Sets the pyramid's mode. The network stays in evaluation mode, which fixes its batch norms."""
         super().train(mode)
         self.body.eval()
         return self
 
     def forward(self, pixels: Tensor) -> Maps:
-        """`pixels` [B, 3, S, S] are RGB bytes."""
-        mean, std = (torch.tensor(values, device=pixels.device)[:, None, None] for values in (self.mean, self.std))
-        stages = self.body(((pixels / 255 - mean) / std).contiguous(memory_format=torch.channels_last))
+        """Returns the pyramid's maps for RGB bytes [B, 3, S, S]."""
+        inputs = normalized(pixels / 255, self.mean, self.std)
+        stages = self.body(inputs.contiguous(memory_format=torch.channels_last))
         maps = self.pyramid(dict(zip(self.strides, stages, strict=False)))
         return {level: features.contiguous() for level, features in maps.items()}
 
 
-def _create(name: str, stages: list[int], pretrained: bool) -> Any:
+def normalized(pixels: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    """Returns `pixels` [B, 3, S, S] less each channel's `mean`, over its `std`."""
+    channel_means = torch.tensor(mean, device=pixels.device)[:, None, None]
+    channel_stds = torch.tensor(std, device=pixels.device)[:, None, None]
+    return (pixels - channel_means) / channel_stds
+
+
+def _create_network(name: str, stages: list[int], pretrained: bool) -> "FeatureListNet":
+    """Returns timm's network without its classifier, giving the maps of these stages."""
     import timm  # it takes a second, which only a scene parser should pay
 
     if not timm.is_model(name):

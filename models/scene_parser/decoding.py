@@ -1,6 +1,7 @@
 """From the graph heads' logits to Scenes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,20 +10,20 @@ from models.scene_parser.graph import Graphs, Nodes
 from models.scene_parser.vocabulary import SceneVocabulary
 from vqa_core.scene import Scene, SceneObject, add_left_and_right
 
-KEPT_ATTRIBUTES, KEPT_RELATIONS = 6, 2
-"""For each node, and for each proposed pair."""
+ATTRIBUTES_PER_NODE = 6
+RELATIONS_PER_PAIR = 2
 MIN_PROB = 0.02
 """Less likely attributes are left out, and so are a pair's relations after its first."""
+Ranking = list[tuple[str, float]]
+"""Words with their confidences, best first."""
 
 
-def _best(probs: Tensor, words: list[str], count: int, boost: float) -> list[list[list[tuple[str, float]]]]:
-    """[B, N, words] to each row's likeliest words with their confidences. `boost` multiplies the odds."""
-    values, indices = probs[..., : len(words)].topk(min(count, len(words)))
-    values = boost * values / (boost * values + 1 - values)
-    return [
-        [[(words[index], value) for index, value in zip(*row, strict=True)] for row in zip(*image, strict=True)]
-        for image in zip(indices.tolist(), values.tolist(), strict=True)
-    ]
+class Boosts(NamedTuple):
+    """The factors by which the odds of each kind of word are multiplied."""
+
+    names: float
+    attributes: float
+    relations: float
 
 
 def decode(
@@ -30,29 +31,54 @@ def decode(
     graphs: Graphs,
     vocabulary: SceneVocabulary,
     *,
-    boosts: Sequence[float],
+    boosts: Boosts,
     by_rule: bool,
     given: Sequence[Scene] | None = None,
 ) -> list[Scene]:
-    """`boosts` multiply the odds of names, attributes and relations. `by_rule` adds left and right from the boxes.
+    """Returns a Scene for each image, with the likeliest words for its nodes and its kept pairs.
 
-    The names in `given` pass through, also those outside the vocabulary.
+    `by_rule` adds left and right from the boxes. The names in `given` pass through, also those outside the vocabulary.
     """
-    names = _best(graphs.classes.float().softmax(-1), vocabulary.names, 1, boosts[0])
-    attributes = _best(graphs.attributes.float().sigmoid(), vocabulary.attributes, KEPT_ATTRIBUTES, boosts[1])
-    relations = _best(graphs.relations.float().softmax(-1), vocabulary.relations, KEPT_RELATIONS, boosts[2])
-    edges = torch.stack(graphs.edges[:3], -1).tolist()
+    names = _rank(graphs.classes.float().softmax(-1), vocabulary.names, 1, boosts.names)
+    attribute_probs = graphs.attributes.float().sigmoid()
+    attributes = _rank(attribute_probs, vocabulary.attributes, ATTRIBUTES_PER_NODE, boosts.attributes)
+    relation_probs = graphs.relations.float().softmax(-1)
+    relations = _rank(relation_probs, vocabulary.relations, RELATIONS_PER_PAIR, boosts.relations)
+    edges = graphs.edges
+    pairs = torch.stack([edges.subjects, edges.objects, edges.is_kept], -1).tolist()
+    boxes = nodes.boxes.tolist()
+
     scenes = []
-    for image, (boxes, count) in enumerate(zip(nodes.boxes.tolist(), nodes.is_node.sum(1).tolist(), strict=True)):
+    for image, node_count in enumerate(nodes.is_node.sum(1).tolist()):
         objects = []
-        for index, box in enumerate(boxes[:count]):
+        for index in range(node_count):
             name, confidence = (given[image].objects[index].name, 1.0) if given else names[image][index][0]
-            likely = {word: prob for word, prob in attributes[image][index] if prob >= MIN_PROB}
-            objects.append(SceneObject(name, tuple(box), confidence, likely))
-        for (subject, target, is_kept), best in zip(edges[image], relations[image], strict=True):
-            if is_kept and best:
-                objects[subject].relations[target] = dict(best[:1] + [b for b in best[1:] if b[1] >= MIN_PROB])
-        scenes.append(Scene(objects, completeness=0.0))
+            box = tuple(boxes[image][index])
+            objects.append(SceneObject(name, box, confidence, _likely(attributes[image][index])))
+        for (subject, target, is_kept), ranking in zip(pairs[image], relations[image], strict=True):
+            if is_kept and ranking:
+                objects[subject].relations[target] = dict(ranking[:1]) | _likely(ranking[1:])
+        scene = Scene(objects, completeness=0.0)
         if by_rule:
-            add_left_and_right(scenes[-1])
+            add_left_and_right(scene)
+        scenes.append(scene)
     return scenes
+
+
+def _rank(probs: Tensor, words: list[str], count: int, boost: float) -> list[list[Ranking]]:
+    """Returns the `count` likeliest words for each row of `probs` [B, N, words], with their odds times `boost`.
+
+    A column after the last word's, as for the background, is left out.
+    """
+    best, indices = probs[..., : len(words)].topk(min(count, len(words)))
+    boosted = boost * best / (boost * best + 1 - best)
+
+    def ranking(row_indices: list[int], confidences: list[float]) -> Ranking:
+        return [(words[index], confidence) for index, confidence in zip(row_indices, confidences, strict=True)]
+
+    images = zip(indices.tolist(), boosted.tolist(), strict=True)
+    return [list(map(ranking, image_indices, confidences)) for image_indices, confidences in images]
+
+
+def _likely(ranking: Ranking) -> dict[str, float]:
+    return {word: confidence for word, confidence in ranking if confidence >= MIN_PROB}

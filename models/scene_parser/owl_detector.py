@@ -14,6 +14,7 @@ from transformers.initialization import no_init_weights
 
 from models.runtime.hub import load_pretrained
 from models.runtime.kernels import fastest_linear
+from models.scene_parser.backbone import normalized
 from models.scene_parser.detector import RegionDetector, distinct
 from models.vision.owl import OwlDetector
 from vqa_core.errors import InputError
@@ -25,7 +26,10 @@ SCORE_POWER = 0.1
 
 
 class FrozenOwl(RegionDetector):
-    """It has the image encoder and the heads. The names' embeddings, `queries`, stand in for the text encoder."""
+    """OWL's image encoder and heads, without its text encoder.
+
+    The names' embeddings, `queries` [classes, E], stand in for that. `log_prior` [classes] is added to their logits.
+    """
 
     queries: Tensor
     log_prior: Tensor
@@ -44,10 +48,14 @@ class FrozenOwl(RegionDetector):
         super().__init__()
         with no_init_weights():  # they come from `weights` or from a checkpoint
             self.owl = AutoModelForZeroShotObjectDetection.from_config(AutoConfig.for_model(**config))
-        clip, vision = self.owl.base_model, self.owl.config.vision_config
+        clip = self.owl.base_model
         del clip.text_model, clip.text_projection, clip.visual_projection
-        self.side, self.feature_size = vision.image_size, vision.hidden_size
-        self.mean, self.std, self.resample, self.pads = mean, std, Resampling(resample), pads
+        self.side = self.owl.config.vision_config.image_size
+        self.feature_size = self.owl.config.vision_config.hidden_size
+        self.mean = mean
+        self.std = std
+        self.resample = Resampling(resample)
+        self.pads = pads
         self.register_buffer("queries", torch.zeros(classes, config["projection_dim"]))
         self.register_buffer("log_prior", torch.zeros(classes))
         if weights:
@@ -55,43 +63,51 @@ class FrozenOwl(RegionDetector):
         self.requires_grad_(False)
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """RGB bytes [B, 3, S, S] to the patches' features [B, P, D] and boxes [B, P, 4]."""
-        mean, std = (torch.tensor(values, device=pixels.device)[:, None, None] for values in (self.mean, self.std))
+        """Returns the patches' features [B, P, D] and boxes [B, P, 4], for RGB bytes [B, 3, S, S]."""
+        inputs = normalized(pixels / 255, self.mean, self.std)
         with fastest_linear(self.queries, self.feature_size):
-            features = (maps := self.owl.image_embedder((pixels / 255 - mean) / std)[0]).flatten(1, 2)
+            maps = self.owl.image_embedder(inputs)[0]
+        features = maps.flatten(1, 2).float()
         with torch.autocast(pixels.device.type, enabled=False):  # bf16 would round a box by several pixels
-            boxes = self.owl.box_predictor(features.float(), maps)
-        return features.float(), box_convert(boxes, "cxcywh", "xyxy").clamp(0, 1)
+            boxes = self.owl.box_predictor(features, maps)
+        return features, box_convert(boxes, "cxcywh", "xyxy").clamp(0, 1)
 
     def classify(self, features: Tensor) -> Tensor:
         logits = self.owl.class_predictor(features, self.queries)[0]
-        return pad(logits + self.log_prior, (0, 1))
+        return pad(logits + self.log_prior, (0, 1))  # the background's logit is zero
 
     def regions(self, pixels: Tensor, gold_boxes: list[Tensor], max_objects: int) -> list[tuple[Tensor, Tensor]]:
-        """A gold box takes the features of the patch whose box fits it best."""
+        """Returns each image's boxes and features. A gold box takes those of the patch whose box fits it best."""
+        all_features, all_boxes = self.encode(pixels)
         regions = []
-        for features, boxes, gold in zip(*self.encode(pixels), gold_boxes, strict=True):
+        for features, boxes, gold in zip(all_features, all_boxes, gold_boxes, strict=True):
             scores, classes = self.best_classes(features)
             found = distinct(boxes, scores, classes)[:max_objects]
-            nearest = (box_iou(gold, boxes).nan_to_num() * scores**SCORE_POWER).argmax(1)
+            fits = box_iou(gold, boxes).nan_to_num() * scores**SCORE_POWER
+            nearest = fits.argmax(1)
             regions.append((boxes[found], features[torch.cat([found, nearest])]))
         return regions
 
 
 def read_pretrained(name: str, counts: Mapping[str, int]) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """`FrozenOwl`'s plain settings, and its `weights`. `counts` says how many training images have each name."""
+    """Returns `FrozenOwl`'s plain settings and its `weights`, from a model on the hub or in a folder.
+
+    `counts` has the names to detect, each with the number of training images that have it.
+    """
     config = load_pretrained(AutoConfig, name)
     if config.model_type not in ("owlvit", "owlv2"):
         raise InputError(f"model.owl.name={name} is a {config.model_type} model, not OWL-ViT or OWLv2.")
     source = OwlDetector(name, threshold=0.0)
-    seen = torch.tensor([*counts.values()], dtype=torch.float32)
-    weights = {"queries": source.embed([*counts]), "log_prior": FREQUENCY_POWER * (seen / seen.mean()).log()}
+    image_counts = torch.tensor(list(counts.values()), dtype=torch.float32)
+    log_prior = FREQUENCY_POWER * (image_counts / image_counts.mean()).log()
+    weights = {"queries": source.embed(list(counts)), "log_prior": log_prior}
     # The source's own layers are packed for inference, and no longer give their weights.
-    model, images = load_pretrained(AutoModelForZeroShotObjectDetection, name), source.parts[1].image_processor
+    model = load_pretrained(AutoModelForZeroShotObjectDetection, name)
+    images = source.parts[1].image_processor
+    plain_config = json.loads(config.to_json_string())
+    plain_config.pop("transformers_version", None)
     settings = {
-        "config": {
-            key: value for key, value in json.loads(config.to_json_string()).items() if key != "transformers_version"
-        },
+        "config": plain_config,
         "mean": list(images.image_mean),
         "std": list(images.image_std),
         "resample": int(images.resample),

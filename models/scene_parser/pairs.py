@@ -12,22 +12,32 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 def take(values: Tensor, indices: Tensor) -> Tensor:
-    """Rows `indices` [B, K] of each image's `values` [B, N, ...]."""
+    """Returns the rows `indices` [B, K] of each image's `values` [B, N, ...], as [B, K, ...]."""
     return values[torch.arange(len(values), device=values.device)[:, None], indices]
 
 
 def mirrored(boxes: Tensor) -> Tensor:
+    """Flips `boxes` [..., 4], which are fractions of the image's sides, from left to right."""
     x1, y1, x2, y2 = boxes.unbind(-1)
     return torch.stack([1 - x2, y1, 1 - x1, y2], -1)
 
 
+def box_sizes(boxes: Tensor) -> Tensor:
+    """Returns the width and height [..., 2] of `boxes` [..., 4]."""
+    return boxes[..., 2:] - boxes[..., :2]
+
+
 def layouts(boxes: Tensor) -> Tensor:
-    """How each box lies against each other one: [B, N, 4] to [B, N, N, LAYOUT_SIZE], of which the first is IoU."""
+    """Returns features [B, N, N, LAYOUT_SIZE] of how each of `boxes` [B, N, 4] lies against each. The first is IoU."""
     first, second = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
-    size, other_size = ((box[..., 2:] - box[..., :2]).clamp(min=1e-3) for box in (first, second))
+    size = box_sizes(first).clamp(min=1e-3)
+    other_size = box_sizes(second).clamp(min=1e-3)
+    # The intersection's width and height. A negative one is the gap between the boxes.
     shared = torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])
-    overlap, area, other_area = (sides.clamp(min=0).prod(-1, keepdim=True) for sides in (shared, size, other_size))
-    offset = (first[..., :2] + first[..., 2:] - second[..., :2] - second[..., 2:]) / 2
+    overlap = shared.clamp(min=0).prod(-1, keepdim=True)
+    area = size.prod(-1, keepdim=True)
+    other_area = other_size.prod(-1, keepdim=True)
+    offset = (first[..., :2] + first[..., 2:] - second[..., :2] - second[..., 2:]) / 2  # between the centres
     parts = [
         overlap / (area + other_area - overlap),
         overlap / area,
@@ -45,32 +55,47 @@ def layouts(boxes: Tensor) -> Tensor:
 
 
 class RelationProposals(nn.Module):
-    """Relatedness is a dot product of two MLPs over the class distributions, plus a score of the boxes' layout."""
+    """Scores how likely each ordered pair of nodes is to be related.
+
+    That is a dot product of two MLPs over the class distributions, plus a score of the boxes' layout.
+    """
 
     def __init__(self, *, classes: int, width: int) -> None:
         super().__init__()
-        self.subject, self.object = mlp(classes, width, width), mlp(classes, width, width)
+        self.subject = mlp(classes, width, width)
+        self.object = mlp(classes, width, width)
         self.layout = mlp(LAYOUT_SIZE, 32, 1)
 
     def forward(self, probs: Tensor, layout: Tensor) -> Tensor:
-        """`probs` [B, N, classes] to logits [B, N, N]."""
-        subjects, objects = self.subject(probs), self.object(probs)
-        return subjects @ objects.mT / subjects.shape[-1] ** 0.5 + self.layout(layout)[..., 0]
+        """Returns logits [B, N, N] for `probs` [B, N, classes] and `layout` [B, N, N, LAYOUT_SIZE]."""
+        subjects = self.subject(probs)
+        objects = self.object(probs)
+        by_class = subjects @ objects.mT / subjects.shape[-1] ** 0.5
+        return by_class + self.layout(layout)[..., 0]
 
 
 def best_pairs(relatedness: Tensor, is_pair: Tensor, iou: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The `count` best pairs of each image: subjects, objects, and which of them survive NMS, each [B, K].
+    """Returns the `count` best pairs of each image: subjects, objects, and which of them survive NMS, each [B, K].
 
-    A pair gives way to a better one when both its subject and its object overlap that one's.
+    `relatedness`, `is_pair` and `iou` are [B, N, N]. A pair gives way to a better one when both its subject and its
+    object overlap that one's.
     """
-    nodes = relatedness.shape[1]
+    node_count = relatedness.shape[1]
     scores = relatedness.float().masked_fill(~is_pair, -torch.inf).flatten(1)
     order = scores.argsort(dim=1, descending=True, stable=True)[:, :count]
-    subjects, objects, is_real = order // nodes, order % nodes, is_pair.flatten(1).gather(1, order)
-    alike = iou > DUPLICATE_IOU
-    beats = (take(take(alike, subjects).mT, subjects) & take(take(alike, objects).mT, objects)).triu(1)
+    subjects = order // node_count
+    objects = order % node_count
+    is_real = is_pair.flatten(1).gather(1, order)
+
+    is_duplicate = iou > DUPLICATE_IOU
+    same_subject = take(take(is_duplicate, subjects).mT, subjects)
+    same_object = take(take(is_duplicate, objects).mT, objects)
+    suppresses = (same_subject & same_object).triu(1)
     # Iterating to a fixed point gives exactly what greedy NMS does, in as many rounds as the longest chain.
-    kept, before = is_real, None
-    while before is None or not torch.equal(kept, before):
-        kept, before = is_real & ~(beats & kept[:, :, None]).any(1), kept
-    return subjects, objects, kept
+    is_kept = is_real
+    while True:
+        is_suppressed = (suppresses & is_kept[:, :, None]).any(1)
+        survives = is_real & ~is_suppressed
+        if torch.equal(survives, is_kept):
+            return subjects, objects, is_kept
+        is_kept = survives
