@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 
 
 class BatchedStage(Stage):
-    """`answer` is a coroutine for one question. The model calls of a batch's questions are made together.
+    """A method that is written for one question, as the coroutine `answer`.
 
-    An answer with less than `min_confidence` is withheld.
+    The model calls of a batch's questions are made together. An answer with less than `min_confidence` is withheld.
     """
 
     needs = Needs.PHOTO
@@ -35,36 +35,53 @@ class BatchedStage(Stage):
         self.min_confidence = min_confidence
 
     def vet(self, records: Sequence[Record]) -> None:
+        """Refuses `min_confidence` where no answer has a confidence."""
         answered = [record for record in records if record.answer or record.withheld]
         if self.min_confidence and answered and all(record.confidence is None for record in answered):
             raise InputError("'min_confidence' has no effect: the vision model gives no probabilities.")
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
+        """Answers one question, and pauses wherever it needs a model."""
         raise NotImplementedError
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
         images = open_images(batch)
-        for error in (image for image in images.values() if isinstance(image, InputError)):
-            log.warning("%s Its questions count as failed.", error)
+        for image in images.values():
+            if isinstance(image, InputError):
+                log.warning("%s Its questions count as failed.", image)
         records = run(together(self._answer_or_fail(sample, images[sample.image_id]) for sample in batch))
         return [unless_unsure(record, self.min_confidence) for record in records]
 
     def _answer_or_fail(self, sample: Sample, image: QuestionImage | InputError) -> Batched[Record]:
-        """An answer that is not among a question's choices gives way to the vision model's pick of them."""
+        """Returns the question's Record, which is a failure if its photo could not be read."""
         if isinstance(image, InputError):
             return unreadable(sample.id, image)
-        record, vision = (yield from self.answer(sample, image)), getattr(self, "vision", None)
-        if not sample.choices or record.status == Status.REQUEST_FAILED:
-            return record
-        if (named := among_choices(record.answer or "", sample.choices)) or not isinstance(vision, VisionModel):
-            return replace(record, answer=named, status=record.status if named else Status.UNDECIDABLE)
+        record = yield from self.answer(sample, image)
+        if sample.choices and record.status != Status.REQUEST_FAILED:
+            record = yield from self._keep_to_choices(record, sample, image)
+        return record
+
+    def _keep_to_choices(self, record: Record, sample: Sample, image: QuestionImage) -> Batched[Record]:
+        """Replaces the answer with the choice that it names, or else with the pick of the method's `vision` model."""
+        named = among_choices(record.answer or "", sample.choices)
+        if named:
+            return replace(record, answer=named)
+        vision = getattr(self, "vision", None)
+        if not isinstance(vision, VisionModel):
+            return replace(record, answer=named, status=Status.UNDECIDABLE)
         pick = yield from vision.choose(Crop(image, image.whole), as_question(sample.text), sample.choices)
         step = TraceStep(f"the vision model picks from {', '.join(sample.choices)}", pick.fault or pick.answer)
         trace = (*record.trace, step)
         return replace(record, answer=pick.answer or None, trace=trace, chosen=None, confidence=pick.known_confidence)
 
     def gold_graphs(self, scenes: str | None, executor: Executor | None) -> GoldGraphs | None:
-        """With `scenes=gold`, what stands in for the vision models. No photo is then needed."""
+        """Returns what stands in for the vision models with `scenes=gold`, or else None.
+
+        It also sets `needs`: such a method reads scenes, and no photos.
+        """
         require_choice("scenes", scenes or "null", ("null", "gold"))
-        self.needs = Needs.SCENE if scenes else Needs.PHOTO
-        return GoldGraphs(executor or Executor()) if scenes else None
+        if not scenes:
+            self.needs = Needs.PHOTO
+            return None
+        self.needs = Needs.SCENE
+        return GoldGraphs(executor or Executor())

@@ -1,10 +1,10 @@
 """The vision model, asked the question outright."""
 
-from typing import Any
+from typing import cast
 
 from lightning_modules.batched import BatchedStage
 from models.batching import Batched
-from models.vision.base import Answerer
+from models.vision.base import Answerer, VisionModel
 from models.vision.constrained import ConstrainedAnswerer
 from models.vision.images import Crop, QuestionImage
 from vqa_core.errors import ProgramError
@@ -16,29 +16,36 @@ from vqa_core.record import Record, Status, TraceStep, Usage
 
 
 class Direct(BatchedStage):
-    """A `captioner` takes the place of `vision`. With `constrained`, the answer is of the kind asked for."""
+    """The baseline that asks the vision model each question, with no program.
+
+    A `captioner` takes the place of `vision`. With `constrained`, the answer is of the kind that was asked for.
+    """
 
     def __init__(
         self,
-        vision: Any,
-        captioner: Any = None,
+        vision: Answerer,
+        captioner: Answerer | None = None,
         constrained: bool = False,
         scenes: str | None = None,
         executor: Executor | None = None,
         min_confidence: float = 0.0,
     ) -> None:
         super().__init__(min_confidence)
-        self.vision = (graphs := self.gold_graphs(scenes, executor)) or captioner or vision
-        self.answerer: Answerer = (
-            ConstrainedAnswerer(captioner or vision) if constrained and not graphs else self.vision
-        )
+        graphs = self.gold_graphs(scenes, executor)
+        self.vision = graphs or captioner or vision
+        self.answerer: Answerer = self.vision
+        if constrained and not graphs:
+            self.answerer = ConstrainedAnswerer(cast(VisionModel, self.vision))  # it refuses any other kind
 
     def answer(self, sample: Sample, image: QuestionImage) -> Batched[Record]:
         return ask_outright(self.answerer, sample, image)
 
 
 def ask_outright(answerer: Answerer, sample: Sample, image: QuestionImage) -> Batched[Record]:
-    """A statement is put as a question. A constrained answerer then only weighs yes against no."""
+    """Asks `answerer` a question about the whole image, and returns the Record.
+
+    A statement is put as a question. A constrained answerer then only weighs yes against no.
+    """
     crop = Crop(image, image.whole)
     question = as_question(sample.text)
     usage = Usage()

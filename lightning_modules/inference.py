@@ -1,14 +1,16 @@
 """Running a module outside a trainer's loops, in this process alone."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from operator import length_hint
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from torch import distributed
 
+from datamodules.loaders import make_loader
+from datamodules.samples import ImageSamples, Samples
 from vqa_core.io.progress import with_progress
 
 
@@ -19,32 +21,55 @@ class Placement(NamedTuple):
     precision: str = "32-true"
 
     @classmethod
-    def of(cls, trainer: Trainer) -> "Placement":
+    def of(cls, trainer: Trainer) -> Self:
+        """Returns where a trainer runs this process's module."""
         return cls(trainer.strategy.root_device, trainer.precision)
 
     @property
     def frozen_dtype(self) -> torch.dtype:
         """The type of frozen models' weights, on a device that has it."""
-        return {"bf16": torch.bfloat16, "16": torch.float16}.get(self.precision.partition("-")[0], torch.float32)
+        number_type = self.precision.partition("-")[0]
+        return {"bf16": torch.bfloat16, "16": torch.float16}.get(number_type, torch.float32)
 
     def autocast(self) -> torch.autocast:
+        """Returns the context of this precision, which does nothing unless it has 16 bits."""
         dtype = torch.float16 if self.precision.startswith("16") else torch.bfloat16
         return torch.autocast(self.device.type, dtype, enabled="16" in self.precision)
 
 
 @contextmanager
-def inference(
-    module: LightningModule, batches: Iterable[Any], placement: Placement, title: str = ""
-) -> Iterator[Iterator[Any]]:
-    """The batches on the device, with the module there too. It is left as it was found.
+def inference[Batch](
+    module: LightningModule, batches: Iterable[Batch], placement: Placement, title: str = ""
+) -> Iterator[Iterator[Batch]]:
+    """Puts a module on the device, in evaluation mode and without gradients, and gives the batches on that device.
 
-    With a `title`, the progress is shown.
+    The module is left as it was found. With a `title`, the progress is shown.
     """
-    home, was_training = module.device, module.training
+    home = module.device
+    was_training = module.training
     module.to(placement.device).eval()
     with torch.no_grad(), placement.autocast():
         moved = (module.transfer_batch_to_device(batch, placement.device, 0) for batch in batches)
-        is_first_process = not distributed.is_initialized() or distributed.get_rank() == 0
-        is_shown = bool(title) and is_first_process
-        yield with_progress(moved, title, length_hint(batches) or None, "batches") if is_shown else moved
+        yield with_progress_once(moved, title, length_hint(batches)) if title else moved
     module.to(home).train(was_training)
+
+
+def inference_on[Item, Batch](
+    module: LightningModule,
+    samples: Sequence[Item] | Samples | ImageSamples,
+    collate: Callable[[list[Item]], Batch],
+    batch_size: int,
+    placement: Placement,
+    workers: int = 0,
+    title: str = "",
+) -> AbstractContextManager[Iterator[Batch]]:
+    """Does as `inference` does, for samples that are yet to be batched. No workers are started for a single batch."""
+    loader = make_loader(samples, collate, batch_size, workers if len(samples) > batch_size else 0)
+    return inference(module, loader, placement, title)
+
+
+def with_progress_once[Batch](batches: Iterable[Batch], title: str, count: int) -> Iterator[Batch]:
+    """Gives the batches, with a progress bar in the first of a run's processes only. A `count` of 0 is unknown."""
+    if distributed.is_initialized() and distributed.get_rank() > 0:
+        return iter(batches)
+    return with_progress(batches, title, count or None, "batches")

@@ -17,11 +17,16 @@ from vqa_core.record import Record, Status
 
 _CREDIT_OF_GOLD = 0.9
 """A column that earns this much may be a copy of the gold answers."""
+Answers = dict[str, str | None]
+"""Answers by question id."""
 log = logging.getLogger(__name__)
 
 
 class Predictions(Stage):
-    """`columns` names the file's columns for `id`, `question` and `prediction`, where they have unusual names."""
+    """A method whose answers are read from a `file`.
+
+    `columns` names the file's columns for `id`, `question` and `prediction`, where they have unusual names.
+    """
 
     answers_questions = False
 
@@ -48,24 +53,28 @@ class Predictions(Stage):
         _require_predictions(given, self.answers, questions, data.reader)
 
     def predict_step(self, batch: list[Sample]) -> list[Record]:
-        answers = [(sample.id, self.answers[sample.id]) for sample in batch]
-        return [Record(key, answer, Status.OK if answer else Status.UNDECIDABLE) for key, answer in answers]
-
-
-Answers = dict[str, str | None]
+        records = []
+        for sample in batch:
+            answer = self.answers[sample.id]
+            records.append(Record(sample.id, answer, Status.OK if answer else Status.UNDECIDABLE))
+        return records
 
 
 def _tidied(answers: Answers, reader: Reader, file: str) -> Answers:
+    """Returns the answers as the data set's reader tidies them, and logs how many that changed."""
     tidied = {key: reader.tidy_prediction(answer) if answer else None for key, answer in answers.items()}
-    count = sum(answer != answers[key] for key, answer in tidied.items())
-    if count:
+    changed = [key for key in answers if tidied[key] != answers[key]]
+    if changed:
         how = "in their case, a final full stop, or what follows a yes or a no"
-        log.info("%s: tidied %d of %d answers, %s.", file, count, len(answers), how)
+        log.info("%s: tidied %d of %d answers, %s.", file, len(changed), len(answers), how)
     return tidied
 
 
 def _with_letters_spelt_out(answers: Answers, questions: Mapping[str, Question]) -> Answers:
-    """In a file that answers by letter, `A` is the first choice even where another choice reads "A"."""
+    """Replaces letters with the choices that they stand for, if the whole file answers by letter.
+
+    `A` is then the first choice, even where another choice reads "A".
+    """
     picks = {
         key: (answer, questions[key].choices) for key, answer in answers.items() if answer and questions[key].choices
     }
@@ -88,7 +97,8 @@ def _require_predictions(
     if not rivals:
         return
     credit = reader.metrics(questions, {}).credit
-    credits = [credit(each, answers[key] or "") for key, each in questions.items() if each.answer is not None]
+    answerable = [question for question in questions.values() if question.answer is not None]
+    credits = [credit(question, answers[question.id] or "") for question in answerable]
     if credits and fmean(credits) >= _CREDIT_OF_GOLD:
         raise InputError(
             f"{path}: both `{column}` and `{rivals[0]}` may be the prediction, and `{column}` looks like the gold "

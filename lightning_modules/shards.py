@@ -1,10 +1,10 @@
 """Sharing the work on one cache entry among a run's processes."""
 
+import math
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from torch import distributed
 
@@ -13,7 +13,10 @@ from vqa_core.io.cache import build_once, cache_folder, digest, results_folder
 
 @dataclass(frozen=True)
 class Shards:
-    """`build(path, rows)` makes the entry `name` from some of `count` rows, and `merge(path, shards)` joins those.
+    """The cache entry `name`, of whose `count` rows each process builds a share.
+
+    `build(path, rows)` writes some of the rows, and `merge(path, shards)` joins what it wrote. A single process builds
+    all the rows at once, and merges nothing.
 
     A shard is whole batches, so the entry is what one process would make. The processes meet only at the cache's
     locks: the one that merges builds any shard that no other has begun.
@@ -25,42 +28,45 @@ class Shards:
     build: Callable[[Path, slice], object]
     merge: Callable[[Path, list[Path]], object]
 
-    @property
-    def rows(self) -> list[slice]:
-        """With `cache=false` the processes have no folder in common, and each does it all."""
-        is_shared = distributed.is_initialized() and results_folder() == cache_folder()
-        batches = -(-self.count // self.batch_size)
-        size = max(-(-batches // (distributed.get_world_size() if is_shared else 1)), 1) * self.batch_size
-        return [slice(start, start + size) for start in range(0, self.count, size)]
+    def entry[T](self, open_entry: Callable[[Path], T]) -> T:
+        """Returns the entry as `open_entry` gives it, and builds it first if the cache lacks it."""
+        shares = self._shares()
+        if len(shares) <= 1:
+            return build_once(self.name, lambda path: self.build(path, slice(None)), open_entry, results_folder())
+        own_shards = []
 
-    def entry(self, open_entry: Callable[[Path], Any], finish: Callable[[Path], object] = lambda _: None) -> Any:
-        """As `build_once` gives it. `finish` gets its path just before it appears."""
+        def build_own_shard() -> None:
+            if distributed.get_rank() < len(shares):
+                own_shards.append(self._shard(shares[distributed.get_rank()]))
 
-        def build(path: Path) -> None:
-            self._build_whole(path)
-            finish(path)
+        def merge_all(path: Path) -> None:
+            shards = [self._shard(rows) for rows in shares]
+            self.merge(path, shards)
+            _remove(shards)
 
-        own: list[Path] = []
-        entry = build_once(self.name, build, open_entry, results_folder(), lambda: own.extend(self._build_own()))
-        for shard in own if entry is not None else ():  # a late process builds one that has been merged already
-            shutil.rmtree(shard.parent, ignore_errors=True)
+        entry = build_once(self.name, merge_all, open_entry, results_folder(), prepare=build_own_shard)
+        if entry is not None:  # a late process builds a shard that has been merged already
+            _remove(own_shards)
         return entry
 
-    def _build_own(self) -> list[Path]:
-        rows = self.rows
-        return [self._shard(each) for each in rows[distributed.get_rank() :][:1]] if len(rows) > 1 else []
-
-    def _build_whole(self, path: Path) -> None:
-        if len(self.rows) <= 1:
-            self.build(path, slice(None))
-            return
-        self.merge(path, shards := [self._shard(rows) for rows in self.rows])
-        for shard in shards:
-            shutil.rmtree(shard.parent)
+    def _shares(self) -> list[slice]:
+        """Returns each process's rows. With `cache=false` they have no folder in common, so each builds them all."""
+        is_shared = distributed.is_initialized() and results_folder() == cache_folder()
+        processes = distributed.get_world_size() if is_shared else 1
+        batches = max(math.ceil(self.count / self.batch_size), 1)
+        size = math.ceil(batches / processes) * self.batch_size
+        return [slice(start, start + size) for start in range(0, self.count, size)]
 
     def _shard(self, rows: slice) -> Path:
+        """Returns the path of a shard, which is built once. It has a folder, so `build` may write beside it."""
+
         def build(folder: Path) -> None:
             folder.mkdir()
             self.build(folder / self.name, rows)
 
         return build_once(f"shard-{digest(self.name, rows)}", build) / self.name
+
+
+def _remove(shards: list[Path]) -> None:
+    for shard in shards:
+        shutil.rmtree(shard.parent, ignore_errors=True)

@@ -21,13 +21,18 @@ from vqa_core.scene import Scene
 
 
 class Symbolic(BatchedStage):
-    """With a `vision` model and a `detector`, they make each question's scene from its photo."""
+    """Runs each question's program on its scene graph.
+
+    With a `vision` model and a `detector`, those make the scene from the question's photo.
+    """
 
     def __init__(
         self, executor: Executor | None = None, vision: VisionModel | None = None, detector: Detector | None = None
     ) -> None:
         super().__init__()
-        self.executor, self.proposer, self.detector = executor or Executor(), vision, detector
+        self.executor = executor or Executor()
+        self.proposer = vision  # not `self.vision`, which would be asked to pick among a question's choices
+        self.detector = detector
         self.reasoner = Reasoner(vision, detector, self.executor) if vision and detector else None
         self.needs = Needs.PROGRAM | (Needs.PHOTO if self.reasoner else Needs.SCENE)
 
@@ -50,16 +55,32 @@ class Symbolic(BatchedStage):
 
 
 def _record(sample: Sample, run: Execution) -> Record:
-    """A question with choices gets the best of them. A statement that no program bears out gets no."""
+    """Returns an execution's Record. A yes or a no has the scene's support as its confidence."""
     record = Record(sample.id, run.answer, run.status, sample.program, run.trace, missing=run.missing)
-    if not sample.choices or run.answer in sample.choices:
-        is_verdict = run.options == YES_NO and run.status == Status.OK
-        return replace(record, confidence=round(min(run.support, 1.0), 5)) if is_verdict else record
-    ranked = [run.answer or "", *sorted(filter(run.scores.get, run.scores), key=lambda answer: -run.scores[answer])]
-    answer = next(filter(None, (among_choices(each, sample.choices) for each in ranked)), None)
+    if sample.choices and run.answer not in sample.choices:
+        return _with_best_choice(record, sample, run)
+    if run.options == YES_NO and run.status == Status.OK:
+        return replace(record, confidence=round(min(run.support, 1.0), 5))
+    return record
+
+
+def _with_best_choice(record: Record, sample: Sample, run: Execution) -> Record:
+    """Replaces the answer with the best of the question's choices. A statement that no program bears out gets no."""
+    answer = _best_choice(run, sample.choices)
+    status = Status.UNDECIDABLE if not answer and run.status == Status.OK else run.status
     step = TraceStep(f"pick from {', '.join(sample.choices)}", answer or "none of them")
-    status = run.status if answer or run.status != Status.OK else Status.UNDECIDABLE
     if not answer and is_statement(sample.text):
         answer = among_choices("no", sample.choices)
         step = TraceStep("no program bears the statement out", "no")
     return replace(record, answer=answer, status=status, trace=(*run.trace, step))
+
+
+def _best_choice(run: Execution, choices: tuple[str, ...]) -> str | None:
+    """Returns the choice that the answer names, or else the one that the best of the other scored answers names."""
+    supported = [answer for answer, score in run.scores.items() if score]
+    supported.sort(key=lambda answer: -run.scores[answer])
+    for answer in (run.answer or "", *supported):
+        choice = among_choices(answer, choices)
+        if choice:
+            return choice
+    return None

@@ -8,21 +8,18 @@ import torch
 from tokenizers import BertWordPieceTokenizer
 from torch import Tensor
 
+from datamodules.samples import SampleWithSelections, Selections
+from lightning_modules.lxmert_exec.selections import selected_regions
 from models.lxmert.packing import PackedBatch, pack
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
 from vqa_core.question import Sample
 from vqa_core.record import Record, Status
-from vqa_core.regions import match_regions
 from vqa_core.scene import Regions
-
-Reasoning = tuple[Record, list[list[int]], tuple[str, ...]]
-"""The executor's Record, the regions that each step selected, and the program's options."""
-KEPT_EXECUTIONS = 50_000
 
 
 class LxmertBatch(NamedTuple):
-    """`records` are the symbolic executor's, which LXMERT's answers complete.
+    """LXMERT's `inputs` for B questions, with the symbolic executor's `records`, which LXMERT's answers complete.
 
     Training has `targets` [B]. Otherwise `allowed` [B, answers] marks what each program can return, or for the
     questions that have `choices`, those.
@@ -30,14 +27,26 @@ class LxmertBatch(NamedTuple):
 
     inputs: PackedBatch
     records: tuple[Record, ...]
+    choices: tuple[tuple[str, ...], ...]
     targets: Tensor | None = None
     allowed: Tensor | None = None
-    choices: tuple[tuple[str, ...], ...] = ()
+
+
+class _Executed(NamedTuple):
+    """What came of a question's program. `options` are all the answers that it can have, when they are few."""
+
+    record: Record
+    selections: Selections
+    options: tuple[str, ...] = ()
 
 
 @dataclass
 class LxmertCollator:
-    """Without an executor there are no selections, which is plain LXMERT."""
+    """Makes an `LxmertBatch` of samples. Without an `executor` there are no selections, which is plain LXMERT.
+
+    `shuffle_selections` is a control, which puts as many random regions in the place of each selection. `static` pads
+    the batch for a compiled model.
+    """
 
     tokenizer: BertWordPieceTokenizer
     max_tokens: int
@@ -47,48 +56,65 @@ class LxmertCollator:
     shuffle_selections: bool = False
     static: bool = False
 
-    def __post_init__(self) -> None:
-        self._executions: dict[tuple[str, str], Reasoning] = {}
-
     def __call__(self, samples: list[Sample]) -> LxmertBatch:
-        tokens = [self.tokenizer.encode(sample.text).ids for sample in samples]
-        for sample, ids in zip(samples, tokens, strict=True):
-            if len(ids) > self.max_tokens:
-                raise InputError(f"Question {sample.id} has {len(ids)} word pieces; LXMERT reads {self.max_tokens}.")
-        records, selections, options = zip(*map(self._execute, samples), strict=True)
+        tokens = [self._tokens(sample) for sample in samples]
+        executed = [self._execute(sample) for sample in samples]
+        selections = [each.selections for each in executed]
+        if self.shuffle_selections:
+            selections = list(map(_random_selections, samples, selections))
         inputs = pack(tokens, [self._regions(sample) for sample in samples], selections, self.static)
-        if targets := [self.answer_ids[sample.answer] for sample in samples if sample.answer is not None]:
-            return LxmertBatch(inputs, records, targets=torch.tensor(targets))
-        allowed = torch.zeros(len(samples), len(self.answer_ids), dtype=torch.bool)
-        for row, sample, answers in zip(allowed, samples, options, strict=True):
-            answers = tuple(choice.lower() for choice in sample.choices) or answers
-            row[[self.answer_ids[answer] for answer in answers if answer in self.answer_ids] or slice(None)] = True
-        return LxmertBatch(inputs, records, allowed=allowed, choices=tuple(sample.choices for sample in samples))
+        records = tuple(each.record for each in executed)
+        choices = tuple(sample.choices for sample in samples)
+
+        targets = [self.answer_ids[sample.answer] for sample in samples if sample.answer is not None]
+        if targets:
+            return LxmertBatch(inputs, records, choices, targets=torch.tensor(targets))
+        allowed = [self._allowed(sample, each.options) for sample, each in zip(samples, executed, strict=True)]
+        return LxmertBatch(inputs, records, choices, allowed=torch.stack(allowed))
+
+    def _tokens(self, sample: Sample) -> list[int]:
+        """Returns the ids of a question's word pieces. Refuses a question that is too long."""
+        ids = self.tokenizer.encode(sample.text).ids
+        if len(ids) > self.max_tokens:
+            raise InputError(f"Question {sample.id} has {len(ids)} word pieces; LXMERT reads {self.max_tokens}.")
+        return ids
+
+    def _execute(self, sample: Sample) -> _Executed:
+        """Runs a question's program, unless the sample already has its selections, as one for training does."""
+        if self.executor is None:
+            return _Executed(Record(sample.id, None, Status.OK), [])
+        if isinstance(sample, SampleWithSelections):
+            return _Executed(Record(sample.id, None, Status.OK), sample.selections)
+        assert sample.scene is not None and sample.regions is not None
+        run = self.executor.run(sample.program, sample.scene)
+        record = Record(sample.id, run.answer, run.status, sample.program, run.trace)
+        return _Executed(record, selected_regions(run, sample.scene, sample.regions.boxes), run.options)
 
     def _regions(self, sample: Sample) -> Regions:
-        """In training, when samples have answers, some features are dropped from all of an image's regions."""
+        """Returns an image's regions. In training, when samples have answers, some features are dropped from all."""
         assert sample.regions is not None
         if sample.answer is None or not self.feature_dropout:
             return sample.regions
-        kept = torch.nn.functional.dropout(torch.ones(sample.regions.features.shape[1]), self.feature_dropout)
-        return Regions(sample.regions.boxes, sample.regions.features * kept.numpy())
+        feature_size = sample.regions.features.shape[1]
+        scales = torch.nn.functional.dropout(torch.ones(feature_size), self.feature_dropout)
+        return Regions(sample.regions.boxes, sample.regions.features * scales.numpy())
 
-    def _execute(self, sample: Sample) -> Reasoning:
-        if self.executor is None:
-            return Record(sample.id, None, Status.OK), [], ()
-        assert sample.scene is not None and sample.regions is not None
-        is_training = sample.answer is not None
-        if is_training and (sample.id, sample.image_id) in self._executions:
-            return self._executions[sample.id, sample.image_id]
-        run = self.executor.run(sample.program, sample.scene)
-        nodes, boxes = sample.scene.objects, sample.regions.boxes
-        selections = [match_regions([nodes[index] for index in found], boxes) for found in run.selections]
-        if self.shuffle_selections:
-            rng = random.Random(sample.id)
-            selections = [rng.sample(range(len(boxes)), len(found)) for found in selections]
-        if not is_training:
-            return Record(sample.id, run.answer, run.status, sample.program, run.trace), selections, run.options
-        result = Record(sample.id, None, run.status), selections, ()
-        if len(self._executions) < KEPT_EXECUTIONS:  # for the later epochs
-            self._executions[sample.id, sample.image_id] = result
-        return result
+    def _allowed(self, sample: Sample, options: tuple[str, ...]) -> Tensor:
+        """Returns a mask [answers] of a question's choices, or else of its program's `options`.
+
+        Where LXMERT knows none of those, every answer is allowed.
+        """
+        answers = [choice.lower() for choice in sample.choices] or options
+        known = [self.answer_ids[answer] for answer in answers if answer in self.answer_ids]
+        if not known:
+            return torch.ones(len(self.answer_ids), dtype=torch.bool)
+        allowed = torch.zeros(len(self.answer_ids), dtype=torch.bool)
+        allowed[known] = True
+        return allowed
+
+
+def _random_selections(sample: Sample, selections: Selections) -> Selections:
+    """Returns selections of the same sizes, drawn from all of the image's regions. The question's id is the seed."""
+    assert sample.regions is not None
+    rng = random.Random(sample.id)
+    return [rng.sample(range(len(sample.regions.boxes)), len(selected)) for selected in selections]

@@ -5,14 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 from torch import Tensor
 
 import models.program_parser
 from datamodules.datamodule import DataModule
 from datamodules.sources import gold_programs
 from datamodules.tasks.answering import ProgramParsing
-from lightning_modules.program_parser.statistics import statistics_of
+from lightning_modules.program_parser.statistics import decode_counts, grown_settings, statistics_of
 from lightning_modules.training import checkpoints
 from lightning_modules.training.trained import TrainedStage
 from models.program_parser.builtin import truest_program
@@ -33,13 +32,11 @@ NETWORK = {"embedding_size": 300, "hidden_size": 256, "layers": 2, "dropout": 0.
 log = logging.getLogger(__name__)
 
 
-def _decoded(counts: Counts | str) -> Counts:
-    """A checkpoint has them as JSON, since PyTorch's safe loader is slow on a million entries. Older ones do not."""
-    return msgspec.json.decode(counts) if isinstance(counts, str) else counts
-
-
 class ProgramParser(TrainedStage):
-    """It also carries what the executor learns from the training split: lexicon entries and the answer prior."""
+    """Translates questions into programs, with `arguments` that are spelled out in `words` or picked `whole`.
+
+    It also carries what the executor learns from the training split: lexicon entries and the answer prior.
+    """
 
     answers_questions = False
     has_grammar = False
@@ -77,23 +74,24 @@ class ProgramParser(TrainedStage):
         min_count: int | None = None,
         **options: Any,
     ) -> Self:
-        """With `init`, its vocabularies and its prior grow by what is new, and its lexicon stays."""
+        """Returns a parser to train on `data`, from scratch or from the checkpoint `init`.
+
+        A checkpoint's vocabularies and prior grow by what is new, and its lexicon stays.
+        """
         require_choice("model.arguments", arguments, ("words", "whole"))
         gold_programs(data.training)  # checks that they are all there
-        questions, stored = data.training.questions, checkpoints.settings_of(init, cls) if init else {}
+        questions = data.training.questions
+        stored = checkpoints.settings_of(init, cls) if init else {}
         known = stored.get("lexicon", (executor or Executor()).lexicon.entries)
         arguments = stored.get("arguments", arguments)
         found = statistics_of(questions, known, grows=not init, arguments=arguments, min_count=min_count)
-        if len(broken := found.ill_typed) == len(questions):
+        broken = found.ill_typed
+        if len(broken) == len(questions):
             raise InputError(f"No training program in {data.reader.root} follows GQA's grammar. See docs/executor.md.")
         if broken:
             log.warning("Not learning from %d programs outside GQA's grammar (%s).", len(broken), some_of(broken))
         if init:
-            added, counts = found.vocabularies, _decoded(stored["answer_counts"]) | _decoded(found.answer_counts)
-            grown = {name: list(dict.fromkeys(old + added[name])) for name, old in stored["vocabularies"].items()}
-            return cls.started_from(
-                init, vocabularies=grown, answer_counts=msgspec.json.encode(counts).decode(), **options
-            )
+            return cls.started_from(init, **grown_settings(stored, found), **options)
         return cls(
             arguments=arguments,
             network=NETWORK | (network or {}),
@@ -105,23 +103,27 @@ class ProgramParser(TrainedStage):
 
     @classmethod
     def load(cls, checkpoint: str | Path, **parts: Any) -> Self:
+        """Returns the parser in a checkpoint. The built-in one also gets the grammar."""
         parser = super().load(checkpoint, **parts)
         parser.has_grammar = Path(checkpoint).resolve() == BUILTIN.resolve()
         return parser
 
     def identity(self) -> str:
-        """The code that it covers includes the grammar and its word lists."""
+        """Returns a digest of all that its programs depend on. The code includes the grammar and its word lists."""
         return digest(super().identity(), self.has_grammar)
 
     @cached_property
     def prior(self) -> AnswerPrior:
-        return AnswerPrior(_decoded(self.hparams["answer_counts"]))
+        """The answers that programs had in the training split."""
+        return AnswerPrior(decode_counts(self.hparams["answer_counts"]))
 
     def make_task(self, data: DataModule) -> ProgramParsing:
         return ProgramParsing(data)
 
     def training_step(self, batch: list[Sample]) -> Tensor:
-        if not (batch := [sample for sample in batch if is_well_typed(sample.program)]):
+        """Returns the loss of the samples whose programs are well typed."""
+        batch = [sample for sample in batch if is_well_typed(sample.program)]
+        if not batch:
             return next(self.parameters()).sum() * 0  # under DDP, no process may skip a step
         loss = self.parser.loss([sample.text for sample in batch], [sample.program for sample in batch])
         self.log("train/loss", loss)
@@ -135,6 +137,14 @@ class ProgramParser(TrainedStage):
         return [Record(sample.id, None, Status.OK, program) for sample, program in zip(batch, programs, strict=True)]
 
     def predict_with_loss(self, batch: list[Sample]) -> tuple[list[Record], Tensor | None]:
-        gold = [(sample.text, self.task.questions[sample.id].program or ()) for sample in batch]
-        gold = [(text, program) for text, program in gold if is_well_typed(program)]
-        return self.predict_step(batch), self.parser.loss(*zip(*gold, strict=True)) if gold else None
+        """Returns the Records, and the loss of the questions that have a well-typed gold program."""
+        records = self.predict_step(batch)
+        texts = []
+        programs = []
+        for sample in batch:
+            program = self.task.questions[sample.id].program or ()
+            if is_well_typed(program):
+                texts.append(sample.text)
+                programs.append(program)
+        loss = self.parser.loss(texts, programs) if programs else None
+        return records, loss

@@ -2,28 +2,46 @@
 
 from collections.abc import Sequence
 
+from models.scene_parser.decoding import Boosts
 from vqa_core.scene import Scene
 
+MIN_CONFIDENCE = 0.02
+"""No fact that is less likely than this is raised to one half."""
 
-def calibrated_boosts(scenes: Sequence[Scene], gold_scenes: Sequence[Scene], left_out: Sequence[str]) -> list[float]:
-    """Factors for the odds of names, attributes and relations, under which as many pass one half as are gold.
+
+def calibrated_boosts(scenes: Sequence[Scene], gold_scenes: Sequence[Scene], left_out: Sequence[str]) -> Boosts:
+    """Returns factors for the odds under which as many names, attributes and relations pass one half as are gold.
 
     A right label shares its probability with its synonyms and with "no label", and the executor takes one half
-    for true. Odds are never lowered.
+    for true. Odds are never lowered. The relations in `left_out` are not counted.
     """
-    boosts = []
-    for ours, gold in zip(_confidences(scenes, left_out), _confidences(gold_scenes, left_out), strict=True):
-        best = sorted(ours, reverse=True)[: len(gold)]
-        boosts.append(max(1 / max(best[-1], 0.02) - 1, 1.0) if best else 1.0)
-    return boosts
+    return Boosts(
+        names=_boost(_names(scenes), len(_names(gold_scenes))),
+        attributes=_boost(_attributes(scenes), len(_attributes(gold_scenes))),
+        relations=_boost(_relations(scenes, left_out), len(_relations(gold_scenes, left_out))),
+    )
 
 
-def _confidences(scenes: Sequence[Scene], left_out: Sequence[str]) -> list[list[float]]:
-    """Those of the names, of the attributes, and of the relations."""
-    nodes = [node for scene in scenes for node in scene.objects]
-    edges = [edge for node in nodes for edge in node.relations.values()]
-    return [
-        [node.confidence for node in nodes],
-        [confidence for node in nodes for confidence in node.attributes.values()],
-        [confidence for edge in edges for name, confidence in edge.items() if name not in left_out],
-    ]
+def _boost(confidences: list[float], gold_count: int) -> float:
+    """Returns the factor for the odds that takes the last of the best `gold_count` confidences to one half."""
+    best = sorted(confidences, reverse=True)[:gold_count]
+    if not best:
+        return 1.0
+    last = max(best[-1], MIN_CONFIDENCE)
+    return max(1 / last - 1, 1.0)
+
+
+def _names(scenes: Sequence[Scene]) -> list[float]:
+    """Returns the confidence of every object's name."""
+    return [node.confidence for scene in scenes for node in scene.objects]
+
+
+def _attributes(scenes: Sequence[Scene]) -> list[float]:
+    """Returns the confidence of every attribute."""
+    return [confidence for scene in scenes for node in scene.objects for confidence in node.attributes.values()]
+
+
+def _relations(scenes: Sequence[Scene], left_out: Sequence[str]) -> list[float]:
+    """Returns the confidence of every relation that is not `left_out`."""
+    edges = [edge for scene in scenes for node in scene.objects for edge in node.relations.values()]
+    return [confidence for edge in edges for name, confidence in edge.items() if name not in left_out]

@@ -13,14 +13,17 @@ from lightning_modules.optimization import linear_warmup_decay
 from lightning_modules.scene_parser.photo_batches import PhotoBatch, PhotoCollator
 from models.scene_parser.faster_rcnn import FasterRcnn
 from models.scene_parser.graph import attribute_loss
-from models.scene_parser.pairs import mirrored
+from models.scene_parser.pairs import box_sizes, mirrored
 
 BYTES_PER_PIXEL = 1600
 """Under autocast, ResNet-101 and its pyramid keep 1,050 for the backward pass, which needs room of its own."""
 
 
 class DetectorTraining(LightningModule):
-    """An attribute head is trained along, and then dropped. Without it, the features would forget colours."""
+    """Trains a Faster R-CNN on the gold boxes of `photos`.
+
+    An attribute head is trained along, and then dropped. Without it, the features would forget colours.
+    """
 
     def __init__(
         self,
@@ -33,10 +36,15 @@ class DetectorTraining(LightningModule):
         lr: float,
     ) -> None:
         super().__init__()
-        self.photos, self.collate, self.batch_size, self.workers = photos, collate, batch_size, workers
-        self.activation_bytes, self.micro_batches = BYTES_PER_PIXEL * detector.side**2, 1
+        self.detector = detector
+        self.photos = photos
+        self.collate = collate
+        self.batch_size = batch_size
+        self.workers = workers
+        self.lr = lr
+        self.activation_bytes = BYTES_PER_PIXEL * detector.side**2
+        self.micro_batches = 1
         vocabulary = collate.vocabulary
-        self.detector, self.classes, self.lr = detector, len(vocabulary.names), lr
         self.attribute_head = nn.Linear(detector.feature_size, max(len(vocabulary.attributes), 1))
         nn.init.constant_(self.attribute_head.bias, -math.log(self.attribute_head.out_features))
 
@@ -44,22 +52,33 @@ class DetectorTraining(LightningModule):
         return ResumableLoader(self.photos, self.collate, self.batch_size // self.micro_batches, self.workers)
 
     def training_step(self, batch: PhotoBatch) -> Tensor:
-        """Half of the batches are mirrored. Boxes are cut to the image; empty ones and rare names are left out."""
-        pixels, boxes = batch.pixels, batch.boxes
+        """Returns the sum of the detector's losses and the attribute loss. Half of the batches are mirrored."""
         if torch.rand(()) < 0.5:
-            pixels, boxes = pixels.flip(-1), [mirrored(each) for each in boxes]
-        usable_boxes, classes = [], []
-        for key, found, labels in zip(batch.ids, boxes, batch.classes, strict=True):
-            found = found.clamp(0, 1) * self.detector.side
-            usable = (found[:, 2:] - found[:, :2] >= 1).all(1) & (labels < self.classes) & (key not in batch.unreadable)
-            usable_boxes.append(found[usable])
-            classes.append(labels[usable])
-        maps = self.detector.backbone_features(pixels)
-        attributes = self.attribute_head(torch.cat(self.detector.box_features(maps, boxes)))
-        losses = self.detector.losses(pixels, maps, usable_boxes, classes).values()
-        loss = sum(losses, attribute_loss(attributes, torch.cat(batch.attributes)))
+            batch = batch._replace(pixels=batch.pixels.flip(-1), boxes=[mirrored(boxes) for boxes in batch.boxes])
+        boxes, classes = self._usable_targets(batch)
+        maps = self.detector.backbone_features(batch.pixels)
+        features = torch.cat(self.detector.box_features(maps, batch.boxes))
+        attributes = self.attribute_head(features)
+        detection_losses = self.detector.losses(batch.pixels, maps, boxes, classes)
+        loss = sum(detection_losses.values(), start=attribute_loss(attributes, torch.cat(batch.attributes)))
         self.log("detector/loss", loss)
         return loss
+
+    def _usable_targets(self, batch: PhotoBatch) -> tuple[list[Tensor], list[Tensor]]:
+        """Returns each image's gold boxes [R, 4] in pixels, cut to the image, and their classes [R].
+
+        Empty boxes, names outside the vocabulary and all the boxes of an unreadable photo are left out.
+        """
+        name_count = len(self.collate.vocabulary.names)
+        usable_boxes = []
+        usable_classes = []
+        for image_id, boxes, classes in zip(batch.ids, batch.boxes, batch.classes, strict=True):
+            in_pixels = boxes.clamp(0, 1) * self.detector.side
+            has_area = (box_sizes(in_pixels) >= 1).all(1)
+            is_usable = has_area & (classes < name_count) & (image_id not in batch.unreadable)
+            usable_boxes.append(in_pixels[is_usable])
+            usable_classes.append(classes[is_usable])
+        return usable_boxes, usable_classes
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]

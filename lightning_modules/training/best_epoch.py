@@ -23,6 +23,7 @@ class BestEpoch(Callback):
         self.weights: dict[str, Tensor] = {}
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """Keeps a copy of the weights if they are the best so far."""
         logged = trainer.callback_metrics.get(self.monitor)
         if logged is None or trainer.sanity_checking or trainer.state.fn != "fit":
             return
@@ -32,6 +33,7 @@ class BestEpoch(Callback):
             self.weights = {name: weight.to("cpu", copy=True) for name, weight in module.state_dict().items()}
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """Puts the best weights back."""
         if self.weights:
             module.load_state_dict(self.weights)
             log.info(

@@ -22,23 +22,33 @@ FORMAT = 2
 
 
 def digest_settings(settings: Mapping[str, Any]) -> str:
+    """Returns a digest of a module's hyperparameters, which include its vocabularies."""
     return sha256(msgspec.json.encode(dict(settings))).hexdigest()
 
 
 def header(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
-    names = {"stage": kind.__name__, "module": kind.__module__, "bases": [base.__name__ for base in kind.__mro__]}
-    return {"format": FORMAT, **names, "settings": digest_settings(settings)}
+    """Returns what a checkpoint says of its format, its module's class and that module's hyperparameters."""
+    return {
+        "format": FORMAT,
+        "stage": kind.__name__,
+        "module": kind.__module__,
+        "bases": [base.__name__ for base in kind.__mro__],
+        "settings": digest_settings(settings),
+    }
 
 
 @lru_cache(maxsize=16)
-def _is_intact(path: Path, _: str) -> bool:
-    """PyTorch writes checksums, and does not read them. The second argument is the file's fingerprint."""
+def _is_intact(path: Path, file_fingerprint: str) -> bool:
+    """Returns whether a file's checksums hold. PyTorch writes them, and does not read them.
+
+    The fingerprint is only there so that a file that has changed is checked again.
+    """
     with ZipFile(path) as archive:
         return archive.testzip() is None
 
 
-def load(path: Path, advice: str = "Train the model again.") -> Any:
-    """What `torch.save` wrote, if it is whole and its weights are numbers."""
+def load(path: Path, advice: str = "Train the model again.") -> dict[str, Any]:
+    """Returns what `torch.save` wrote. A damaged file, or weights that are not finite, are refused with `advice`."""
     try:
         is_intact = _is_intact(path, fingerprint([path]))
         saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True) if is_intact else None
@@ -56,11 +66,12 @@ def are_finite(weights: Mapping[str, torch.Tensor]) -> bool:
 
 
 def is_for_resuming(saved: dict[str, Any]) -> bool:
-    """Whether `train.py` saved it on the way."""
+    """Returns whether `train.py` saved a checkpoint in the middle of a training."""
     return "RandomState" in saved.get("callbacks", {})
 
 
 def read(path: Path) -> dict[str, Any]:
+    """Returns a checkpoint of one of compvqa's modules, once its header has been checked."""
     saved = load(path)
     if "compvqa" not in saved:
         raise InputError(f"{path} holds no compvqa model.")
@@ -72,22 +83,34 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def stored_class[T](path: Path, saved: dict[str, Any], wanted: type[T]) -> type[T]:
-    """`wanted`, or the subclass of it that saved the checkpoint. That may come from anywhere, so it cannot have an
-    installed library imported."""
-    name, module = saved["compvqa"]["stage"], saved["compvqa"].get("module", "")
-    if name in (base.__name__ for base in wanted.__mro__):
+    """Returns the class to build a checkpoint with: `wanted`, or the subclass of it that saved the checkpoint."""
+    name = saved["compvqa"]["stage"]
+    if name in [base.__name__ for base in wanted.__mro__]:
         return wanted
     if wanted.__name__ not in saved["compvqa"].get("bases", ()):
         raise InputError(f"{path} holds {name}, not {wanted.__name__}.")
-    try:
-        found = resolve_name(f"{module}:{name}") if module in sys.modules or not is_library(module) else None
-    except (ImportError, AttributeError, ValueError):
-        found = None
+    module = saved["compvqa"].get("module", "")
+    found = _find_definition(module, name)
     if not (isinstance(found, type) and issubclass(found, wanted)):
         raise InputError(f"{path} holds {module}.{name}. Name that module's folder with --config-dir, or import it.")
     return found
 
 
+def _find_definition(module: str, name: str) -> object:
+    """Returns `name` from a module that is imported already or is the user's own file, and otherwise None.
+
+    A checkpoint may come from anywhere, so it must not be able to have an installed library imported.
+    """
+    try:
+        if module in sys.modules or not is_library(module):
+            return resolve_name(f"{module}:{name}")
+    except (ImportError, AttributeError, ValueError):
+        pass
+    return None
+
+
 def settings_of(path: Path, wanted: type) -> dict[str, Any]:
-    stored_class(path, saved := read(path), wanted)
+    """Returns a checkpoint's hyperparameters. Refuses one that holds another kind of module than `wanted`."""
+    saved = read(path)
+    stored_class(path, saved, wanted)
     return saved["hyper_parameters"]

@@ -31,7 +31,7 @@ class PyramidBackbone(nn.Module):
     def __init__(self, *, name: str, stages: list[int], frozen_stages: int, width: int, pretrained: bool) -> None:
         super().__init__()
         self.body = _create_network(name.removeprefix("timm/"), stages, pretrained)
-        self.body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.body.to(memory_format=torch.channels_last)
         self.body.eval()
         info = self.body.feature_info
         self.pyramid = FeaturePyramidNetwork(info.channels(), width, LastLevelMaxPool())

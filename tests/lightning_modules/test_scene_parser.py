@@ -14,7 +14,7 @@ from compvqa.config.options import compose_settings
 from datamodules.datamodule import DataModule
 from datamodules.formats import gqa as gqa_formats
 from datamodules.toy import write_toy_set
-from lightning_modules.scene_parser import SceneParser, parsed_scenes
+from lightning_modules.scene_parser import SceneParser, parsed_scenes, region_cache
 from lightning_modules.scene_parser.detector_training import DetectorTraining
 from tests import tiny_models
 from tests.commands import TINY_SCENE_PARSER as TINY
@@ -59,7 +59,7 @@ def test_it_learns_to_parse_unseen_pictures(commands, scene_run):
 
 
 def test_batch_size_changes_no_prediction(commands, scene_run, photos_only, monkeypatch, tmp_path):
-    monkeypatch.setattr(parsed_scenes, "PHOTOS_PER_BATCH", 1)
+    monkeypatch.setattr(region_cache, "PHOTOS_PER_BATCH", 1)
     monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path))
     run = commands.evaluate("method=scene_parser", f"checkpoint={scene_run}", photos_only, "batch_size=1")
     ours, theirs = (read_scenes(folder / "val_sceneGraphs.json") for folder in (run, scene_run))

@@ -12,7 +12,7 @@ from datamodules.datamodule import DataModule
 from datamodules.gqa import GQA
 from datamodules.splits import Split
 from datamodules.vqav2 import VQAv2
-from lightning_modules.lxmert_exec import module as lxmert_exec
+from lightning_modules.lxmert_exec import initialization
 from tests import tiny_models
 from vqa_core.errors import InputError
 
@@ -113,8 +113,8 @@ def test_the_published_model_starts_from_its_answer_head(commands, stock, monkey
             json.dumps([{"ans": "yes"}, *({"ans": f"{n}"} for n in range(rows - 1))])
         )
 
-    monkeypatch.setattr(lxmert_exec, "PUBLISHED", str(stock))
-    monkeypatch.setattr(lxmert_exec, "fetch", fetch)
+    monkeypatch.setattr(initialization, "PUBLISHED", str(stock))
+    monkeypatch.setattr(initialization, "fetch", fetch)
     caplog.set_level("INFO")
     options = [f"model.pretrained={stock}", "model.architecture=null", "min_questions=0", "trainer.max_steps=1"]
     commands.train("model=lxmert_exec", *options, "model.pretrained_answers=auto", "data.split=val", "limit=64")
