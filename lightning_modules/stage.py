@@ -1,5 +1,6 @@
 """What every method's LightningModule shares."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ class Stage(LightningModule):
     needs = Needs.TEXT_ONLY
     collate: Callable[[list[Any]], Any] = list
     answers_questions = True
+    """False for a parser, whose Records have programs or scenes and no answers."""
     is_control = False
     """Whether it is crippled on purpose, to show what a part is worth."""
     extractor = ""
@@ -41,9 +43,11 @@ class Stage(LightningModule):
         """Added to the run's metrics."""
 
     def predict_step(self, batch: Any) -> list[Record]:
+        """Returns a Record for each sample of a batch that `collate` made."""
         raise NotImplementedError
 
     def predict_with_loss(self, batch: Any) -> tuple[list[Record], Tensor | None]:
+        """Returns a batch's Records, and its validation loss if the method has one."""
         return self.predict_step(batch), None
 
     def vet(self, records: Sequence[Record]) -> None:
@@ -54,23 +58,27 @@ class Stage(LightningModule):
         return None
 
     def make_task(self, data: DataModule) -> Task:
+        """Returns what supplies this method's samples and scores its Records. The datamodule calls it once."""
         return Answering(data, self.needs)
 
     @property
     def task(self) -> Any:
+        """Its task on the running trainer's data, of whichever subclass of `Task` its `make_task` returns."""
         return self.trainer.datamodule.task(self)  # type: ignore[attr-defined]
 
     def place(self, placement: Placement) -> None:
+        """Notes the device and the precision of the run, and has the frozen models follow them."""
         self.placement = placement
         for model in self.frozen_models():
             model.follow(placement.device, placement.frozen_dtype)
         share_encoding_store(self.frozen_models())
 
     def frozen_models(self) -> list[FrozenModel]:
+        """Returns the frozen models among its attributes."""
         return frozen_models(self)
 
-    def code(self) -> list[Any]:
-        """The classes and functions that make its answers."""
+    def code(self) -> list[Callable[..., object]]:
+        """Returns the classes and functions that make its answers. A run does not resume once their code changes."""
         return [type(self)]
 
     def setup(self, stage: str) -> None:
@@ -82,7 +90,8 @@ class Stage(LightningModule):
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def on_validation_start(self) -> None:
-        self.metrics, self.mean_loss = TaskMetrics(self.task).to(self.device), MeanMetric("ignore").to(self.device)
+        self.metrics = TaskMetrics(self.task).to(self.device)
+        self.mean_loss = MeanMetric(nan_strategy="ignore").to(self.device)
 
     def validation_step(self, batch: Any) -> None:
         records, loss = self.predict_with_loss(batch)
@@ -90,8 +99,11 @@ class Stage(LightningModule):
         self.mean_loss.update(torch.nan if loss is None else loss.float(), len(records))
 
     def on_validation_epoch_end(self, prefix: str = "val") -> None:
-        for name, value in (self.metrics.compute() | {"loss": self.mean_loss.compute().item() or None}).items():
-            if isinstance(value, int | float) and value == value:
+        """Logs each of the task's scores that is a number, and the mean loss if there is one."""
+        scores = self.metrics.compute()
+        loss = self.mean_loss.compute().item() or None
+        for name, value in (scores | {"loss": loss}).items():
+            if isinstance(value, int | float) and not math.isnan(value):
                 self.log(f"{prefix}/{name}", float(value), prog_bar=name == self.task.main_score)
 
     def on_test_start(self) -> None:

@@ -43,13 +43,12 @@ class DetectorTraining(LightningModule):
         self.workers = workers
         self.lr = lr
         self.activation_bytes = BYTES_PER_PIXEL * detector.side**2
-        self.micro_batches = 1
         vocabulary = collate.vocabulary
         self.attribute_head = nn.Linear(detector.feature_size, max(len(vocabulary.attributes), 1))
         nn.init.constant_(self.attribute_head.bias, -math.log(self.attribute_head.out_features))
 
     def train_dataloader(self) -> ResumableLoader:
-        return ResumableLoader(self.photos, self.collate, self.batch_size // self.micro_batches, self.workers)
+        return ResumableLoader(self.photos, self.collate, self.batch_size, self.workers)
 
     def training_step(self, batch: PhotoBatch) -> Tensor:
         """Returns the sum of the detector's losses and the attribute loss. Half of the batches are mirrored."""

@@ -83,9 +83,10 @@ def _create_network(name: str, stages: list[int], pretrained: bool) -> "FeatureL
     if pretrained and not try_to_load_from_cache(f"timm/{name}", "model.safetensors"):
         log.info("Downloading timm/%s, once. A ResNet-18 is 47 MB, and a ResNet-101 180 MB.", name)
     try:
-        return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=stages)
+        network = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=stages)
     except (OSError, RuntimeError) as error:
         raise InputError(
             f"Cannot load the backbone 'timm/{name}': {str(error).strip().splitlines()[0]}\n"
             "Check the name and the connection, use size=small, or start from nothing with model.pretrained=false."
         ) from None
+    return cast("FeatureListNet", network)
