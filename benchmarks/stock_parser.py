@@ -16,7 +16,7 @@ from vqa_core.program import Program
 UNKNOWN = 1
 
 
-class _Rows(NamedTuple):
+class _DecoderRows(NamedTuple):
     """What the decoder reads and keeps. Each part has a row for each question."""
 
     memory: Tensor
@@ -32,7 +32,7 @@ def _padded(rows: list[list[int]], device: torch.device) -> Tensor:
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(device)
 
 
-def _encode(parser: CopyingParser, questions: list[list[str]]) -> tuple[_Rows, TokenVocabulary]:
+def _encode(parser: CopyingParser, questions: list[list[str]]) -> tuple[_DecoderRows, TokenVocabulary]:
     """Returns the encoded batch, and the parser's tokens followed by the words that can be copied."""
     layers = parser.seq2seq
     device = parser.symbols.device
@@ -53,10 +53,12 @@ def _encode(parser: CopyingParser, questions: list[list[str]]) -> tuple[_Rows, T
     copies = _padded([[outputs[form] for form in row] for row in forms], device)
     copy_keys = parser.copy_key(memory).reshape(len(questions), -1, memory.shape[-1])
     hidden, cell = ((both[0::2] + both[1::2]).transpose(0, 1) for both in (hidden, cell))
-    return _Rows(memory, is_word, copies, copy_keys, hidden, cell, used=torch.zeros_like(ids)), outputs
+    return _DecoderRows(memory, is_word, copies, copy_keys, hidden, cell, used=torch.zeros_like(ids)), outputs
 
 
-def _decode(parser: CopyingParser, previous: Tensor, rows: _Rows, outputs: TokenVocabulary) -> tuple[Tensor, _Rows]:
+def _decode(
+    parser: CopyingParser, previous: Tensor, rows: _DecoderRows, outputs: TokenVocabulary
+) -> tuple[Tensor, _DecoderRows]:
     """Returns the probability of each output after each of `previous` [B, T], as [B, T, outputs]."""
     layers = parser.seq2seq
     known = len(parser.tokens)
@@ -109,5 +111,5 @@ def stock_parse(parser: CopyingParser, questions: Sequence[str]) -> list[Program
             break
         if len(going) < len(active):
             active, tokens, states = (part[going] for part in (active, tokens, states))
-            rows = _Rows(*(part[going] for part in rows))
+            rows = _DecoderRows(*(part[going] for part in rows))
     return [from_tokens([outputs.tokens[token] for token in row]) for row in spelled[:, : step + 1].tolist()]

@@ -18,7 +18,7 @@ from vqa_core.metrics.vqav2 import VQAv2Metrics
 from vqa_core.question import Choices, Question
 
 
-class _Question(Struct, gc=False):
+class _VqaQuestion(Struct, gc=False):
     question_id: int
     image_id: int
     question: Annotated[str, Meta(pattern=r"\S")]
@@ -36,10 +36,10 @@ class _Annotation(Struct, gc=False):
 
 
 class _Questions(Struct):
-    questions: list[_Question]
+    questions: list[_VqaQuestion]
 
 
-class _Annotations(Struct):
+class _AnnotationFile(Struct):
     annotations: list[_Annotation]
 
 
@@ -62,9 +62,9 @@ def _read(question_file: Path, answer_file: Path | None = None) -> Iterator[Ques
         yield _labelled(question, annotations[question.id]) if annotations else question
 
 
-def _read_annotations(path: Path, asked: list[_Question]) -> dict[str, _Annotation]:
+def _read_annotations(path: Path, asked: list[_VqaQuestion]) -> dict[str, _Annotation]:
     """Returns the annotations by question id. Every question must have one."""
-    listed = read_json(path, _Annotations).annotations
+    listed = read_json(path, _AnnotationFile).annotations
     annotations = unique_by_id(path, [(str(each.question_id), each) for each in listed])
     missing = {str(raw.question_id) for raw in asked} - annotations.keys()
     if missing:

@@ -29,13 +29,13 @@ _SOURCE = "the data folder of the repository gqa-ood/GQA-OOD"
 log = logging.getLogger(__name__)
 
 
-class _Groups(Struct, gc=False):
+class _LocalGroup(Struct, gc=False):
     local: str | None = None
 
 
 class _Grouped(Struct, gc=False):
     answer: str | int | None = None
-    groups: _Groups | None = None
+    groups: _LocalGroup | None = None
 
 
 def ood_files(folder: DataFolder, split: str) -> list[Path]:

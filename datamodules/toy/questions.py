@@ -18,7 +18,7 @@ SIDES = ("left", "right")
 
 
 @dataclass
-class Draft:
+class QuestionDraft:
     """A question before it is written in GQA's format. `valid` are its possible answers, and the rest its types."""
 
     text: str
@@ -30,8 +30,8 @@ class Draft:
     group: str | None = None
 
 
-def _yes_no(text: str, steps: Steps, truth: bool, structural: str, semantic: str) -> Draft:
-    return Draft(text, steps, "yes" if truth else "no", YES_NO, structural, semantic)
+def _yes_no(text: str, steps: Steps, truth: bool, structural: str, semantic: str) -> QuestionDraft:
+    return QuestionDraft(text, steps, "yes" if truth else "no", YES_NO, structural, semantic)
 
 
 class QuestionWriter:
@@ -43,9 +43,9 @@ class QuestionWriter:
         self.edges = edges(shapes)
         self.names = [shape.name for shape in shapes]
 
-    def ask(self, count: int) -> list[Draft]:
+    def ask(self, count: int) -> list[QuestionDraft]:
         """Returns `count` different questions, from templates that are drawn at random."""
-        templates: list[Callable[[], Draft | None]] = [
+        templates: list[Callable[[], QuestionDraft | None]] = [
             self.query_attribute,
             self.query_name,
             self.query_side,
@@ -59,7 +59,7 @@ class QuestionWriter:
             self.compare,
             self.common,
         ]
-        drafts: dict[str, Draft] = {}
+        drafts: dict[str, QuestionDraft] = {}
         while len(drafts) < count:
             template = self.rng.choice(templates)
             draft = template()
@@ -101,49 +101,51 @@ class QuestionWriter:
         """Returns the ordered pairs of shapes that their names alone single out."""
         return list(permutations([shape for shape in self.shapes if self.names.count(shape.name) == 1], 2))
 
-    def query_attribute(self) -> Draft:
+    def query_attribute(self) -> QuestionDraft:
         shape, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
         text = self.rng.choice([f"What {kind} is {phrase}?", f"What is the {kind} of {phrase}?"])
-        return Draft(text, [*steps, ("query", kind)], shape.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind)
+        return QuestionDraft(
+            text, [*steps, ("query", kind)], shape.attributes[kind], ATTRIBUTES[kind], "query", "attr", kind
+        )
 
-    def query_name(self) -> Draft | None:
+    def query_name(self) -> QuestionDraft | None:
         shape = self.rng.choice(self.shapes)
         color = shape.attributes["color"]
         if any(other.attributes["color"] == color for other in self.shapes if other is not shape):
             return None
         steps = [("select", f"object ({shape.id})"), ("filter color", color), ("query", "name")]
-        return Draft(f"What is the {color} object?", steps, shape.name, NAMES, "query", "cat", "object")
+        return QuestionDraft(f"What is the {color} object?", steps, shape.name, NAMES, "query", "cat", "object")
 
-    def query_side(self) -> Draft | None:
+    def query_side(self) -> QuestionDraft | None:
         shape, phrase, steps, _ = self._subject()
         if shape.column == 1:
             return None
         text = f"On which side of the picture is {phrase}?"
-        return Draft(text, [*steps, ("query", "hposition")], SIDES[shape.column // 2], SIDES, "query", "attr")
+        return QuestionDraft(text, [*steps, ("query", "hposition")], SIDES[shape.column // 2], SIDES, "query", "attr")
 
-    def query_neighbour(self) -> Draft | None:
+    def query_neighbour(self) -> QuestionDraft | None:
         if not self.edges:
             return None
         shape, relation, anchor = self.rng.choice(self.edges)
         phrase, steps = self._refer(anchor)
         steps += [("relate", f"_,{relation},s ({shape.id})"), ("query", "name")]
-        return Draft(f"What is {relation} {phrase}?", steps, shape.name, NAMES, "query", "rel", "object")
+        return QuestionDraft(f"What is {relation} {phrase}?", steps, shape.name, NAMES, "query", "rel", "object")
 
-    def verify_attribute(self) -> Draft:
+    def verify_attribute(self) -> QuestionDraft:
         shape, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
         value, truth = self._claim(shape, kind, 0.5)
         return _yes_no(f"Is {phrase} {value}?", [*steps, (f"verify {kind}", value)], truth, "verify", "attr")
 
-    def verify_both(self) -> Draft:
+    def verify_both(self) -> QuestionDraft:
         shape, phrase, steps, kinds = self._subject()
         kinds = self.rng.sample(kinds, 2)
         values, truths = zip(*(self._claim(shape, kind, 0.7) for kind in kinds), strict=True)
         steps += [(f"verify {kind}", f"{value} ") for kind, value in zip(kinds, values, strict=True)]
         return _yes_no(f"Is {phrase} {' and '.join(values)}?", [*steps, ("and", "")], all(truths), "logical", "attr")
 
-    def verify_relation(self) -> Draft | None:
+    def verify_relation(self) -> QuestionDraft | None:
         unique = self._unique_pairs()
         found = [edge for edge in self.edges if (edge[0], edge[2]) in unique]
         if not found:
@@ -154,27 +156,27 @@ class QuestionWriter:
         steps.append(("verify rel", f"{anchor.name},{asked},o ({anchor.id if asked == relation else '-'})"))
         return _yes_no(f"Is {phrase} {asked} the {anchor.name}?", steps, asked == relation, "verify", "rel")
 
-    def choose_attribute(self) -> Draft:
+    def choose_attribute(self) -> QuestionDraft:
         shape, phrase, steps, kinds = self._subject()
         kind = self.rng.choice(kinds)
         options = [shape.attributes[kind], self._other_value(shape, kind)]
         text = f"Is {phrase} {' or '.join(self.rng.sample(options, 2))}?"
         steps.append((f"choose {kind}", "|".join(options)))
-        return Draft(text, steps, options[0], ATTRIBUTES[kind], "choose", "attr", kind)
+        return QuestionDraft(text, steps, options[0], ATTRIBUTES[kind], "choose", "attr", kind)
 
-    def exist(self) -> Draft:
+    def exist(self) -> QuestionDraft:
         name, steps, truth = self._look_for(0.5)
         text = self.rng.choice([f"Is there a {name}?", f"Do you see a {name} in the picture?"])
         return _yes_no(text, steps, truth, "verify", "obj")
 
-    def exist_either(self) -> Draft | None:
+    def exist_either(self) -> QuestionDraft | None:
         names, steps, truths = zip(*(self._look_for(0.3) for _ in range(2)), strict=True)
         if names[0] == names[1]:
             return None
         text = f"Is there a {names[0]} or a {names[1]}?"
         return _yes_no(text, [*steps[0], *steps[1], ("or", "")], any(truths), "logical", "obj")
 
-    def compare(self) -> Draft | None:
+    def compare(self) -> QuestionDraft | None:
         kind = self.rng.choice(["color", "material"])
         family = self.rng.choice(["same", "different"])
         alike = self.rng.random() < 0.5
@@ -186,7 +188,7 @@ class QuestionWriter:
         steps = [*self._refer(a)[1], *self._refer(b)[1], (f"{family} {kind}", "")]
         return _yes_no(text, steps, alike == (family == "same"), "compare", "attr")
 
-    def common(self) -> Draft | None:
+    def common(self) -> QuestionDraft | None:
         kinds = ("color", "material")
         shared = {
             (a, b): [kind for kind in kinds if a.attributes[kind] == b.attributes[kind]]
@@ -198,4 +200,4 @@ class QuestionWriter:
         a, b = self.rng.choice(pairs)
         text = f"What do the {a.name} and the {b.name} have in common?"
         steps = [*self._refer(a)[1], *self._refer(b)[1], ("common", "")]
-        return Draft(text, steps, shared[a, b][0], kinds, "compare", "attr")
+        return QuestionDraft(text, steps, shared[a, b][0], kinds, "compare", "attr")

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from datamodules.formats.region_files import LABEL_LISTS
-from datamodules.toy.questions import Draft, QuestionWriter
+from datamodules.toy.questions import QuestionDraft, QuestionWriter
 from datamodules.toy.world import NAMES, PAINTS, SIDE, Shape, draw, edges, make_things, stacks
 from vqa_core.io.cache import build_once
 from vqa_core.language.grammar import dependencies
@@ -106,7 +106,7 @@ def _graph(shapes: list[Shape]) -> dict[str, object]:
     return {"width": SIDE, "height": SIDE, "objects": objects}
 
 
-def _question_record(image_id: str, draft: Draft) -> dict[str, object]:
+def _question_record(image_id: str, draft: QuestionDraft) -> dict[str, object]:
     """Returns a question in GQA's format."""
     inputs = dependencies(tuple(read_step(*step) for step in draft.steps))
     return {

@@ -21,7 +21,7 @@ PULL = 4.0
 NEVER_SURE = 1.01
 
 
-class Case(NamedTuple):
+class WeighedQuestion(NamedTuple):
     """A weighed question. `right` has those of its possible answers that are right, which may be none."""
 
     question: str
@@ -29,13 +29,13 @@ class Case(NamedTuple):
     right: frozenset[str]
 
 
-def cases_by_kind(records: Iterable[Record]) -> dict[str, list[Case]]:
+def cases_by_kind(records: Iterable[Record]) -> dict[str, list[WeighedQuestion]]:
     """Returns the cases of Records that have their `question` and what was `expected`."""
     cases = defaultdict(list)
     for record in records:
         if record.weighing and record.expected:
             right = frozenset(answer for answer in record.weighing.evidence if is_expected(answer, record))
-            cases[record.weighing.kind].append(Case(record.question or "", record.weighing, right))
+            cases[record.weighing.kind].append(WeighedQuestion(record.question or "", record.weighing, right))
     return cases
 
 
@@ -60,7 +60,7 @@ def _most_probable_change(negative_log_likelihood: Callable[[Tensor], Tensor], s
     return change.detach()
 
 
-def fit_weights(cases: Sequence[Case], start: Weights, fits_prior: bool, fits_habits: bool) -> Weights:
+def fit_weights(cases: Sequence[WeighedQuestion], start: Weights, fits_prior: bool, fits_habits: bool) -> Weights:
     """Returns the weights under which the right answers are likeliest. An exponent of 0 stays 0.
 
     Unless it `fits_prior`, the prior is left out, and keeps its ratio to the vision model's weight: it may have been
@@ -92,7 +92,7 @@ def fit_weights(cases: Sequence[Case], start: Weights, fits_prior: bool, fits_ha
     return fitted._replace(sure=NEVER_SURE) if fits_habits and _overruling_pays(cases, fitted) else fitted
 
 
-def _overruling_pays(cases: Sequence[Case], weights: Weights) -> bool:
+def _overruling_pays(cases: Sequence[WeighedQuestion], weights: Weights) -> bool:
     """Whether, by a sign test, the weighed answer is right more often than a sure vision model that it contradicts."""
     outcomes = []
     for question, weighing, right in cases:

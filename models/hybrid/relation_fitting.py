@@ -26,7 +26,7 @@ BOX_NOISE = 0.06
 """A detector's box is off by about this share of its sides."""
 
 
-class Example(NamedTuple):
+class RelationExample(NamedTuple):
     text: RelationText
     subject: Box
     target: Box
@@ -44,7 +44,7 @@ def _edges(scene: Scene, lexicon: Lexicon) -> Iterator[tuple[RelationText, int, 
                     yield text._replace(is_swapped=False), *ends
 
 
-def examples_in(scene: Scene, lexicon: Lexicon, rng: Random) -> Iterator[Example]:
+def examples_in(scene: Scene, lexicon: Lexicon, rng: Random) -> Iterator[RelationExample]:
     """Yields each edge, and as many false ones that are made by giving one of its ends to another object.
 
     Most of those objects touch the other end, or have the name of the end that they replace. Nobody asks about a pair
@@ -70,15 +70,15 @@ def examples_in(scene: Scene, lexicon: Lexicon, rng: Random) -> Iterator[Example
             neighbours = [index for index in others if are_touching[index, ends[1 - side]]]
             false_ends[side] = rng.choice(rng.choice([namesakes, neighbours, neighbours, others]) or others)
             if tuple(false_ends) not in true_pairs:
-                yield Example(text, nodes[ends[0]].box, nodes[ends[1]].box, is_true=True)
-                yield Example(text, nodes[false_ends[0]].box, nodes[false_ends[1]].box, is_true=False)
+                yield RelationExample(text, nodes[ends[0]].box, nodes[ends[1]].box, is_true=True)
+                yield RelationExample(text, nodes[false_ends[0]].box, nodes[false_ends[1]].box, is_true=False)
 
 
 def _are_alike(name: str, other: str, lexicon: Lexicon) -> bool:
     return name == other or all("person" in {each, *lexicon.categories(each)} for each in (name, other))
 
 
-def _both_ways(examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+def _both_ways(examples: Sequence[RelationExample], rng: np.random.Generator) -> Tensor:
     """Returns the features [2, examples, F] of each pair and of its reverse, with noise on the boxes."""
     pairs = np.array([[each.subject for each in examples], [each.target for each in examples]])
     sides = np.tile(pairs[..., 2:] - pairs[..., :2], 2)

@@ -25,7 +25,7 @@ ROWS = 64
 log = logging.getLogger(__name__)
 
 
-class Generated(NamedTuple):
+class GreedyReply(NamedTuple):
     """A greedy reply, and the sum of its tokens' log-probabilities."""
 
     tokens: Tokens
@@ -50,14 +50,14 @@ class Reading:
         self.chat = chat
         self.model = chat.model
 
-    def replies(self, questions: list[str], max_tokens: int) -> list[Generated]:
+    def replies(self, questions: list[str], max_tokens: int) -> list[GreedyReply]:
         """Returns the greedy reply to each question."""
         replies = []
         for question in questions:
             result = self._generate(self._inputs(question), max_tokens)
             tokens = result.sequences[0, -len(result.logits) :]
             log_probs = torch.cat(result.logits).float().log_softmax(-1).gather(1, tokens[:, None])
-            replies.append(Generated(tuple(tokens.tolist()), float(log_probs.sum())))
+            replies.append(GreedyReply(tuple(tokens.tolist()), float(log_probs.sum())))
         return replies
 
     def next_logits(self, starts: list[tuple[str, Tokens]]) -> list[Tensor]:
@@ -99,18 +99,18 @@ class CachedReading(Reading):
 class SharedReading(CachedReading):
     """Sends the questions through the LLM engine together, where they attend to the one copy of the prefix."""
 
-    def replies(self, questions: list[str], max_tokens: int) -> list[Generated]:
+    def replies(self, questions: list[str], max_tokens: int) -> list[GreedyReply]:
         draws = [Draw(self.chat.after_prefix(question)) for question in questions]
         if not all(draw.prompt for draw in draws):
             return super().replies(questions, max_tokens)
-        replies = [Generated((), 0.0)] * len(draws)
+        replies = [GreedyReply((), 0.0)] * len(draws)
         ends = end_tokens(self.model)
         with self._engine() as engine:
             for first in range(0, len(draws), ROWS):
                 steps = engine.decode("", draws[first : first + ROWS], lambda tokens: tokens[-1] in ends, max_tokens)
                 for row, tokens, logits in steps:
                     log_prob = replies[first + row].log_prob + float(logits.log_softmax(-1)[tokens[-1]])
-                    replies[first + row] = Generated(tokens, log_prob)
+                    replies[first + row] = GreedyReply(tokens, log_prob)
         return replies
 
     def next_logits(self, starts: list[tuple[str, Tokens]]) -> list[Tensor]:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from models.hybrid.fitting import NEVER_SURE, Case, fit_scales, fit_weights
+from models.hybrid.fitting import NEVER_SURE, WeighedQuestion, fit_scales, fit_weights
 from models.hybrid.weighing import Weights, neutral_scales, weigh
 from vqa_core.metrics.calibration import score_confidence
 from vqa_core.record import Record, Status, Weighing
@@ -14,7 +14,9 @@ def cases(count, noise):
     for _ in range(count):
         vision, program = noise(rng), rng.random()
         evidence = {"yes": (vision, program, 0.0), "no": (1 - vision, 1 - program, 0.0)}
-        yield Case("Is it?", Weighing("relation", evidence), frozenset(["yes" if rng.random() < program else "no"]))
+        yield WeighedQuestion(
+            "Is it?", Weighing("relation", evidence), frozenset(["yes" if rng.random() < program else "no"])
+        )
 
 
 def test_fitting_learns_which_source_to_trust():
