@@ -36,7 +36,8 @@ def _answer(options: list[str], samples: list[Sample], folder: str) -> Answers:
     (stage := settings.module.build(executor=executor)).place(placement)
     samples = [replace(sample, answer=None) for sample in samples]
     if Needs.PROGRAM in stage.needs:
-        parser = Inputs({}, {"programs": BUILTIN}).parsers(executor, placement)["programs"]
+        parser = Inputs({}, {"programs": BUILTIN}).program_parser(executor, placement)
+        assert parser is not None
         samples = [replace(each, program=program) for each, program in zip(samples, parser.parse(samples), strict=True)]
     with torch.inference_mode(), placement.autocast():
         records = [r for start in range(0, len(samples), size) for r in stage.predict_step(samples[start:][:size])]

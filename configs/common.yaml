@@ -1,3 +1,7 @@
+# What train.yaml and eval.yaml share. Besides OmegaConf's own interpolations, the configs use three:
+#   ${or:A,B}            A, or B if A is null
+#   ${unless:A,B}        B, or null if A is set
+#   ${when:A,WANTED,B}   B if A is WANTED, and otherwise null
 defaults:
   - _self_
   - vision: blip

@@ -1,3 +1,4 @@
+# The options of eval.py. Those of each method are in method/.
 defaults:
   - common
   - llm: ${size}

@@ -1,3 +1,4 @@
+# The options of train.py. Those of each model are in model/.
 defaults:
   - common
   - _self_
@@ -8,7 +9,7 @@ defaults:
   - override hydra/job_logging: none
 
 init: null  # a run whose weights the training starts from
-held_out_split: val  # for a data set that is one file
+held_out_split: val  # the split that is evaluated, for a data set that is one file
 
 trainer:
   max_epochs: ${epochs}

@@ -2,7 +2,8 @@
 
 import json
 
-from compvqa.config.options import compose_settings, last_of_each
+from compvqa.config.options import compose_settings
+from compvqa.config.overrides import last_of_each
 from compvqa.runs.evaluation import evaluate
 from compvqa.runs.training import train
 

@@ -18,7 +18,7 @@ from vqa_core.scene import Scene
 
 @dataclass(repr=False)
 class Answer:
-    """`record` has the whole trace. Printed, it lists the steps; in a notebook, it draws them."""
+    """One answer, whose `record` has the whole trace. Printed, it lists the steps; in a notebook, it draws them."""
 
     record: Record
     files: PhotoFiles | None
@@ -44,12 +44,13 @@ class Answer:
         record = self.record
         lines = [record.question or ""]
         if record.chosen is not None:
-            votes = sum(candidate.answer == record.answer for candidate in record.candidates)
+            votes = [candidate.answer for candidate in record.candidates].count(record.answer)
             lines.append(f"  {votes} of {len(record.candidates)} programs gave this answer. The chosen one:")
             lines += [f"    {line}" for line in record.candidates[record.chosen].code.splitlines()]
         lines += [f"  {line}" for line in self._numbered(record.trace, notation)]
         remarks = "; ".join(remarks_on(record))
-        lines.append(f"Answer: {record.answer or 'none'}{f' ({remarks})' if remarks else ''}")
+        answer = record.answer or "none"
+        lines.append(f"Answer: {answer} ({remarks})" if remarks else f"Answer: {answer}")
         if record.expected:
             lines.append(f"Expected: {record.expected}")
         shares = shares_of(record)

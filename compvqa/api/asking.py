@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from compvqa.api.answer import Answer
+from compvqa.api.ask_settings import ask_settings
 from compvqa.api.calls import as_arguments, showing_messages
-from compvqa.api.loaded_method import IMAGE, LoadedMethod, ask_settings
+from compvqa.api.loaded_method import IMAGE_ID, LoadedMethod
 from compvqa.api.photos import PhotoFiles, Photos
 from vqa_core.errors import InputError
 from vqa_core.language.instructions import parse_prompt
@@ -43,7 +44,7 @@ class Asker:
             return self._method_for(len(files.paths)).answer(files, questions)
 
     def _method_for(self, photos: int) -> LoadedMethod:
-        """Two photos have a default method of their own."""
+        """Returns the method for this number of photos, loaded on first use. Two have a default of their own."""
         if photos not in self._for_photos:
             settings = ask_settings(self._options, photos)
             for_one = self._for_photos[1]
@@ -78,7 +79,7 @@ def question_of(
         raise InputError("The question lists its options already. Give them there or as choices=, not both.")
     question = Question(
         str(number),
-        IMAGE,
+        IMAGE_ID,
         text,
         program=None if program is None else _checked_program(program),
         choices=listed if choices is None else _checked_choices(choices),
@@ -90,7 +91,8 @@ def _checked_choices(choices: Sequence[str]) -> tuple[str, ...]:
     if not isinstance(choices, list | tuple) or not all(isinstance(choice, str | int) for choice in choices):
         raise InputError('choices must be a list of strings, such as ["red", "blue"].')
     texts = tuple(" ".join(str(choice).split()) for choice in choices)
-    if len(texts) < 2 or not all(texts) or len({text.lower() for text in texts}) < len(texts):
+    has_repeats = len({text.lower() for text in texts}) < len(texts)
+    if len(texts) < 2 or not all(texts) or has_repeats:
         raise InputError("choices must have two answers or more, all different and none empty.")
     require_within(len(texts), CHOICES, "choices", "The question")
     require_within(max(map(len, texts)), QUESTION_CHARACTERS, "characters", "A choice")
@@ -98,7 +100,7 @@ def _checked_choices(choices: Sequence[str]) -> tuple[str, ...]:
 
 
 def _checked_program(program: str | Program) -> Program:
-    """A page's arrows are taken too, so that a program can be copied from one and changed."""
+    """Returns a user's program as steps. It takes a page's arrows too, so that a program can be copied from one."""
     if isinstance(program, str):
         return parse_program(program.replace("→", "->"))
     if not isinstance(program, list | tuple) or not all(isinstance(step, Step) for step in program):

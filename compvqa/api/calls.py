@@ -22,6 +22,7 @@ def as_arguments(options: Sequence[str], named: Mapping[str, object]) -> list[st
 
 
 def _as_text(value: object) -> str:
+    """Returns a Python value as it is written on a command line."""
     if value is None:
         return "null"
     if isinstance(value, bool):

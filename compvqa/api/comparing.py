@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from compvqa.api.notebook import LARGEST_PAGE, as_text, framed
 from compvqa.api.run import RunLike, SavedRun, open_run
 from compvqa.report.destination import write_page
-from compvqa.report.differences import Difference, paired
+from compvqa.report.differences import Difference, Pair, paired
 from compvqa.runs.records import Records
 from vqa_core.errors import InputError, printable, some_of
 from vqa_core.metrics.intervals import Interval
@@ -20,14 +20,14 @@ SHOWN = 10
 
 @dataclass(repr=False)
 class Comparison:
-    """`pairs` has each scored question's Records in the two runs, without their traces.
+    """Two runs on the same questions. `pairs` has each scored question's Records, without their traces.
 
     Printed, it gives the difference; in a notebook, it draws the questions that changed.
     """
 
     first: SavedRun
     second: SavedRun
-    pairs: list[tuple[Record, Record]]
+    pairs: list[Pair]
 
     @cached_property
     def difference(self) -> Difference:
@@ -36,7 +36,7 @@ class Comparison:
     @property
     def gain(self) -> float:
         """The second run's accuracy less the first's, in points."""
-        return self.difference.after - self.difference.before
+        return self.difference.gain
 
     @property
     def interval(self) -> Interval | None:
@@ -44,11 +44,13 @@ class Comparison:
         return self.difference.interval
 
     @property
-    def fixed(self) -> list[tuple[Record, Record]]:
+    def fixed(self) -> list[Pair]:
+        """The questions that earn more in the second run."""
         return self.difference.fixed
 
     @property
-    def broken(self) -> list[tuple[Record, Record]]:
+    def broken(self) -> list[Pair]:
+        """The questions that earn less in the second run."""
         return self.difference.broken
 
     def text(self, shown: int | None = SHOWN) -> str:
@@ -66,9 +68,10 @@ class Comparison:
         return printable("\n".join(lines))
 
     def page(self) -> str:
+        """Returns the comparison as a self-contained HTML page."""
         from compvqa.report.compare_page import compare_page  # reading the data loads Lightning
 
-        return compare_page([self.first.folder, self.second.folder], self.pairs, self.first.task)
+        return compare_page(self.first, self.second, self.pairs, self.first.task)
 
     def save(self, path: RunLike) -> None:
         """Writes the page, with the difference by kind of question and both runs' traces."""
@@ -88,7 +91,7 @@ class Comparison:
 
 
 def scored_records(run: SavedRun) -> dict[str, Record]:
-    """Returns those with a credit, by id and without their traces, which might not fit in memory."""
+    """Returns a run's scored Records, by id and without their traces, which might not fit in memory."""
     with Records(run.folder) as stored:
         records = [replace(each, trace=(), candidates=(), set_aside=(), weighing=None) for each in stored.values()]
     scored = {record.question_id: record for record in records if record.credit is not None}
@@ -99,14 +102,20 @@ def scored_records(run: SavedRun) -> dict[str, Record]:
 
 def compare(first: RunLike, second: RunLike) -> Comparison:
     """Sets the second run against the first. They must be on the same questions."""
-    runs = open_run(first), open_run(second)
-    before, after = map(scored_records, runs)
-    asked = [{(key, r.question, r.expected) for key, r in records.items()} for records in (before, after)]
-    unshared = {key for key, *_ in asked[0] ^ asked[1]}
+    first_run = open_run(first)
+    second_run = open_run(second)
+    before = scored_records(first_run)
+    after = scored_records(second_run)
+    unshared = {key for key, _, _ in _questions(before) ^ _questions(after)}
     if unshared:
         raise InputError(
-            f"{runs[0]} and {runs[1]} are on different questions: {len(unshared)} are not the same in both "
+            f"{first_run} and {second_run} are on different questions: {len(unshared)} are not the same in both "
             f"({some_of(unshared)}). Evaluate both with the same data, split, limit and seed. If one left "
             "out the photos of its training, give the other its `data.unseen_by`, or name data.split for both."
         )
-    return Comparison(*runs, [(record, after[key]) for key, record in before.items()])
+    return Comparison(first_run, second_run, [(record, after[key]) for key, record in before.items()])
+
+
+def _questions(records: dict[str, Record]) -> set[tuple[str, str | None, str | None]]:
+    """Returns each question's id, text and expected answer, all of which two runs must share."""
+    return {(key, record.question, record.expected) for key, record in records.items()}

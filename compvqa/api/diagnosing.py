@@ -11,10 +11,11 @@ from compvqa.api.comparing import Comparison, compare, scored_records
 from compvqa.api.run import RunLike, SavedRun, open_run
 from compvqa.config.settings import Settings
 from compvqa.report.causes import WEIGHING_CAUSES, Mistake, credit_in, mistakes_among
+from compvqa.runs.description import describe
 from compvqa.runs.evaluation import evaluate
-from compvqa.runs.folder import describe, is_finished
 from compvqa.runs.records import Records
 from compvqa.runs.reopening import config_from_anywhere
+from compvqa.runs.resuming import is_finished
 from datamodules.sources import gold_programs, gold_scenes
 from vqa_core.errors import InputError, printable, require_choice
 from vqa_core.record import Record
@@ -24,18 +25,17 @@ _GOLD = {"programs": gold_programs, "scenes": gold_scenes}
 
 @dataclass(repr=False)
 class Diagnosis:
-    """`swaps` sets the run against its repeats with gold stages, by names such as `programs and scenes`.
-
-    `notes` say which stages were not swapped, and why. `is_weighed` is true of a run that weighed a program with a
-    vision model.
-    """
+    """Where a run loses accuracy. Printed, it gives a table of causes, and the scores with gold stages."""
 
     run: SavedRun
     questions: int
     mistakes: list[Mistake]
     is_weighed: bool
+    """Whether the run weighed a program with a vision model."""
     swaps: dict[str, Comparison]
+    """The run against its repeats with gold stages, by names such as `programs and scenes`."""
     notes: list[str]
+    """Which stages were not swapped, and why."""
 
     @property
     def accuracy(self) -> float:
@@ -50,7 +50,7 @@ class Diagnosis:
 
     @property
     def commonest_cause(self) -> str | None:
-        """None where every answer is right."""
+        """The cause of most wrong answers, or None if every answer is right."""
         return next(iter(self.causes)) if self.mistakes else None
 
     @property
@@ -68,6 +68,7 @@ class Diagnosis:
             return [stored[each.question_id] for each in self.mistakes if cause in (None, each.cause)]
 
     def _points(self, credit: float) -> float:
+        """Returns an amount of credit in points of accuracy."""
         return 100 * credit / self.questions
 
     def __repr__(self) -> str:
@@ -93,8 +94,11 @@ class Diagnosis:
 
 
 def diagnose(run: RunLike, swap: bool = True) -> Diagnosis:
-    """Splits a run's wrong answers by cause. With `swap`, it also evaluates again with gold programs and scene
-    graphs, as far as the data has them. Those runs lie inside this one's folder."""
+    """Splits a run's wrong answers by cause.
+
+    With `swap`, it also evaluates again with gold programs and scene graphs, as far as the data has them. Those runs
+    lie inside this one's folder.
+    """
     saved = open_run(run)
     scored = scored_records(saved)
     with showing_messages(), restoring_signals():
@@ -111,20 +115,29 @@ def _swappable(run: SavedRun) -> tuple[list[str], list[str]]:
     """Returns the stages that can be made gold, and why the others cannot."""
     if run.description["kind"] != "eval":
         return [], [f"Nothing was swapped for gold: {run} is a training. Diagnose an evaluation that uses it."]
-    config = run.description["config"]
     stages = []
     notes = []
-    for stage, source in _GOLD.items():
-        try:
-            if stage not in config:
-                raise InputError(f"method={config['stage']} takes none.")
-            if config[stage] == "gold":
-                raise InputError("they are gold already.")
-            source(run.task.split)
+    for stage in _GOLD:
+        obstacle = _why_not_swappable(run, stage)
+        if obstacle:
+            notes.append(f"The {stage} were not swapped: {obstacle}.")
+        else:
             stages.append(stage)
-        except InputError as error:
-            notes.append(f"The {stage} were not swapped: {str(error).partition('. ')[0].rstrip('.')}.")
     return stages, notes
+
+
+def _why_not_swappable(run: SavedRun, stage: str) -> str | None:
+    config = run.description["config"]
+    if stage not in config:
+        return f"method={config['stage']} takes none"
+    if config[stage] == "gold":
+        return "they are gold already"
+    try:
+        _GOLD[stage](run.task.split)
+    except InputError as error:
+        first_sentence = str(error).partition(". ")[0]
+        return first_sentence.rstrip(".")
+    return None
 
 
 def _with_gold(run: SavedRun, stages: tuple[str, ...]) -> Path:

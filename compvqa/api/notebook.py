@@ -13,4 +13,5 @@ def framed(page: str, height: int = 36) -> str:
 
 
 def as_text(text: str) -> str:
+    """Returns HTML that shows a text as it is."""
     return f'<pre style="white-space: pre-wrap">{html.escape(text)}</pre>'

@@ -15,8 +15,8 @@ from vqa_core.errors import InputError
 from vqa_core.io.photos import in_rgb, open_photo
 from vqa_core.limits import PHOTO_PIXELS, require_within
 
-Photo = str | PathLike[str] | Image.Image | np.ndarray | Tensor
-Photos = Photo | Sequence[Photo]
+type Photo = str | PathLike[str] | Image.Image | np.ndarray | Tensor
+type Photos = Photo | Sequence[Photo]
 _CHANNELS = (1, 3, 4)
 
 
@@ -30,6 +30,7 @@ class PhotoFiles:
         self.paths = tuple(map(self._path_of, given))
 
     def _path_of(self, photo: object) -> Path:
+        """Returns a photo's path once it is known to open, or saves one that is in memory to a temporary file."""
         if isinstance(photo, str | PathLike):
             path = Path(photo).expanduser()
             open_photo(path)
@@ -43,7 +44,7 @@ class PhotoFiles:
 
 
 def _as_image(photo: object) -> Image.Image:
-    """Returns it upright and in RGB, as its file would be read."""
+    """Returns a PIL image, an array or a tensor upright and in RGB, as its file would be read."""
     if isinstance(photo, Tensor):
         tensor = photo.detach().cpu()
         photo = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
@@ -61,7 +62,7 @@ def _as_image(photo: object) -> Image.Image:
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
-    """Takes [H, W], [H, W, C] or [C, H, W], with floats from 0 to 1, or with any numbers from 0 to 255."""
+    """Converts [H, W], [H, W, C] or [C, H, W], with floats from 0 to 1 or any numbers from 0 to 255, to an image."""
     if array.ndim == 3 and array.shape[2] not in _CHANNELS and array.shape[0] in _CHANNELS:
         array = array.transpose(1, 2, 0)
     is_photo = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)
@@ -79,4 +80,5 @@ def _from_array(array: np.ndarray) -> Image.Image:
         )
     scale = 255.0 if array.dtype.kind in "bf" and high <= 1 else 1.0
     pixels = (array * np.float32(scale)).round().astype(np.uint8)
-    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels)
+    has_one_channel = pixels.ndim == 3 and pixels.shape[2] == 1
+    return Image.fromarray(pixels[:, :, 0] if has_one_channel else pixels)

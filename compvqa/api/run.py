@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from compvqa.api.notebook import LARGEST_PAGE, as_text, framed
 from compvqa.report.votes import aggregator_of
+from compvqa.runs.description import Scores, describe
 from compvqa.runs.experiments import FinishedRun
-from compvqa.runs.folder import describe
 from compvqa.runs.records import Records
 from vqa_core.errors import InputError, printable
 from vqa_core.record import Record
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from compvqa.api.answer import Answer
     from datamodules.tasks.answering import Answering
 
-RunLike = str | PathLike[str]
+type RunLike = str | PathLike[str]
 """A run, or its folder."""
 
 
 @dataclass(repr=False)
 class SavedRun(FinishedRun):
-    """It stands for its folder wherever a path or an option is wanted. In a notebook, it draws its report."""
+    """A finished run, which stands for its folder as a path or an option. In a notebook, it draws its report."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -33,7 +33,7 @@ class SavedRun(FinishedRun):
         return str(self.folder)
 
     @property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Scores:
         """The content of `metrics.json`."""
         return self.scores
 
@@ -45,6 +45,7 @@ class SavedRun(FinishedRun):
 
     @property
     def report(self) -> Path:
+        """The path of `report.html`."""
         return self.folder / "report.html"
 
     @cached_property
@@ -58,7 +59,7 @@ class SavedRun(FinishedRun):
         """Returns the reasoning for one record or question id, which draws itself with its photo."""
         from compvqa.api.answer import Answer
         from compvqa.api.photos import PhotoFiles
-        from compvqa.report.run_page import answered_by
+        from compvqa.report.caveats import answered_by
 
         key = question.question_id if isinstance(question, Record) else str(question)
         with Records(self.folder) as stored:

@@ -9,7 +9,7 @@ from compvqa.api.run import SavedRun, open_run
 from compvqa.config.options import compose_settings
 from compvqa.config.settings import Settings
 from compvqa.runs import evaluation, training
-from compvqa.runs.folder import is_finished
+from compvqa.runs.resuming import is_finished
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def train(*options: str, **named: object) -> SavedRun:
 
 
 def _run(kind: str, command: Callable[[Settings], Path], arguments: Sequence[str]) -> SavedRun:
-    """A cell can be run again: where `out` holds this very work, finished, that run is returned."""
+    """Runs a command, and returns its run. If `out` holds this work, finished, a cell that is run again gets that."""
     with showing_messages(), restoring_signals():
         settings = compose_settings(kind, arguments)
         if settings.out and is_finished(settings):

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from compvqa.api.calls import as_arguments, restoring_signals, showing_messages
 from compvqa.api.run import RunLike
-from compvqa.commands import results as results_command
-from compvqa.commands import table as table_command
+from compvqa.report.results_table import results_table
 
 
 class Markdown(str):
@@ -17,18 +16,21 @@ class Markdown(str):
 
 
 def results(*runs: RunLike, metrics: Sequence[str] = (), by_category: bool = False, format: str = "markdown") -> str:
-    """Returns a table with a row for each experiment among these runs, or folders of runs."""
-    arguments = [*(os.fspath(run) for run in runs), f"format={format}"]
-    if metrics:
-        arguments.append(f"metrics={metrics if isinstance(metrics, str) else ','.join(metrics)}")
-    if by_category:
-        arguments.append(results_command.BY_CATEGORY)
+    """Returns a table with a row for each experiment among these runs, or folders of runs.
+
+    `format` is `markdown`, `csv` or `latex`. Without `metrics`, it has the usual ones that the runs have.
+    """
+    if isinstance(metrics, str):
+        metrics = metrics.split(",") if metrics else ()
+    folders = [os.fspath(run) for run in runs] or ["."]
     with showing_messages():
-        text = results_command.results(arguments)
+        text = results_table(folders, metrics, by_category, format.lower())
     return Markdown(text) if format == "markdown" else text
 
 
 def table(number: int, *options: str, **named: object) -> str:
     """Reruns a table of the PyramidCoder paper, as `table(1, gqa="DIR")`, and returns it in Markdown."""
+    from compvqa.runs.paper_tables import rerun_table  # `results` has no use for what this imports
+
     with showing_messages(), restoring_signals():
-        return Markdown(table_command.table([str(number), *as_arguments(options, named)]))
+        return Markdown(rerun_table(str(number), as_arguments(options, named)))

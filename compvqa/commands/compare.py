@@ -8,6 +8,7 @@ from vqa_core.errors import InputError, printable
 
 
 def compare(arguments: Sequence[str]) -> str:
+    """Returns the comparisons as text. `arguments` are run folders, and perhaps `all` and `out=FILE.html`."""
     folders = [each for each in arguments if each != "all" and not each.startswith("out=")]
     pages = [Path(each.removeprefix("out=")).expanduser() for each in arguments if each.startswith("out=")]
     if len(folders) < 2:

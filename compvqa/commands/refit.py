@@ -1,9 +1,9 @@
-"""Fits the weights of `method=hybrid` to a run on training questions."""
+"""`refit`: fits the weights of `method=hybrid` to a run on training questions."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from compvqa.runs.folder import describe
+from compvqa.runs.description import describe
 from compvqa.runs.records import Records
 from models.hybrid.fitting import LEAST_CASES, cases_by_kind, fit_weights
 from models.hybrid.weighing import built_in_scales

@@ -1,66 +1,90 @@
 """Refuses an option that is misspelt, ill typed or without effect, and names the nearest right one."""
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
-from compvqa.config.settings import RUN_OPTIONS, leaves
+from compvqa.config.settings import RUN_OPTIONS
+from compvqa.config.trees import Tree, any_under, is_under, leaves
 from vqa_core.errors import InputError, did_you_mean
 
-_READ = ("stage", "dataset", "toy", "seed", "out", "runs", "cache", "data", "trainer", "logger")
-_READ_BY = {"train": ("model", "callbacks", "optimizer", "scheduler"), "eval": ("method",)}
+_ALWAYS_READ = ("stage", "dataset", "toy", "seed", "out", "runs", "cache", "data", "trainer", "logger")
+_READ_BY_KIND = {"train": ("model", "callbacks", "optimizer", "scheduler"), "eval": ("method",)}
 _READ_IF_DECLARED = (*RUN_OPTIONS, "lexicon", "kept_by_init")
-_AT_LEAST = {"limit": 1, "batch_size": 1, "epochs": 1, "seed": 0, "data.workers": 0, "graph_epochs": 1}
-_INSTEAD = {"checkpoint": "init", "init": "checkpoint", "llm": "vision", "model": "method", "method": "model"}
-_SET_ELSEWHERE = {"trainer.logger": "logger", "trainer.callbacks": "callbacks", "trainer.default_root_dir": "out"}
-_SET_ELSEWHERE |= {"trainer.limit_predict_batches": "limit", "trainer.limit_test_batches": "limit"}
-_FOR_FITTING = r"trainer\.(max_|min_|gradient_|accumulate_|overfit_|log_every|.*val_|limit_train|enable_checkp)"
+_MINIMUMS = {"limit": 1, "batch_size": 1, "epochs": 1, "seed": 0, "data.workers": 0, "graph_epochs": 1}
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
+_OFTEN_MEANT = {"checkpoint": "init", "init": "checkpoint", "llm": "vision", "model": "method", "method": "model"}
+_SET_THROUGH = {
+    "trainer.logger": "logger",
+    "trainer.callbacks": "callbacks",
+    "trainer.default_root_dir": "out",
+    "trainer.limit_predict_batches": "limit",
+    "trainer.limit_test_batches": "limit",
+}
+"""The trainer's arguments that the run sets, and the option to give in place of each."""
+_ONLY_FOR_FITTING = re.compile(
+    r"trainer\.(max_|min_|gradient_|accumulate_|overfit_|log_every|.*val_|limit_train|enable_checkp)"
+)
+_REFERENCE = re.compile(r"\$\{(?:oc\.select:)?([\w.]+)[,}]")
+_UNLESS = re.compile(r"\$\{unless:\$\{(?P<key>\w+)\}")
+_WHEN = re.compile(r"\$\{when:\$\{(?P<key>\w+)\},(?P<wanted>\w+)")
 
 
-def is_under(key: str, prefix: str) -> bool:
-    return key == prefix or key.startswith(f"{prefix}.")
+def live_options(kind: str, config: Tree, declared: Collection[str]) -> list[str]:
+    """Returns the keys of an unresolved config that the command reads, directly or through interpolations.
 
-
-def live_options(kind: str, config: Mapping[str, Any], declared: Collection[str]) -> list[str]:
-    """The keys of an unresolved config that the command reads, itself or through interpolations."""
-    values, live = dict(leaves(config)), set()
-    waiting = [*_READ, *_READ_BY[kind], *(key for key in _READ_IF_DECLARED if key in declared)]
+    `declared` are the top-level keys of the config files, without those that the user added.
+    """
+    values = dict(leaves(config))
+    live = set()
+    waiting = [*_ALWAYS_READ, *_READ_BY_KIND[kind], *(key for key in _READ_IF_DECLARED if key in declared)]
     while waiting:
-        prefix = waiting.pop()
-        for key in [key for key in values if key not in live and (is_under(key, prefix) or is_under(prefix, key))]:
-            live.add(key)
-            if (unless := re.match(r"\$\{unless:\$\{(\w+)\}", str(values[key]))) and values.get(unless[1]):
-                continue
-            if (when := re.match(r"\$\{when:\$\{(\w+)\},(\w+)", str(values[key]))) and values.get(when[1]) != when[2]:
-                continue
-            waiting += re.findall(r"\$\{(?:oc\.select:)?([\w.]+)[,}]", str(values[key]))
+        read = waiting.pop()
+        for key, value in values.items():
+            if key not in live and (is_under(key, read) or is_under(read, key)):
+                live.add(key)
+                waiting += _references(str(value), values)
     return [key for key in values if key in live]
 
 
+def _references(value: str, values: Tree) -> list[str]:
+    """Returns the keys that a value interpolates. One that `unless` or `when` switches off has none."""
+    unless = _UNLESS.match(value)
+    if unless and values.get(unless["key"]):
+        return []
+    when = _WHEN.match(value)
+    if when and values.get(when["key"]) != when["wanted"]:
+        return []
+    return _REFERENCE.findall(value)
+
+
 def nearest(key: str, live: Collection[str]) -> str:
+    """Returns a sentence, with a space before it, that suggests a live option in place of a wrong key."""
+    groups = {option.partition(".")[0] for option in live}
+    known = {option for option in {*live, *groups} if not option.startswith("size.")}
     first, dot, rest = key.partition(".")
-    known = {option for each in live for option in (each, each.partition(".")[0]) if not option.startswith("size.")}
-    if (other := _INSTEAD.get(first, "") + dot + rest) in known:
-        return f" Did you mean '{other}'?"
+    counterpart = _OFTEN_MEANT.get(first, "") + dot + rest
+    if counterpart in known:
+        return f" Did you mean '{counterpart}'?"
     return did_you_mean(key, known - {key}) or " See --help."
 
 
-def require_effect(kind: str, what: str, given: Collection[str], live: Collection[str], valid: Collection[str]) -> None:
-    """`valid` are the options that are live before any value is changed."""
-    for key in given:
-        if key in _SET_ELSEWHERE:
-            raise InputError(f"'{key}' has no effect: the run sets it. Did you mean '{_SET_ELSEWHERE[key]}'?")
-        is_live = key == "size" or any(is_under(each, key) for each in live)
-        if not is_live or (kind == "eval" and re.match(_FOR_FITTING, key)):
-            raise InputError(f"'{key}' has no effect on {what}.{nearest(key, set(valid) & set(live) or live)}")
+def require_effect(kind: str, main_choice: str, key: str, live: Collection[str], declared: Collection[str]) -> None:
+    """Raises an InputError unless the command reads this option. Suggestions come from the `declared` keys."""
+    if key in _SET_THROUGH:
+        raise InputError(f"'{key}' has no effect: the run sets it. Did you mean '{_SET_THROUGH[key]}'?")
+    is_live = key == "size" or any_under(live, key)
+    if not is_live or (kind == "eval" and _ONLY_FOR_FITTING.match(key)):
+        suggestion = nearest(key, set(declared) & set(live) or live)
+        raise InputError(f"'{key}' has no effect on {main_choice}.{suggestion}")
 
 
-def require_type(key: str, value: Any, default: Any) -> None:
-    if key in _AT_LEAST:
+def require_type(key: str, value: object, default: object) -> None:
+    """Raises an InputError if a count is out of range, or a number or a flag has another type than its default."""
+    if key in _MINIMUMS:
         is_unset = value is None and (default is None or key == "limit")
-        if not is_unset and (type(value) is not int or value < _AT_LEAST[key]):
-            raise InputError(f"{key}={value} must be a whole number, {_AT_LEAST[key]} or more.")
-    elif isinstance(default, bool | int | float) and not key.startswith("trainer."):
-        kinds = {bool: "true or false", int: "a whole number", float: "a number"}
-        if type(value) not in (type(default), int if isinstance(default, float) else type(default)):
-            raise InputError(f"{key}={value} must be {kinds[type(default)]}.")
+        if not is_unset and (type(value) is not int or value < _MINIMUMS[key]):
+            raise InputError(f"{key}={value} must be a whole number, {_MINIMUMS[key]} or more.")
+    elif type(default) in _TYPE_NAMES and not key.startswith("trainer."):
+        allowed = (int, float) if isinstance(default, float) else (type(default),)
+        if type(value) not in allowed:
+            raise InputError(f"{key}={value} must be {_TYPE_NAMES[type(default)]}.")

@@ -1,41 +1,65 @@
 """What a training takes over from the run that `init` names."""
 
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-from compvqa.config.checks import is_under
-from compvqa.config.settings import Settings, leaves
-from compvqa.runs.folder import describe
+from compvqa.config.settings import Settings
+from compvqa.config.trees import Tree, is_under, leaves, set_leaf
+from compvqa.runs.description import describe
 from datamodules.formats.region_files import find_region_files
 from datamodules.reader import Reader
 from lightning_modules.training import checkpoints
 from vqa_core.errors import InputError
 
+_CACHE_SIZE = "vision.cache_gigabytes"
+"""It lies among the vision model's options, but has no bearing on the model, so `init` leaves it to the user."""
+
 
 def starting_point(settings: Settings, reader: Reader, init: Path | None) -> tuple[Settings, str]:
-    """The settings with that run's architecture, and the extractor of the regions that it read.
-
-    On data that lacks the default programs and scenes, trained parsers give them.
-    """
+    """Returns the settings with the architecture of the checkpoint `init`, and the extractor of its regions."""
     if init is None:
         return settings, ""
     if not settings.module.takes("init"):
         raise InputError(f"'init' has no effect on model={settings.name}: its target has no parameter `init`.")
-    config, earlier = settings.config.options, describe(init.parent).get("config", {})
-    before, now = dict(leaves(earlier)), dict(leaves(config))
-    for kept in config.get("kept_by_init", ()):
-        for key in (key for key in settings.given if is_under(key, kept) and now.get(key) != before.get(key)):
-            raise InputError(f"'{key}' has no effect with init: the model is the one in {init}. Leave out one of them.")
-        _copy(earlier, config, kept.split("."))
+    config = settings.config.options
+    _keep_architecture(config, init, settings.given)
     if reader.borrows_models and not find_region_files(reader.folder):
-        defaults = [key for key in ("programs", "scenes") if key in config and key not in settings.given]
-        config |= {key: None for key in defaults if config[key] != "builtin"}
+        _use_trained_parsers(config, settings.given)
     extractor = checkpoints.read(init)["hyper_parameters"].get("extractor", "")
     return Settings.of(settings.kind, config, settings.given), extractor
 
 
-def _copy(source: dict[str, Any], target: dict[str, Any], path: list[str]) -> None:
-    if path[0] in source and path[1:]:
-        _copy(source[path[0]], target[path[0]], path[1:])
-    elif path[0] in source:
-        target[path[0]] = source[path[0]]
+def _keep_architecture(config: Tree, init: Path, given: Collection[str]) -> None:
+    """Sets the options in `kept_by_init` as the earlier run had them, and refuses a command that changes one."""
+    earlier = describe(init.parent).get("config", {})
+    before = dict(leaves(earlier))
+    now = dict(leaves(config))
+    for kept in config.get("kept_by_init", ()):
+        for key in given:
+            if is_under(key, kept) and key != _CACHE_SIZE and now.get(key) != before.get(key):
+                raise InputError(
+                    f"'{key}' has no effect with init: the model is the one in {init}. Leave out one of them."
+                )
+        _copy_node(earlier, config, kept)
+    if _CACHE_SIZE in given:
+        for key, value in now.items():
+            if key.endswith(_CACHE_SIZE):  # the model's node has a copy
+                set_leaf(config, key, value)
+
+
+def _copy_node(source: Tree, target: Tree, key: str) -> None:
+    """Copies the value or the node with this dotted key, if the source has it."""
+    first, _, rest = key.partition(".")
+    if first not in source:
+        return
+    if rest:
+        _copy_node(source[first], target[first], rest)
+    else:
+        target[first] = source[first]
+
+
+def _use_trained_parsers(config: Tree, given: Collection[str]) -> None:
+    """Unsets the default programs and scenes, for data that lacks them. The newest parsers then give them."""
+    for key in ("programs", "scenes"):
+        if key in config and key not in given and config[key] != "builtin":
+            config[key] = None

@@ -12,11 +12,12 @@ LOSS_SHOWN_EVERY = 20
 
 
 def progress_callback() -> ProgressBar:
+    """Returns the kind of progress report that suits where the output goes."""
     return LoggedProgress() if log_file() else LossBar()
 
 
 def _losses(trainer: Trainer) -> dict[str, float]:
-    """The host has to wait for the GPU to read these, so they are read only now and then."""
+    """Returns the latest logged losses. The host waits for the GPU to read them, so call it only now and then."""
     return {name: float(value) for name, value in trainer.callback_metrics.items() if "loss" in name}
 
 
@@ -47,35 +48,36 @@ class LoggedProgress(ProgressBar):
     def enable(self) -> None:
         self.is_enabled = True
 
-    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
+    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: object, index: int) -> None:
         if "train" not in self.under_way:  # a resumed epoch starts at any index
             planned = f" of {trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
             title = f"Epoch {trainer.current_epoch + 1}{planned}"
-            total = _known(self.total_train_batches)
+            total = _count_or_none(self.total_train_batches)
             self.under_way["train"] = ProgressLines(title, total, "batches", index, self._scores)
 
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, *_: object, **__: object) -> None:
         self._advance("train")
 
-    def on_train_epoch_end(self, *_: Any) -> None:
+    def on_train_epoch_end(self, *_: object) -> None:
         self._finish("train")
 
-    def on_validation_start(self, *_: Any) -> None:
-        self.under_way["validation"] = ProgressLines("Validating", _known(self.total_val_batches), "batches")
+    def on_validation_start(self, *_: object) -> None:
+        self.under_way["validation"] = ProgressLines("Validating", _count_or_none(self.total_val_batches), "batches")
 
-    def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
+    def on_validation_batch_end(self, *_: object, **__: object) -> None:
         self._advance("validation")
 
-    def on_validation_end(self, *_: Any) -> None:
+    def on_validation_end(self, *_: object) -> None:
         self._finish("validation")
 
     def on_predict_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.under_way["predict"] = ProgressLines("Evaluating", _known(sum(trainer.num_predict_batches)), "batches")
+        total = _count_or_none(sum(trainer.num_predict_batches))
+        self.under_way["predict"] = ProgressLines("Evaluating", total, "batches")
 
-    def on_predict_batch_end(self, *_: Any, **__: Any) -> None:
+    def on_predict_batch_end(self, *_: object, **__: object) -> None:
         self._advance("predict")
 
-    def on_predict_end(self, *_: Any) -> None:
+    def on_predict_end(self, *_: object) -> None:
         self._finish("predict")
 
     def _advance(self, loop: str) -> None:
@@ -91,5 +93,6 @@ class LoggedProgress(ProgressBar):
         return ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
 
 
-def _known(batches: float) -> int | None:
+def _count_or_none(batches: float) -> int | None:
+    """Returns a number of batches, or None where Lightning gives infinity because it does not know."""
     return None if batches == inf else int(batches)

@@ -41,18 +41,19 @@ _ADVICE_THAT_DOES_NOT_APPLY = (
 
 
 class WholeCheckpoints(TorchCheckpointIO):
-    """A job that is killed while it saves leaves the checkpoint before."""
+    """Writes each checkpoint whole or not at all, so a job that is killed while it saves keeps the one before."""
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: object = None) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         with write_whole(Path(path)) as file:
             torch.save(checkpoint, file)
 
 
 def _auto_precision(settings: Settings, accelerator: str) -> str:
-    """bf16 on a GPU that has it. On an older one, fp16 for methods of frozen models, whose weights it halves.
+    """Returns the precision that `trainer.precision=auto` stands for on this machine.
 
-    On a CPU that has it, bf16 for those methods and at the full size. Small trained models gain nothing from it.
+    That is bf16 on a GPU that has it. On an older one it is fp16 for methods of frozen models, whose weights it halves.
+    On a CPU that has bf16, those methods and `size=full` get it. Small trained models gain nothing from it.
     """
     options = settings.module.options
     frozen = ("vision", "detector", "llm", "captioner") if settings.kind == "eval" else ("vision",)
@@ -66,16 +67,20 @@ def _auto_precision(settings: Settings, accelerator: str) -> str:
     return "16-mixed" if has_frozen_models else "32-true"
 
 
-def make_trainer(settings: Settings, callbacks: Sequence[Callback] = (), **changes: Any) -> Trainer:
+def make_trainer(settings: Settings, callbacks: Sequence[Callback] = (), **changes: object) -> Trainer:
+    """Returns a trainer with the settings' options, and with `changes` on top. Bad options raise an InputError."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", f".*({'|'.join(_ADVICE_THAT_DOES_NOT_APPLY)})")
     options = {"logger": False, "enable_checkpointing": False} | settings.trainer.build() | changes
     if options["precision"] == "auto":
         with explaining_cuda():
             options["precision"] = _auto_precision(settings, options["accelerator"])
-    if options.get("enable_progress_bar", True) and not any(isinstance(each, ProgressBar) for each in callbacks):
-        callbacks = [*callbacks, progress_callback()]
-    options |= {"callbacks": list(callbacks), "plugins": [WholeCheckpoints(), *options.get("plugins", ())]}
+    options["plugins"] = [WholeCheckpoints(), *options.get("plugins", ())]
+    options["callbacks"] = list(callbacks)
+    has_own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+    if options.get("enable_progress_bar", True) and not has_own_bar:
+        options["callbacks"].append(progress_callback())
+
     try:
         trainer = _trainer_for_its_devices(options)
     except Exception as error:  # Lightning raises several kinds for a bad setting
@@ -89,7 +94,10 @@ def make_trainer(settings: Settings, callbacks: Sequence[Callback] = (), **chang
 
 
 def _trainer_for_its_devices(options: dict[str, Any]) -> Trainer:
-    """A bare trainer first tells how many processes the options come to, which decides how they start."""
+    """Returns a trainer whose cluster environment and strategy suit its number of processes.
+
+    A bare trainer is made first, since only Lightning knows what `devices=-1` or `auto` come to.
+    """
     devices = {name: options[name] for name in ("accelerator", "devices", "num_nodes") if name in options}
     bare = Trainer(**devices, callbacks=[], plugins=[LightningEnvironment()], logger=False, enable_checkpointing=False)
     processes = bare.num_devices * bare.num_nodes
@@ -101,4 +109,5 @@ def _trainer_for_its_devices(options: dict[str, Any]) -> Trainer:
 
 
 def placement_of(settings: Settings) -> Placement:
+    """Returns the device and the precision that a trainer with these settings gets."""
     return Placement.of(make_trainer(settings))

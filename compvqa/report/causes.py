@@ -1,6 +1,6 @@
 """Why an answer was wrong, as far as its Record tells."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from datamodules.tasks.answering import Answering
@@ -16,15 +16,17 @@ BOTH_WRONG = "both wrong"
 WEIGHING_CAUSES = (NO_PROGRAM, NOT_FOUND, NOT_A_CANDIDATE, PROGRAM_RIGHT, VISION_RIGHT, BOTH_WRONG)
 """Those of a method that weighs a program with a vision model. The first that applies is the cause."""
 RAN = "ran, but wrong"
-_VISION, _PROGRAM = 0, 1
+_VISION = 0
+_PROGRAM = 1
+"""The places of the two sources among an answer's probabilities in a `Weighing`."""
 _NOT_WEIGHED = (Status.ABSTAINED, Status.REQUEST_FAILED, Status.UNREADABLE_PHOTO)
 
-Credit = Callable[[str, str], float]
+type Credit = Callable[[str, str], float]
 """What an answer would earn, from a question's id and that answer."""
 
 
 class Mistake(NamedTuple):
-    """`lost` is the credit that the answer missed, and `regained` how much of it the better source would have won."""
+    """A wrong answer. `lost` is the credit that it missed, and `regained` how much of that the better source had."""
 
     question_id: str
     cause: str
@@ -40,7 +42,7 @@ def credit_in(task: Task) -> Credit:
 
 
 def mistakes_among(records: Iterable[Record], credit: Credit) -> list[Mistake]:
-    """Returns one for each scored Record that earned less than full credit."""
+    """Returns a Mistake for each scored Record that earned less than full credit."""
     return [_mistake(record, credit) for record in records if record.credit is not None and record.credit < 1]
 
 
@@ -52,6 +54,7 @@ def failure_of(record: Record) -> str:
 
 
 def _mistake(record: Record, credit: Credit) -> Mistake:
+    """Finds a wrong answer's cause, from what the program's and the vision model's own answers would have earned."""
     earned = record.credit or 0.0
     if record.decided_by is None or record.status in _NOT_WEIGHED:
         return Mistake(record.question_id, failure_of(record), 1 - earned)
@@ -75,7 +78,7 @@ def _mistake(record: Record, credit: Credit) -> Mistake:
     return Mistake(record.question_id, cause, 1 - earned, max(by_vision, by_program))
 
 
-def _first_choice(evidence: dict[str, tuple[float, float, float]], source: int) -> str:
+def _first_choice(evidence: Mapping[str, Sequence[float]], source: int) -> str:
     """Returns the answer that a source puts first, or nothing where it has no single favourite."""
     best = max((each[source] for each in evidence.values()), default=0.0)
     first = [answer for answer, each in evidence.items() if each[source] == best]

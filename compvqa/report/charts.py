@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from compvqa.report.causes import Mistake, failure_of
 from compvqa.report.coverage import answered_with_confidence
@@ -16,13 +16,24 @@ from vqa_core.metrics.intervals import Interval, score_interval
 from vqa_core.question import Question
 from vqa_core.record import Record, Status
 
-_CAUSES = {"found no": "object not found", "wrong arguments": "wrong arguments", "the answer is": "no usable answer"}
-_CAUSES |= {"not available": "unknown function", "API calls": "too many calls", "worker": "crashed"}
+SHOWN_PROGRAM_FAILURES = 8
+_LENGTH = "length in words"
+_LENGTH_BANDS = ("1 to 4", "5 to 8", "9 to 12", "13 to 16", "17 or more")
+_PROGRAM_FAILURES = {
+    "found no": "object not found",
+    "wrong arguments": "wrong arguments",
+    "the answer is": "no usable answer",
+    "not available": "unknown function",
+    "API calls": "too many calls",
+    "worker": "crashed",
+}
+"""Words in the sandbox's error messages, and the name that the chart gives to each such failure."""
 
 
 class Bar(NamedTuple):
-    """`group` names its questions in the page's address. `ids` has a question once for each time that it counts.
+    """One bar of a chart, which is `share` per cent long.
 
+    `group` names its questions in the page's address, and `ids` has a question once for each time that it counts.
     `expected` is the share that the method's confidence promised.
     """
 
@@ -34,13 +45,13 @@ class Bar(NamedTuple):
     expected: float | None = None
 
 
-def _length(question: Question) -> tuple[int, str]:
-    band = min((len(question.text.split()) - 1) // 4, 4)
-    return band, "17 or more" if band == 4 else f"{4 * band + 1} to {4 * band + 4}"
+def _length_band(question: Question) -> str:
+    band = (len(question.text.split()) - 1) // 4
+    return _LENGTH_BANDS[min(band, len(_LENGTH_BANDS) - 1)]
 
 
 def _position(question: Question) -> str | None:
-    """Which position in the photo the gold program's last step asks for, if any."""
+    """Returns which position in the photo the gold program's last step asks for, if any."""
     if not question.program:
         return None
     last = question.program[-1]
@@ -48,38 +59,46 @@ def _position(question: Question) -> str | None:
     return " or ".join(sides) if sides else None
 
 
-_GROUPS: dict[str, Callable[[Question], Any]] = {
+_GROUPS: dict[str, Callable[[Question], str | int | None]] = {
     "category": lambda question: question.category,
     "split": lambda question: question.split,
     "question type": lambda question: question.structural_type,
     "subject": lambda question: question.semantic_type,
     "position": _position,
-    "length in words": _length,
+    _LENGTH: _length_band,
     "reasoning steps": reasoning_steps,
 }
+"""The ways to sort questions. Each gives a question's kind, or None if it does not apply."""
 
 
-def _cause(error: str) -> str:
-    named = re.match(r"\w+Error", error)
-    return named[0] if named else next((cause for cue, cause in _CAUSES.items() if cue in error), "SyntaxError")
+def _program_failure(error: str) -> str:
+    """Returns a short name for the error with which a generated program failed."""
+    exception = re.match(r"\w+Error", error)
+    if exception:
+        return exception[0]
+    return next((name for words, name in _PROGRAM_FAILURES.items() if words in error), "SyntaxError")
 
 
 def by_kind(questions: Iterable[Question]) -> dict[str, dict[str, list[str]]]:
-    """For each way to sort questions that applies to them, the ids of each kind."""
-    kinds: dict[str, dict[Any, list[str]]] = {title: defaultdict(list) for title in _GROUPS}
+    """Returns the ids of each kind of question, under the title of each way to sort them that applies."""
+    ids: dict[str, dict[str | int, list[str]]] = {title: defaultdict(list) for title in _GROUPS}
     for question in questions:
-        for title, key_of in _GROUPS.items():
-            if (key := key_of(question)) is not None:
-                kinds[title][key].append(question.id)
-    return {
-        title: {key[1] if isinstance(key, tuple) else str(key): groups[key] for key in sorted(groups)}
-        for title, groups in kinds.items()
-        if len(groups) > (1 if title == "split" else 0)
-    }
+        for title, kind_of in _GROUPS.items():
+            kind = kind_of(question)
+            if kind is not None:
+                ids[title][kind].append(question.id)
+
+    tables = {}
+    for title, groups in ids.items():
+        kinds = [band for band in _LENGTH_BANDS if band in groups] if title == _LENGTH else sorted(groups)
+        is_one_split = title == "split" and len(kinds) == 1
+        if kinds and not is_one_split:
+            tables[title] = {str(kind): groups[kind] for kind in kinds}
+    return tables
 
 
 def _shares(title: str, items: Iterable[tuple[str, str, float]], total: int) -> list[Bar]:
-    """`items` are a bar's name, a question's id, and how much that adds to the bar."""
+    """Returns bars as shares of `total`, the longest first. An item is a bar's name, a question's id and an amount."""
     amounts: dict[str, float] = defaultdict(float)
     ids = defaultdict(list)
     for name, key, amount in items:
@@ -90,6 +109,7 @@ def _shares(title: str, items: Iterable[tuple[str, str, float]], total: int) -> 
 
 
 def _accuracy(title: str, name: str, records: Sequence[Record]) -> Bar:
+    """Returns a bar of these Records' accuracy, with its interval."""
     credits = [record.credit or 0 for record in records]
     interval = score_interval(credits, [record.image_id for record in records])
     return Bar(name, 100 * fmean(credits), interval, f"{title}: {name}", [record.question_id for record in records])
@@ -99,7 +119,8 @@ def reliability_of(records: Sequence[Record]) -> list[Bar]:
     """Returns the accuracy in each band of confidence, from the surest down, beside the band's mean confidence."""
     bands = defaultdict(list)
     for record in answered_with_confidence(records):
-        bands[min(int(BINS * (record.confidence or 0)), BINS - 1)].append(record)
+        band = min(int(BINS * (record.confidence or 0)), BINS - 1)
+        bands[band].append(record)
     bars = []
     for band in sorted(bands, reverse=True):
         bar = _accuracy("confidence", f"{band / BINS:.1f} to {(band + 1) / BINS:.1f}", bands[band])
@@ -110,7 +131,7 @@ def reliability_of(records: Sequence[Record]) -> list[Bar]:
 def charts_of(
     questions: Mapping[str, Question], records: Sequence[Record], mistakes: Sequence[Mistake]
 ) -> dict[str, list[Bar]]:
-    """The failures are the credit that was lost, so that they and the accuracy add up to 100."""
+    """Returns the bars of each chart that applies, by its caption. The losses and the accuracy add up to 100."""
     charts: dict[str, list[Bar]] = defaultdict(list)
     scored = {record.question_id: record for record in records if record.credit is not None}
     if scored:
@@ -127,6 +148,6 @@ def charts_of(
         for name, ids in groups.items():
             charts[f"Accuracy by {title}"].append(_accuracy(title, name, [scored[key] for key in ids]))
     errors = [(candidate.error, record.question_id) for record in records for candidate in record.candidates]
-    causes = [(_cause(error), key, 1) for error, key in errors if error]
-    charts["Failed programs, in per cent"] = _shares("failed program", causes, len(errors))[:8]
+    causes = [(_program_failure(error), key, 1) for error, key in errors if error]
+    charts["Failed programs, in per cent"] = _shares("failed program", causes, len(errors))[:SHOWN_PROGRAM_FAILURES]
     return {title: bars for title, bars in charts.items() if bars}

@@ -27,12 +27,13 @@ class Coverage(NamedTuple):
 
 
 def answered_with_confidence(records: Sequence[Record]) -> list[Record]:
-    return [r for r in records if r.credit is not None and r.confidence is not None and r.answer is not None]
+    """Returns the scored Records that have an answer and a confidence."""
+    return [record for record in records if None not in (record.credit, record.confidence, record.answer)]
 
 
 def cuts_of(records: Sequence[Record]) -> list[Cut]:
     """Returns a cut at each confidence, from the surest down. An abstention is a question that no cut answers."""
-    questions = sum(record.credit is not None for record in records)
+    questions = len([record for record in records if record.credit is not None])
     surest_first = sorted(answered_with_confidence(records), key=lambda record: -(record.confidence or 0))
     cuts = []
     answered = 0
@@ -46,11 +47,16 @@ def cuts_of(records: Sequence[Record]) -> list[Cut]:
 
 
 def coverage_of(records: Sequence[Record]) -> Coverage | None:
-    """Returns None where the answers have no confidences that tell them apart."""
+    """Returns the curve of accuracy against coverage, or None if no confidences tell the answers apart."""
     cuts = [cut for cut in cuts_of(records) if cut.share >= LEAST_SHARE]
     if len(cuts) < 2:
         return None
     by_half_point = {round(2 * cut.share): cut for cut in cuts}
     points = " ".join(f"{cut.share:.1f},{100 - cut.accuracy:.1f}" for cut in by_half_point.values())
-    listed = (next((cut for cut in cuts if cut.share >= share), cuts[-1]) for share in LISTED_SHARES)
+    listed = [_first_to_reach(share, cuts) for share in LISTED_SHARES]
     return Coverage(points, list(dict.fromkeys(listed)))
+
+
+def _first_to_reach(share: float, cuts: Sequence[Cut]) -> Cut:
+    """Returns the first cut that answers this share of the questions, or the last if none does."""
+    return next((cut for cut in cuts if cut.share >= share), cuts[-1])

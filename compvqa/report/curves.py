@@ -10,7 +10,7 @@ MAX_POINTS = 300
 
 
 class Curve(NamedTuple):
-    """`points` are an SVG line's, from 0 to 100 on both axes."""
+    """One logged quantity. `points` are an SVG line's, from 0 to 100 on both axes; `steps` are the first and last."""
 
     name: str
     points: str
@@ -21,20 +21,29 @@ class Curve(NamedTuple):
 
 
 def curves_of(folder: Path, main_score: str) -> list[Curve]:
-    """A resumed training has several logs. Where they share a step, the later counts."""
+    """Returns the curves of a run's losses, main validation score and learning rate.
+
+    A resumed training has several logs. Where they share a step, the later counts.
+    """
+    names = ("detector/loss", "train/loss", "val/loss", f"val/{main_score}", "lr")
     logged: dict[str, dict[int, float]] = defaultdict(dict)
     for path in sorted(folder.glob("logs/*/metrics.csv"), key=lambda path: path.stat().st_mtime_ns):
         for row in csv.DictReader(path.read_text().splitlines()):
-            for name in ("detector/loss", "train/loss", "val/loss", f"val/{main_score}", "lr"):
-                if row.get(name) and row["step"] and isfinite(value := float(row[name])):
-                    logged[name][int(row["step"])] = value
-    return [_curve(name, sorted(values.items())) for name, values in sorted(logged.items())]
+            for name in names:
+                if row.get(name) and row["step"] and isfinite(float(row[name])):
+                    logged[name][int(row["step"])] = float(row[name])
+    return [_curve(name, logged[name]) for name in sorted(logged)]
 
 
-def _curve(name: str, values: list[tuple[int, float]]) -> Curve:
-    steps, heights = zip(*values[:: len(values) // MAX_POINTS + 1], values[-1], strict=True)
-    low, high = min(heights), max(heights)
+def _curve(name: str, by_step: dict[int, float]) -> Curve:
+    """Scales the values to the chart, and thins them out to about `MAX_POINTS`."""
+    all_steps = sorted(by_step)
+    stride = len(all_steps) // MAX_POINTS + 1
+    steps = [*all_steps[::stride], all_steps[-1]]
+    values = [by_step[step] for step in steps]
+    low = min(values)
+    high = max(values)
     xs = [100 * (step - steps[0]) / (steps[-1] - steps[0] or 1) for step in steps]
-    ys = [100 * (high - height) / (high - low or 1) for height in heights]
+    ys = [100 * (high - value) / (high - low or 1) for value in values]
     points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-    return Curve(name, points, low, high, heights[-1], (steps[0], steps[-1]))
+    return Curve(name, points, low, high, values[-1], (steps[0], steps[-1]))

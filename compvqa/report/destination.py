@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from compvqa.runs.folder import DESCRIPTION
+from compvqa.runs.description import DESCRIPTION
 from vqa_core.errors import InputError
 from vqa_core.io.files import write_whole
 
@@ -16,6 +16,7 @@ def require_replaceable(page: Path) -> None:
 
 
 def write_page(page: Path, text: str) -> None:
+    """Writes a page, and makes its folder if need be. It replaces nothing but an earlier page of this kind."""
     require_replaceable(page)
     try:
         page.parent.mkdir(parents=True, exist_ok=True)

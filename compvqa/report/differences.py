@@ -6,16 +6,24 @@ from typing import NamedTuple
 from vqa_core.metrics.intervals import Interval, difference_interval
 from vqa_core.record import Record
 
+type Pair = tuple[Record, Record]
+"""A question's Record in the first run, and in the second."""
+
 
 class Difference(NamedTuple):
-    """In points. `interval` is at 95%, over the `photos`. `fixed` and `broken` pair each Record before and after."""
+    """Two runs' accuracies in per cent, with the 95% `interval` of their difference, clustered by the `photos`."""
 
     before: float
     after: float
     interval: Interval | None
-    fixed: list[tuple[Record, Record]]
-    broken: list[tuple[Record, Record]]
+    fixed: list[Pair]
+    broken: list[Pair]
     photos: int
+
+    @property
+    def gain(self) -> float:
+        """The second run's accuracy less the first's, in points."""
+        return self.after - self.before
 
     def __str__(self) -> str:
         if self.interval:
@@ -25,10 +33,11 @@ class Difference(NamedTuple):
         else:
             uncertainty = "one photo, so no interval"
         counts = f"{len(self.fixed)} fixed, {len(self.broken)} broken"
-        return f"{self.after - self.before:+.1f} points ({uncertainty}); {counts}"
+        return f"{self.gain:+.1f} points ({uncertainty}); {counts}"
 
 
-def paired(pairs: Sequence[tuple[Record, Record]]) -> Difference:
+def paired(pairs: Sequence[Pair]) -> Difference:
+    """Returns the difference between two runs on these questions. One is fixed if it earns more in the second."""
     changes = [(new.credit or 0) - (old.credit or 0) for old, new in pairs]
     images = [old.image_id for old, _ in pairs]
     return Difference(

@@ -47,18 +47,20 @@ def shares_of(record: Record) -> str:
 
 
 def weighed_answers(record: Record) -> list[list[str]]:
-    """Returns a table of each source's probabilities, with a heading. It has the answer, the expected one, and each
-    source's first choice, and then the likeliest others."""
+    """Returns a table of each source's probabilities, with a heading.
+
+    It has a row for the answer, for each source's first choice, for the expected answer, and for the likeliest others.
+    """
     evidence = record.weighing.evidence if record.weighing else {}
     if not evidence:
         return []
-    spoken = [place for place in range(len(SOURCES)) if any(each[place] for each in evidence.values())]
-    favourites = [max(evidence, key=lambda answer: evidence[answer][place]) for place in spoken]
+    active_sources = [place for place in range(len(SOURCES)) if any(each[place] for each in evidence.values())]
+    favourites = [max(evidence, key=lambda answer: evidence[answer][place]) for place in active_sources]
     likeliest = sorted(evidence, key=lambda answer: -sum(evidence[answer]))[:SHOWN_ANSWERS]
     answers = dict.fromkeys([record.answer or record.withheld, *favourites, record.expected, *likeliest])
     names = list(SOURCES.values())
-    table = [["answer", *(names[place] for place in spoken)]]
+    table = [["answer", *(names[place] for place in active_sources)]]
     for answer in answers:
         if answer in evidence:
-            table.append([answer, *(f"{evidence[answer][place]:.2f}" for place in spoken)])
+            table.append([answer, *(f"{evidence[answer][place]:.2f}" for place in active_sources)])
     return table

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from io import StringIO
 
-Rows = list[list[str]]
+type Rows = list[list[str]]
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[*"}  # at the start of a row, the `\\` before it would take them
@@ -22,16 +22,25 @@ _LATEX = str.maketrans(
 )
 
 
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([|<\\*`\[&])", r"\\\1", text)
+
+
 def _markdown(rows: Rows, caption: str) -> str:
-    lines = ["| " + " | ".join(re.sub(r"([|<\\*`\[&])", r"\\\1", cell) for cell in row) + " |" for row in rows]
-    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:], "", caption])
+    heading, *body = (f"| {' | '.join(map(_markdown_text, row))} |" for row in rows)
+    rule = "|---" * len(rows[0]) + "|"
+    return "\n".join([heading, rule, *body, "", caption])
+
+
+def _csv_text(text: str) -> str:
+    """Puts a quote before a text that a spreadsheet would run as a formula."""
+    return re.sub(r"^(?=[=+@]|-(?![\d.]+$))", "'", text)
 
 
 def _csv(rows: Rows, caption: str) -> str:
-    """It has no caption. A spreadsheet would run a cell that starts as a formula does."""
+    """Returns the rows alone, since CSV has no place for a caption."""
     text = StringIO()
-    safe = ([re.sub(r"^(?=[=+@]|-(?![\d.]+$))", "'", cell) for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(safe)
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_text, row) for row in rows)
     return text.getvalue().rstrip("\n")
 
 
@@ -50,5 +59,6 @@ FORMATS: dict[str, Callable[[Rows, str], str]] = {"markdown": _markdown, "csv": 
 
 
 def formatted(form: str, rows: Rows, caption: str) -> str:
+    """Returns the table in one of the `FORMATS`, without any character that cannot be printed."""
     printable = [["".join(filter(str.isprintable, cell)) for cell in row] for row in rows]
     return FORMATS[form](printable, caption)

@@ -1,34 +1,42 @@
 """The vote among a question's generated programs, and why its answer won."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
+from compvqa.config.trees import Tree
 from vqa_core.language.wording import allowed_answers, as_allowed
 from vqa_core.record import Record, Status
 
 
-def aggregator_of(config: dict[str, Any]) -> str | None:
+def aggregator_of(config: Tree) -> str | None:
+    """Returns how a run chose among its programs' answers, or None if its method generates none."""
     return config.get("method", {}).get("coder", {}).get("aggregator")
 
 
 def tally(record: Record) -> list[tuple[str, bool]]:
-    """A text for each answer and one for the failures, and whether it is the latter."""
-    failed = sum(not candidate.answer for candidate in record.candidates)
-    texts = [(f"{answer}: {n} vote{'' if n == 1 else 's'}", False) for answer, n in _votes(record).most_common()]
-    return [*texts, (f"{failed} failed", True)] if failed else texts
+    """Returns a text for each answer's votes and one for the failed programs, each with whether it is the latter."""
+    votes = _votes(record)
+    texts = []
+    for answer, count in votes.most_common():
+        noun = "vote" if count == 1 else "votes"
+        texts.append((f"{answer}: {count} {noun}", False))
+    failed = len(record.candidates) - votes.total()
+    if failed:
+        texts.append((f"{failed} failed", True))
+    return texts
 
 
 def _votes(record: Record) -> Counter[str]:
     return Counter(candidate.answer for candidate in record.candidates if candidate.answer)
 
 
-def reason(record: Record, aggregator: str | None) -> str:
-    """`aggregator` is the run's option, where it is known."""
+def reason_for_winner(record: Record, aggregator: str | None) -> str:
+    """Returns a sentence that says why the answer won the vote. `aggregator` is the run's option, if it is known."""
     if record.status == Status.ALL_PROGRAMS_FAILED:
         return "No program gave an answer, so the question was asked outright."
     if record.chosen is None:
         return "No program's answer could be used."
-    votes, answer = _votes(record), record.candidates[record.chosen].answer or ""
+    votes = _votes(record)
+    answer = record.candidates[record.chosen].answer or ""
     if len(votes) == 1:
         return "No program gave another answer."
     rival = next(other for other, _ in votes.most_common() if other != answer)

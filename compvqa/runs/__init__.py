@@ -1,1 +1,1 @@
-"""The run folder: its description, its Records, and finding an earlier one."""
+"""Trainings and evaluations, and the run folders that they fill. Start at `training.py` or `evaluation.py`."""

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from compvqa.runs.basis import REVISION_OF
-from compvqa.runs.folder import describe, options_that_count
+from compvqa.runs.description import Description, Scores, describe, options_that_count
 from compvqa.runs.records import Grade, read_grades
 from vqa_core.io.cache import digest
 from vqa_core.io.files import read_json
+
+type Experiment = list[FinishedRun]
+"""Runs that differ only in their seed."""
 
 QUESTIONS = "questions digest"
 log = logging.getLogger(__name__)
@@ -28,11 +31,13 @@ class Setup:
 
 @dataclass
 class FinishedRun:
+    """A finished run, whose files are read when they are first needed."""
+
     folder: Path
-    description: dict[str, Any]
+    description: Description
 
     @cached_property
-    def scores(self) -> dict[str, Any]:
+    def scores(self) -> Scores:
         return read_json(self.folder / "metrics.json", dict[str, Any])
 
     @cached_property
@@ -47,29 +52,39 @@ class FinishedRun:
         return setup
 
 
-def experiments_of(runs: Sequence[FinishedRun]) -> list[list[FinishedRun]]:
+def experiments_of(runs: Sequence[FinishedRun]) -> list[Experiment]:
     """Returns each experiment's runs, one for each seed. Of two runs with the same seed, the later counts."""
     experiments: dict[str, dict[str, FinishedRun]] = {}
     for run in runs:
         work = digest(sorted(run.setup.options.items()), sorted(run.setup.digests.items()))
         by_seed = experiments.setdefault(work, {})
         seed = digest(sorted(run.setup.seeds.items()))
-        if seed in by_seed:
-            earlier, run = sorted((by_seed[seed], run), key=lambda each: each.description["finished"])
-            log.warning("Leaving out %s, since %s is the same run with the same seed.", earlier.folder, run.folder)
-        by_seed[seed] = run
+        by_seed[seed] = _later_of(by_seed[seed], run) if seed in by_seed else run
     return [list(by_seed.values()) for by_seed in experiments.values()]
 
 
-def _setup_of(description: dict[str, Any]) -> Setup:
-    """An evaluated checkpoint stands for the setup of its training, so that its seeds fall together too."""
+def _later_of(*repeats: FinishedRun) -> FinishedRun:
+    """Returns the one of two identical runs that finished later, and warns that the other is left out."""
+    earlier, later = sorted(repeats, key=lambda run: run.description["finished"])
+    log.warning("Leaving out %s, since %s is the same run with the same seed.", earlier.folder, later.folder)
+    return later
+
+
+def _setup_of(description: Description) -> Setup:
+    """Returns what a run did.
+
+    An evaluated checkpoint is replaced by the setup of its training, so that evaluations of several seeds' checkpoints
+    are one experiment too.
+    """
     setup = Setup(digests=_digests(description))
     is_sample = description["config"].get("data", {}).get("limit") and description.get("partial")
     for key, value in options_that_count(description["kind"], description["config"]).items():
         text = "null" if value is None else str(value)
-        if key == "seed" or (key.startswith(("method.", "model.")) and key.endswith(".seed")):
+        is_seed = key == "seed" or (key.startswith(("method.", "model.")) and key.endswith(".seed"))
+        is_told_by_the_questions = key == "data.unseen_by" or (key == "data.seed" and not is_sample)
+        if is_seed:
             setup.seeds[key] = text
-        elif key != "data.unseen_by" and (key != "data.seed" or is_sample):  # else the questions' digest tells
+        elif not is_told_by_the_questions:
             setup.options["method" if key == "stage" else key] = text
 
     training = _training_of(description)
@@ -83,8 +98,8 @@ def _setup_of(description: dict[str, Any]) -> Setup:
     return setup
 
 
-def _digests(description: dict[str, Any]) -> dict[str, str]:
-    """A model that never answered has no bearing, whatever its revision."""
+def _digests(description: Description) -> dict[str, str]:
+    """Returns a run's fingerprints, without the revisions of models that never answered."""
     answered = {REVISION_OF + name for name in description.get("models", ())}
     fingerprints = description.get("data_fingerprints", {}).items()
     return {name: value for name, value in fingerprints if name in answered or not name.startswith(REVISION_OF)}
@@ -94,8 +109,8 @@ def _of_the_checkpoint(texts: Mapping[str, str]) -> dict[str, str]:
     return {f"checkpoint.{key}": text for key, text in texts.items()}
 
 
-def _training_of(description: dict[str, Any]) -> dict[str, Any]:
-    """The description of the run whose folder was evaluated, if that is still there and has not been trained anew."""
+def _training_of(description: Description) -> Description:
+    """Returns the description of the evaluated checkpoint's run, if that is still there and was not trained anew."""
     named = description["config"].get("checkpoint")
     if not named:
         return {}

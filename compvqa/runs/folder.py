@@ -1,80 +1,52 @@
-"""Making a run folder, or taking up an unfinished one."""
+"""Makes a run folder, or takes up an unfinished one."""
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from fnmatch import fnmatch
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Self
 from uuid import uuid4
 
 import msgspec
 from filelock import FileLock, Timeout
 
 from compvqa import __version__
-from compvqa.config.settings import Settings, leaves
-from compvqa.runs.basis import CODE, Basis, files_of_options
-from compvqa.runs.migration import FORMAT, FORMER_SPLIT, migrated
-from vqa_core.errors import InputError, some_of
-from vqa_core.io.files import read_json, write_whole
+from compvqa.config.settings import Settings
+from compvqa.runs.basis import BASIS, Basis
+from compvqa.runs.description import DESCRIPTION, Description, describe
+from compvqa.runs.migration import FORMAT
+from compvqa.runs.resuming import prepare_to_resume
+from vqa_core.errors import InputError
+from vqa_core.io.files import write_whole
 
-CHECKPOINT, RECORDS, DESCRIPTION = "model.ckpt", "records.jsonl", "run.json"
-BASIS = "basis.json"
+CHECKPOINT = "model.ckpt"
+RECORDS = "records.jsonl"
 _RESULTS = ("*.ckpt", "records*.jsonl", "metrics.json", "predictions.*", "report.html", "*_sceneGraphs.json")
-_HARMLESS: tuple[str, ...] = ("out", "runs", "cache", "config_dir", "size.*", "logger.*", "*workers", "data.download")
-_HARMLESS += (
-    "data.mirror",
-    "trainer.enable_progress_bar",
-    "*.concurrency",
-    "*.retries",
-    "*.timeout",
-    "*.max_rows",
-    "*.cache_gigabytes",
-    "*.thinking_tokens",
-)
-_HARMLESS_IN_EVALUATION = ("trainer.devices", "trainer.num_nodes", "trainer.strategy*", "*batch_size", "*.device")
+"""Patterns of the files that a run may write, and so would overwrite."""
 _LIBRARIES = ("torch", "pytorch-lightning", "transformers")
 log = logging.getLogger(__name__)
 
 
-class _Heading(msgspec.Struct):
-    format: int
-    kind: str
-    config: dict[str, Any]
-    finished: str | None
-
-
 @dataclass
 class Run:
-    """A run folder. `description` is the content of its `run.json`."""
+    """A run folder that is being filled."""
 
     folder: Path
-    description: dict[str, Any]
+    description: Description
 
     @classmethod
-    def start(cls, settings: Settings, lock: ExitStack, basis: Basis, **facts: Any) -> "Run":
-        """A new folder, or that of an unfinished run of the same work. No other job gets it while `lock` is open."""
-        versions = {"compvqa": __version__} | {name: version(name) for name in _LIBRARIES}
-        description = {"format": FORMAT, "id": uuid4().hex[:12], "kind": settings.kind, "stage": settings.name}
-        description |= {"finished": None, "versions": versions, **facts}
-        description |= {"asked": settings.asked.options} if settings.asked else {}
+    def start(cls, settings: Settings, basis: Basis, facts: Description, stack: ExitStack) -> Self:
+        """Opens a new folder, or that of an unfinished run of the same work. It is locked until `stack` closes."""
         try:
             folder = settings.out or _new_folder(settings)
-            _require_unfinished(folder)
+            _require_unfinished(folder)  # before the lock's file is made, so that a finished run stays untouched
             folder.mkdir(parents=True, exist_ok=True)
-            lock.enter_context(FileLock(folder / ".lock", timeout=0))
-            earlier = _require_unfinished(folder)
-            if (results := sorted(path for name in _RESULTS for path in folder.glob(name))) and not earlier:
-                raise InputError(f"{results[0]} is not of a run, and would be overwritten. Choose another out=.")
-            if results:
-                _take_up(folder, earlier, description, basis)
-                description |= {key: earlier[key] for key in ("id", "models") if key in earlier}
-            run = cls(folder, description)
+            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            run = cls(folder, _new_description(settings, facts))
+            run._take_up_earlier_results(basis)
             run.write_json(BASIS, msgspec.to_builtins(basis))
             run.update()
         except Timeout:
@@ -85,135 +57,70 @@ class Run:
         log.info("Run folder: %s", folder)
         return run
 
-    def add_facts(self, facts: dict[str, Any]) -> None:
+    def _take_up_earlier_results(self, basis: Basis) -> None:
+        """Goes on from the results that the folder has. Raises an InputError if they are of other work."""
+        earlier = _require_unfinished(self.folder)
+        results = sorted(path for pattern in _RESULTS for path in self.folder.glob(pattern))
+        if not results:
+            return
+        if not earlier:
+            raise InputError(f"{results[0]} is not of a run, and would be overwritten. Choose another out=.")
+        prepare_to_resume(self.folder, earlier, self.description, basis)
+        self.add_facts({key: earlier[key] for key in ("id", "models") if key in earlier})
+
+    def add_facts(self, facts: Description) -> None:
         """Adds to the description, which is written with the next update."""
         self.description |= facts
 
-    def update(self, **facts: Any) -> None:
-        self.description |= facts
+    def update(self, **facts: object) -> None:
+        """Adds to the description, and writes it."""
+        self.add_facts(facts)
         self.write_json(DESCRIPTION, self.description)
 
     def finish(self) -> None:
+        """Marks the run as finished, after which nothing writes to it."""
         self.update(finished=datetime.now(UTC).isoformat())
 
-    def write_json(self, name: str, content: Any) -> None:
+    def write_json(self, name: str, content: object) -> None:
+        """Writes a file in the run folder, either whole or not at all."""
         with write_whole(self.folder / name) as file:
             file.write(json.dumps(content, indent=2).encode() + b"\n")
 
 
+def _new_description(settings: Settings, facts: Description) -> Description:
+    description = {
+        "format": FORMAT,
+        "id": uuid4().hex[:12],
+        "kind": settings.kind,
+        "stage": settings.name,
+        "finished": None,
+        "versions": {"compvqa": __version__} | {name: version(name) for name in _LIBRARIES},
+        **facts,
+    }
+    if settings.asked:
+        description["asked"] = settings.asked.options
+    return description
+
+
 def _new_folder(settings: Settings) -> Path:
+    """Makes a folder under `runs` that is named by the time. Jobs that start in the same second get a number too."""
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{settings.kind}-{settings.name}"
     settings.runs.mkdir(parents=True, exist_ok=True)
-    for attempt in count(1):
-        with suppress(FileExistsError):
-            (folder := settings.runs / (stem if attempt == 1 else f"{stem}-{attempt}")).mkdir()
-            break
-    return folder
-
-
-def describe(folder: Path) -> dict[str, Any]:
-    """A run's `run.json` in today's format, or nothing where there is none."""
-    if not (folder / DESCRIPTION).exists():
-        return {}
-    description = read_json(folder / DESCRIPTION, dict[str, Any])
-    try:
-        if msgspec.convert(description, _Heading).format > FORMAT:
-            raise InputError(f"{folder} was written by a newer compvqa. Upgrade to open it.")
-        return migrated(description)
-    except (msgspec.ValidationError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{folder / DESCRIPTION} does not describe a run: {error}.") from None
-
-
-def runs_in(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Those that can be read, with their descriptions. One that cannot does not stand in the others' way."""
-    for path in sorted(folder.glob(f"*/{DESCRIPTION}")):
+    folder = settings.runs / stem
+    number = 1
+    while True:
         try:
-            yield path.parent, describe(path.parent)
-        except InputError as error:
-            log.warning("Passing over a run: %s", error)
+            folder.mkdir()
+        except FileExistsError:
+            number += 1
+            folder = settings.runs / f"{stem}-{number}"
+        else:
+            return folder
 
 
-def _require_unfinished(folder: Path) -> dict[str, Any]:
-    if (earlier := describe(folder)).get("finished"):
+def _require_unfinished(folder: Path) -> Description:
+    """Returns the description that the folder has, if any. Raises an InputError if that run is finished."""
+    earlier = describe(folder)
+    if earlier.get("finished"):
         raise InputError(f"{folder} holds a finished run. Choose another out=, or delete it.")
     return earlier
-
-
-def options_that_count(kind: str, config: dict[str, Any]) -> dict[str, Any]:
-    """Those that bear on a run's results, by their dotted keys."""
-    harmless = _HARMLESS + (_HARMLESS_IN_EVALUATION if kind == "eval" else ())
-    return {key: value for key, value in leaves(config) if not any(fnmatch(key, pattern) for pattern in harmless)}
-
-
-def _changed_options(earlier: dict[str, Any], config: dict[str, Any]) -> list[str]:
-    """An option that only one of two releases has is no change."""
-    before, now = (options_that_count(earlier.get("kind", ""), each) for each in (earlier.get("config", {}), config))
-    is_older = "migrated_from" in earlier or earlier.get("versions", {}).get("compvqa", __version__) != __version__
-    keys = before.keys() & now.keys() if is_older else before.keys() | now.keys()
-    return sorted(key for key in keys if before.get(key) != now.get(key))
-
-
-def _changed_files(earlier: dict[str, Any], fingerprints: dict[str, str]) -> list[str]:
-    before = earlier.get("data_fingerprints", {})
-    return [name for name, value in fingerprints.items() if before.get(name, value) != value]
-
-
-def _take_up(folder: Path, earlier: dict[str, Any], now: dict[str, Any], basis: Basis) -> None:
-    """Readies an unfinished run for going on, or raises an InputError if it was doing other work."""
-    options = _changed_options(earlier, now["config"])
-    if options:
-        raise InputError(
-            f"{folder} holds results from other options ({some_of(options)}). Choose another out=, or delete it."
-        )
-    if earlier.get(FORMER_SPLIT) and earlier["kind"] == "train":
-        raise InputError(
-            f"{folder} was begun by an earlier release, which held out other photos of this file. "
-            f"Go on from its weights with init={folder} and another out=."
-        )
-    is_older = "migrated_from" in earlier
-    if is_older and (earlier["kind"] == "eval" or CODE in earlier.get("data_fingerprints", {})):
-        _set_records_aside(folder)
-        if earlier["kind"] == "eval":
-            return
-    files = _changed_files(earlier, basis.fingerprints_by_time() if is_older else now["data_fingerprints"])
-    if files:
-        raise InputError(f"{folder} holds results from before {some_of(files)} changed. Choose another out=.")
-
-
-def _set_records_aside(folder: Path) -> None:
-    """Answers that are known to come from an earlier release's code must not be scored together with today's."""
-    for path in sorted(folder.glob("records*.jsonl")):
-        kept = path.rename(path.with_name(f"earlier-{path.name}"))
-        log.info("An earlier release began this run, so its questions are answered again. Its answers are in %s.", kept)
-
-
-def _fingerprints_now(folder: Path, earlier: dict[str, Any]) -> dict[str, str]:
-    """Of what a finished run rested on. An earlier release listed no files, so its options and data root are asked."""
-    if (folder / BASIS).exists():
-        basis = read_json(folder / BASIS, Basis)
-        return basis.fingerprints() | basis.code_fingerprint()
-    in_data_root = {name: Path(earlier["data_root"], name) for name in earlier.get("data_fingerprints", {})}
-    files = {name: [path] for name, path in in_data_root.items() if path.is_file()}
-    return Basis.of(files | files_of_options(dict(leaves(earlier["config"])))).fingerprints_by_time()
-
-
-def is_finished(settings: Settings) -> bool:
-    """Whether `out` holds a finished run with these options. It has the runs that were left unnamed by name.
-
-    Raises an InputError if it does, but its files or its code have changed since.
-    """
-    earlier = describe(settings.out) if settings.out else {}
-    if settings.out is None or not earlier.get("finished"):
-        return False
-    unnamed = {key for key, value in settings.named.items() if value in (None, "newest")}
-    configs = filter(None, (earlier.get("config"), earlier.get("asked")))
-    changes = (set(_changed_options(earlier | {"config": each}, settings.config.options)) for each in configs)
-    if not any(changed <= unnamed for changed in changes):
-        return False
-    files = _changed_files(earlier, _fingerprints_now(settings.out, earlier))
-    if files:
-        raise InputError(
-            f"{settings.out} holds a finished run, from before {some_of(files)} changed. "
-            "Choose another out=, or delete it."
-        )
-    return True

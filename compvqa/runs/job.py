@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
-from compvqa.config.settings import Settings, leaves
+from compvqa.config.settings import Settings
+from compvqa.config.trees import leaves
 from compvqa.machine import processes
-from compvqa.runs.basis import REVISION_OF, Basis, code_fingerprint, files_of_options
+from compvqa.runs.basis import REVISION_OF, Basis, Definition, code_fingerprint, files_of_options
+from compvqa.runs.description import Description
 from compvqa.runs.exposure import exposures, pretrained_models
 from compvqa.runs.folder import Run
 from compvqa.runs.inputs import Inputs
-from compvqa.runs.provenance import INHERITED
+from compvqa.runs.provenance import INHERITED_FLAGS
 from datamodules.datamodule import DataModule
 from datamodules.seen_photos import SeenPhotos
 from datamodules.tasks.base import Task
@@ -27,8 +28,9 @@ from vqa_core.question import Needs
 
 
 def make_executor(settings: Settings) -> Executor:
-    """With the built-in lexicon, and the user's additions to it."""
-    return Executor(Lexicon(built_in_entries(), *([read_entries(settings.lexicon)] if settings.lexicon else [])))
+    """Returns a symbolic executor with the built-in lexicon, and the user's additions to it."""
+    additions = [read_entries(settings.lexicon)] if settings.lexicon else []
+    return Executor(Lexicon(built_in_entries(), *additions))
 
 
 def sharing_parsers(settings: Settings, inputs: Inputs) -> AbstractContextManager[None]:
@@ -36,23 +38,18 @@ def sharing_parsers(settings: Settings, inputs: Inputs) -> AbstractContextManage
     return processes.launched(settings) if inputs.has_parsers else nullcontext()
 
 
-def _is_cut_short(settings: Settings) -> bool:
-    options = settings.trainer.options
-    limits = (options.get(key) for key in ("fast_dev_run", "overfit_batches", "max_time"))
-    batches = options.get("limit_train_batches")
-    return any(limits) or options.get("max_steps", -1) >= 0 or (batches is not None and repr(batches) != "1.0")
-
-
 @dataclass(frozen=True)
 class Job:
-    """`seen` says which of the evaluated photos were trained on, and `left_out` how many were dropped for that."""
+    """A module with its data and its resolved inputs, ready to be trained or evaluated."""
 
     settings: Settings
     inputs: Inputs
     module: Stage
     data: DataModule
     seen: tuple[str, ...] = ()
+    """A sentence for each checkpoint that was trained on some of the evaluated photos."""
     left_out: str = ""
+    """A sentence that says how many photos are not evaluated because they were trained on."""
 
     @property
     def task(self) -> Task:
@@ -62,105 +59,138 @@ class Job:
     def training_photos(self) -> SeenPhotos:
         return SeenPhotos.of(self.task.training)
 
-    def facts(self) -> dict[str, Any]:
-        """For the run's description. A result inherits the flags of every run that it rests on."""
-        settings, inputs, needs = self.settings, self.inputs, self.module.needs
-        root, trained_on = str(self.data.reader.root.resolve()), {}
-        flags = {
-            "toy": settings.is_toy,
-            "partial": len(self.task.ids) < self.task.total,
-            "control": self.data.shuffle_features or self.module.is_control,
-        }
-        if settings.kind == "train":
-            share = 0.0 if _is_cut_short(settings) else self.task.training_share
-            flags["partial"] |= share < 1
-            earlier = inputs.rests_on.get("init", {}).get("trained_on", {}).get("also", {})
-            also = earlier | ({settings.dataset: list(self.data.training.also)} if self.data.training.also else {})
-            photos = len(self.task.training.image_ids)
-            trained_on = {"trained_on": {"share": share, "photos": photos, **({"also": also} if also else {})}}
-        places = {key: str(path.resolve()) for key, path in inputs.checkpoints.items()}
-        return {
-            "config": settings.config.options | dict(inputs.names),
-            "data_root": root,
+    @contextmanager
+    def open_run(self) -> Iterator[tuple[Run, list[Logger]]]:
+        """Checks the data, opens the run folder and starts the run's processes. Leaving it finishes the run.
+
+        The first process makes the folder and has the loggers. Only then do the others start, so an error in the
+        options or the data is reported once.
+        """
+        settings = self.settings
+        if self.data.shuffle_features and Needs.REGIONS not in self.module.needs:
+            raise InputError(f"'data.shuffle_features' has no effect on {settings.name}, which reads no features.")
+        self.task.check(training=settings.kind == "train")
+        with ExitStack() as stack:
+            own_run = None
+            loggers = []
+            if processes.is_first(settings):
+                own_run = Run.start(settings, self._basis(), self._facts(), stack)
+                loggers = stack.enter_context(_open_loggers(settings, own_run))
+            stack.enter_context(processes.launched(settings))
+            copy_of_run = processes.from_first(own_run)
+            assert copy_of_run is not None
+            yield own_run or copy_of_run, loggers
+            if own_run:
+                # A model that was first downloaded during the run has a revision only now.
+                own_run.add_facts({"data_fingerprints": own_run.description["data_fingerprints"] | self._revisions()})
+                own_run.finish()
+            processes.wait_for_all()
+
+    def _facts(self) -> Description:
+        """Returns the part of the run's description that says what it does and what it rests on."""
+        inputs = self.inputs
+        needs = self.module.needs
+        places = {option: str(path.resolve()) for option, path in inputs.checkpoints.items()}
+        facts = {
+            "config": self.settings.config.options | dict(inputs.names),
+            "data_root": str(self.data.reader.root.resolve()),
             "data_fingerprints": self._fingerprints(),
-            **{flag: flags[flag] or any(run.get(flag) for run in inputs.rests_on.values()) for flag in INHERITED},
+            **self._flags(),
             "gold_programs": Needs.PROGRAM in needs and inputs.names["programs"] == "gold",
             "gold_scenes": Needs.SCENE in needs and inputs.names["scenes"] == "gold",
             "inputs": dict(inputs.names) | places,
             "rests_on": inputs.rests_on,
             "models": [],
             "precision": self._precisions(),
-            "pretrained": pretrained_models(settings, inputs),
-            "seen": self._all_seen(),
+            "pretrained": pretrained_models(self.settings, inputs),
+            "seen": self._contamination(),
             "left_out": self.left_out,
             "evaluated": [len(self.task.ids), self.task.total],
-            **trained_on,
         }
+        if self.settings.kind == "train":
+            facts["trained_on"] = self._trained_on()
+        return facts
 
-    def _all_seen(self) -> list[str]:
+    def _flags(self) -> dict[str, bool]:
+        """Returns whether the run is a toy, partial or a control. It inherits each from every run that it rests on."""
+        is_sample = len(self.task.ids) < self.task.total
+        is_trial = self.settings.kind == "train" and self._training_share() < 1
+        own = {
+            "toy": self.settings.is_toy,
+            "partial": is_sample or is_trial,
+            "control": self.data.shuffle_features or self.module.is_control,
+        }
+        earlier_runs = self.inputs.rests_on.values()
+        return {flag: own[flag] or any(run.get(flag) for run in earlier_runs) for flag in INHERITED_FLAGS}
+
+    def _training_share(self) -> float:
+        """Returns the share of the training split that is trained on, or 0 if the trainer is told to stop early."""
+        return 0.0 if _is_cut_short(self.settings) else self.task.training_share
+
+    def _trained_on(self) -> Description:
+        """Returns how much is trained on. `also` has the splits besides `train`, by data set, with those of `init`."""
+        trained_on: Description = {"share": self._training_share(), "photos": len(self.task.training.image_ids)}
+        also = dict(self.inputs.rests_on.get("init", {}).get("trained_on", {}).get("also", {}))
+        if self.data.training.also:
+            also[self.settings.dataset] = list(self.data.training.also)
+        if also:
+            trained_on["also"] = also
+        return trained_on
+
+    def _contamination(self) -> list[str]:
         """Returns each way in which a part of the method has met the evaluated questions or their photos."""
-        reader, split = self.data.reader, self.task.split
+        reader = self.data.reader
+        split = self.task.split
         causes = [exposure.cause for exposure in exposures(self.settings, reader, self.inputs)]
-        checks_programs = Needs.PROGRAM | Needs.PHOTO in self.module.needs
+        checks_programs = (Needs.PROGRAM | Needs.PHOTO) in self.module.needs
         has_word_lists = checks_programs or self.inputs.names.get("programs") == "builtin"
         if has_word_lists and reader.shaped_the_parser(split.name, split.image_ids):
             causes.append("the parser's templates and word lists were written against the wording of GQA's testdev")
         return [*causes, *self.seen]
 
     def _precisions(self) -> dict[str, str]:
-        """What `auto` came to: for the trainer, and for the weights of each frozen model on this machine."""
+        """Returns the precision of the trainer, and that of each local frozen model's weights."""
         local = [model for model in self.module.frozen_models() if not model.is_served]
-        weights = {model.name: str(model.dtype).removeprefix("torch.") for model in local}
-        return {"trainer": self.module.placement.precision} | weights
+        of_models = {model.name: str(model.dtype).removeprefix("torch.") for model in local}
+        return {"trainer": self.module.placement.precision} | of_models
 
-    def _code(self) -> list[Any]:
-        """The classes and functions that make the results."""
+    def _code(self) -> list[Definition]:
+        """Returns the classes and functions that make the results."""
         return [*self.module.code(), *map(type, self.module.frozen_models()), type(self.data.reader)]
 
     def _basis(self) -> Basis:
-        """Once the task has opened its inputs."""
-        settings = self.settings
-        options = dict(leaves(settings.module.options, f"{settings.module.key}."))
-        options |= {"the lexicon": settings.lexicon, **self.inputs.checkpoints}
+        """Returns the files and the code that the results depend on. The task must have opened its inputs."""
+        module = self.settings.module
+        options = dict(leaves(module.options, f"{module.key}."))
+        options |= {"the lexicon": self.settings.lexicon, **self.inputs.checkpoints}
         return Basis.of(self.data.reader.folder.files_read | files_of_options(options), self._code())
 
     def _revisions(self) -> dict[str, str]:
-        """Of the hub's models that have been downloaded by now."""
+        """Returns the revision of each of the hub's models that has been downloaded by now."""
         revisions = {REVISION_OF + model.name: model.revision() for model in self.module.frozen_models()}
         return {name: revision for name, revision in revisions.items() if revision}
 
     def _fingerprints(self) -> dict[str, str]:
-        """Of all that must stay as it is if the run is to resume."""
+        """Returns a fingerprint of each thing that must stay as it is if the run is to resume."""
         fingerprints = self._basis().fingerprints() | code_fingerprint(self._code()) | self._revisions()
         if self.settings.kind == "eval":
             fingerprints["the precision"] = digest(self._precisions())
         return fingerprints
 
-    @contextmanager
-    def open_run(self) -> Iterator[tuple[Run, list[Logger]]]:
-        """The first process makes the folder and has the loggers. Only then do the others start, so an error in the
-        options or the data is told once."""
-        settings = self.settings
-        if self.data.shuffle_features and Needs.REGIONS not in self.module.needs:
-            raise InputError(f"'data.shuffle_features' has no effect on {settings.name}, which reads no features.")
-        self.task.check(training=settings.kind == "train")
-        with ExitStack() as stack:
-            run, loggers = None, []
-            if processes.is_first(settings):
-                run = Run.start(settings, stack, self._basis(), **self.facts())
-                loggers = stack.enter_context(_tracking(settings, run))
-            stack.enter_context(processes.launched(settings))
-            shared = processes.from_each(run)[0]
-            assert shared is not None
-            yield run or shared, loggers
-            if run:
-                run.description["data_fingerprints"] |= self._revisions()
-                run.finish()
-            processes.from_each("finished")
+
+def _is_cut_short(settings: Settings) -> bool:
+    """Returns whether the trainer's options limit the training's steps, batches or time."""
+    options = settings.trainer.options
+    if any(options.get(key) for key in ("fast_dev_run", "overfit_batches", "max_time")):
+        return True
+    batches = options.get("limit_train_batches")
+    takes_all_batches = batches is None or (isinstance(batches, float) and batches == 1.0)  # the integer 1 is one batch
+    return options.get("max_steps", -1) >= 0 or not takes_all_batches
 
 
 @contextmanager
-def _tracking(settings: Settings, run: Run) -> Iterator[list[Logger]]:
+def _open_loggers(settings: Settings, run: Run) -> Iterator[list[Logger]]:
+    """Builds the run's loggers, and tells them at the end whether it succeeded."""
     loggers = [spec.build(folder=run.folder, run_id=run.description["id"]) for spec in settings.loggers]
     status = "failed"
     try:
@@ -170,4 +200,5 @@ def _tracking(settings: Settings, run: Run) -> Iterator[list[Logger]]:
         status = "success"
     finally:
         for logger in loggers:
-            getattr(logger, "close", logger.finalize)(status)
+            close = getattr(logger, "close", logger.finalize)
+            close(status)

@@ -1,10 +1,10 @@
 """A run's `records.jsonl`: appended to as the run goes, and put in order when it ends."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 from uuid import uuid4
 
 import msgspec
@@ -14,11 +14,20 @@ from vqa_core.io.files import write_whole
 from vqa_core.record import Record
 
 _SHARDS = "records-*.jsonl"
+"""The files of a run's later processes, until they are merged into `records.jsonl`."""
 _DECODE = msgspec.json.Decoder(Record).decode
 
 
 class _Id(msgspec.Struct):
     question_id: str
+
+
+class _Line(NamedTuple):
+    """Where a Record lies in a mapped file."""
+
+    content: mmap
+    start: int
+    end: int
 
 
 class Grade(msgspec.Struct, gc=False):
@@ -39,17 +48,25 @@ class Records(Mapping[str, Record]):
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._open = folder, ExitStack()
-        self._places: dict[str, tuple[mmap, int, int]] = {}
-        decode = msgspec.json.Decoder(_Id).decode
+        self.folder = folder
+        self._open = ExitStack()
+        self._lines: dict[str, _Line] = {}
         for path in (*folder.glob(RECORDS), *sorted(folder.glob(_SHARDS))):
-            if not path.stat().st_size:  # an empty file cannot be mapped
+            if path.stat().st_size:  # an empty file cannot be mapped
+                self._index(path)
+
+    def _index(self, path: Path) -> None:
+        """Maps a file into memory, and notes where each question's line is."""
+        with path.open("rb") as file:
+            content = self._open.enter_context(mmap(file.fileno(), 0, access=ACCESS_READ))
+        decode = msgspec.json.Decoder(_Id).decode
+        for line in iter(content.readline, b""):
+            try:
+                key = decode(line).question_id
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 continue
-            with path.open("rb") as file:
-                lines = self._open.enter_context(mmap(file.fileno(), 0, access=ACCESS_READ))
-            for line in iter(lines.readline, b""):
-                with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                    self._places.setdefault(decode(line).question_id, (lines, lines.tell() - len(line), lines.tell()))
+            end = content.tell()
+            self._lines.setdefault(key, _Line(content, end - len(line), end))
 
     def __enter__(self) -> Self:
         return self
@@ -58,23 +75,24 @@ class Records(Mapping[str, Record]):
         self._open.close()
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._lines)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._lines)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._places
+        return key in self._lines
 
     def __getitem__(self, key: str) -> Record:
         return _DECODE(self.line(key))
 
     def line(self, key: str) -> bytes:
-        lines, start, end = self._places[key]
-        return lines[start:end]
+        """Returns a Record as the JSON that was written."""
+        content, start, end = self._lines[key]
+        return content[start:end]
 
     def put_in_order(self, ids: Sequence[str]) -> None:
-        """Leaves one file, with a line for each of `ids`."""
+        """Merges the run's files into `records.jsonl`, with one line for each of `ids`, in that order."""
         with write_whole(self.folder / RECORDS) as file:
             file.writelines(self.line(key).rstrip() + b"\n" for key in ids)
         for shard in self.folder.glob(_SHARDS):
@@ -82,15 +100,19 @@ class Records(Mapping[str, Record]):
 
 
 def read_grades(folder: Path) -> list[Grade]:
-    """Much quicker than reading the Records with their traces."""
+    """Returns each Record's grade. That is much quicker than reading the Records with their traces."""
     decode = msgspec.json.Decoder(Grade).decode
     with Records(folder) as records:
         return [decode(records.line(key)) for key in records]
 
 
 def open_for_appending(folder: Path, rank: int) -> BinaryIO:
-    """No two processes write to one file, even if one of an earlier attempt is still alive."""
-    file = (folder / (_SHARDS.replace("*", uuid4().hex) if rank else RECORDS)).open("ab")
+    """Opens the file to which the process of this rank appends its Records.
+
+    A later process gets a new file each time, since one of an earlier attempt may still be alive and writing.
+    """
+    name = RECORDS if rank == 0 else _SHARDS.replace("*", uuid4().hex)
+    file = (folder / name).open("ab")
     if file.tell():
         file.write(b"\n")  # ends a half-written line
     return file

@@ -1,16 +1,17 @@
 """Reads a finished run's data again."""
 
 from pathlib import Path
-from typing import Any
 
-from compvqa.config.options import import_from
+from compvqa.config.overrides import allow_imports_from
 from compvqa.config.settings import Settings
+from compvqa.config.trees import Tree
+from compvqa.runs.description import Description
 from datamodules.datamodule import DataModule
 from datamodules.tasks.answering import Answering
 from vqa_core.errors import InputError
 
 
-def config_from_anywhere(description: dict[str, Any]) -> dict[str, Any]:
+def config_from_anywhere(description: Description) -> Tree:
     """Returns a run's config with its data's absolute path, since `root` may have been given from another folder.
 
     Where nothing is at that path, as after a move of the run together with its data, `root` stays as it was given.
@@ -24,10 +25,10 @@ def config_from_anywhere(description: dict[str, Any]) -> dict[str, Any]:
     return config | {"data": data}
 
 
-def task_of(folder: Path, description: dict[str, Any], ids: set[str]) -> Answering:
+def task_of(folder: Path, description: Description, ids: set[str]) -> Answering:
     """Returns the run's questions and photos. Raises an InputError unless those with these `ids` are still there."""
     config = config_from_anywhere(description)
-    import_from(config.get("config_dir"))
+    allow_imports_from(config.get("config_dir"))
     if description.get("left_out"):  # its sample was drawn from fewer questions than the split has
         config["data"]["limit"] = None
     if "download" in config["data"]:

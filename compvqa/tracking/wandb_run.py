@@ -16,15 +16,18 @@ from pytorch_lightning.loggers import WandbLogger
 from vqa_core.errors import InputError
 from vqa_core.io.photos import side_by_side
 from vqa_core.limits import PROGRAM_STEPS
-from vqa_core.record import Record
+from vqa_core.record import Mark, Record
 
-TRACES, TRACES_WITH_PHOTOS, PHOTO_SIDE = 1000, 100, 480
+TRACES = 1000
+TRACES_WITH_PHOTOS = 100
+PHOTO_SIDE = 480
 _COLUMNS = ("id", "question", "answer", "expected", "credit", "status", "code", "steps")
 CONNECTION_SECONDS = 20
 log = logging.getLogger(__name__)
 
 
 def has_wandb_credentials() -> bool:
+    """Returns whether the environment or `.netrc` has a key for W&B's server."""
     if os.environ.get("WANDB_API_KEY"):
         return True
     host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
@@ -50,8 +53,9 @@ def _start_run(options: Mapping[str, Any]) -> wandb.Run:
 
 
 class TraceLogger(WandbLogger):
-    """Offline without credentials or a connection, so it never prompts. Otherwise `WANDB_MODE` decides as usual.
+    """Logs a run to W&B, with a table of traces.
 
+    It is offline without credentials or a connection, so it never prompts. Otherwise `WANDB_MODE` decides as usual.
     Photos and checkpoints leave the machine only when `photos` and `checkpoints` say so. `options` go to `wandb.init`.
     """
 
@@ -64,44 +68,61 @@ class TraceLogger(WandbLogger):
             "tags": list(map(str, tags)) if isinstance(tags, list) else [str(tags)],
         }
         super().__init__(experiment=_start_run(options))
-        self.photos, self.checkpoints = photos, checkpoints
+        self.photos = photos
+        self.checkpoints = checkpoints
 
     def close(self, status: str) -> None:
-        self.experiment.finish(exit_code=int(status != "success"))
+        """Ends the run on W&B. `finalize` cannot, since Lightning calls that after every fit."""
+        self.experiment.finish(exit_code=0 if status == "success" else 1)
 
     def log_traces(
         self, records: Mapping[str, Record], find_photos: Callable[[], Mapping[str, Sequence[Path]]]
     ) -> None:
+        """Logs a table of Records that are drawn at random. `find_photos` is called only if photos are wanted."""
         photos = find_photos() if self.photos else {}
         count = min(len(records), TRACES_WITH_PHOTOS if self.photos else TRACES)
-        table = wandb.Table(columns=[*_COLUMNS, *["photo"] * self.photos])
-        for record in (records[key] for key in random.Random(0).sample(sorted(records), count)):
-            code = "\n".join(map(str, record.program or ()))
-            if record.chosen is not None:
-                code = record.candidates[record.chosen].code
-            steps = "\n".join(f"{step.action} -> {step.result}" for step in record.trace)
-            photo = [_with_boxes(record, photos.get(record.image_id or ""))] if self.photos else []
-            texts = record.question_id, record.question, record.answer, record.expected
-            table.add_data(*texts, record.credit, record.status.value, code, steps, *photo)
+        table = wandb.Table(columns=[*_COLUMNS, "photo"] if self.photos else list(_COLUMNS))
+        for key in random.Random(0).sample(sorted(records), count):
+            record = records[key]
+            cells = _cells_of(record)
+            if self.photos:
+                cells.append(_photo_with_boxes(record, photos.get(record.image_id or "")))
+            table.add_data(*cells)
         self.experiment.log({"traces": table})
 
     def log_checkpoint(self, path: Path, stage: str) -> None:
+        """Uploads a checkpoint as an artifact, if the user has asked for that."""
         if self.checkpoints:
             self.experiment.log_artifact(path, name=f"{stage}-{self.experiment.id}", type="model")
 
 
-def _with_boxes(record: Record, paths: Sequence[Path] | None) -> wandb.Image | None:
+def _cells_of(record: Record) -> list[object]:
+    """Returns a Record's value for each of `_COLUMNS`."""
+    program = "\n".join(map(str, record.program or ()))
+    code = program if record.chosen is None else record.candidates[record.chosen].code
+    steps = "\n".join(f"{step.action} -> {step.result}" for step in record.trace)
+    texts = [record.question_id, record.question, record.answer, record.expected]
+    return [*texts, record.credit, record.status.value, code, steps]
+
+
+def _photo_with_boxes(record: Record, paths: Sequence[Path] | None) -> wandb.Image | None:
+    """Returns the photo with a class of boxes for each step of the trace, or None if it cannot be read."""
     if not paths:
         return None
     try:
         photo = side_by_side(paths, PHOTO_SIDE)[0]
     except InputError:  # the report has named it already
         return None
-    boxes = [
-        {"position": dict(zip(("minX", "minY", "maxX", "maxY"), mark.box, strict=True))}
-        | {"class_id": number, "box_caption": mark.label, "scores": {"weight": mark.weight}}
-        for number, step in enumerate(record.trace, 1)
-        for mark in step.marks
-    ]
+    boxes = [_box_of(mark, number) for number, step in enumerate(record.trace, 1) for mark in step.marks]
     labels = {number: f"step {number}" for number in range(1, PROGRAM_STEPS + 2)}
     return wandb.Image(photo, boxes={"steps": {"box_data": boxes, "class_labels": labels}}, file_type="jpg")
+
+
+def _box_of(mark: Mark, step_number: int) -> dict[str, object]:
+    left, top, right, bottom = mark.box
+    return {
+        "position": {"minX": left, "minY": top, "maxX": right, "maxY": bottom},
+        "class_id": step_number,
+        "box_caption": mark.label,
+        "scores": {"weight": mark.weight},
+    }

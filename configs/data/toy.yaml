@@ -1,4 +1,5 @@
 # @package _global_
+# A generated set in GQA's format, which needs no download. It also shrinks the models to fit.
 defaults:
   - gqa
   - _self_

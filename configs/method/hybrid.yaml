@@ -10,7 +10,9 @@ weights: null  # a file from `python -m compvqa refit`
 attribute_scorers: []  # your own functions, as [module.function]
 relation_scorers: []
 operations: []
-only_if_named: [checkpoint, llm]  # an LLM writes the programs that the parser cannot
+# These are used only if the command names them. An LLM writes the programs that the parser cannot.
+only_if_named: [checkpoint, llm]
+# With checkpoint=RUN, these are as in that training, unless the command names them.
 kept_from_training: [vision, detector, crop_matcher, programs, lexicon]
 min_confidence: 0.0  # a less sure answer is withheld
 

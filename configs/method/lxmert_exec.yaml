@@ -1,4 +1,5 @@
 # @package _global_
+# A trained recurrent LXMERT, which reads the regions that the symbolic executor selects at each step.
 batch_size: 128
 compile: false  # static batches and torch.compile, with CUDA graphs on a GPU
 checkpoint: null

@@ -1,4 +1,5 @@
 # @package _global_
+# Scores a file of answers that were made elsewhere.
 batch_size: 4096
 predictions: ???
 

@@ -1,4 +1,5 @@
 # @package _global_
+# Scores a trained program parser against the gold programs.
 batch_size: 256
 checkpoint: null
 

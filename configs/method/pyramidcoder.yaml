@@ -1,4 +1,5 @@
 # @package _global_
+# An LLM rephrases the question and writes programs for each phrasing. They run in a sandbox, and one answer is chosen.
 defaults:
   - /query: vqa
 

@@ -1,5 +1,5 @@
 # @package _global_
-# All that goes beyond the paper.
+# PyramidCoder with every addition that goes beyond the paper.
 defaults:
   - pyramidcoder
   - _self_

@@ -1,4 +1,5 @@
 # @package _global_
+# Scores a trained scene parser against the gold scene graphs, and exports its own.
 batch_size: 32
 checkpoint: null
 

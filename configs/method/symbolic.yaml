@@ -1,4 +1,5 @@
 # @package _global_
+# Runs each question's program on a scene graph with the symbolic executor.
 batch_size: 256
 programs: null
 scenes: null  # `pretrained` makes them from the photos, with the vision model and the detector

@@ -1,4 +1,5 @@
 # @package _global_
+# Trains the recurrent LXMERT. The run is then used as method=lxmert_exec checkpoint=RUN.
 epochs: ${size.lxmert_exec.epochs}
 batch_size: ${size.lxmert_exec.batch_size}
 recurrence: paper  # or `gated`, or `none` for plain LXMERT
@@ -10,10 +11,11 @@ lexicon: null
 # A smaller training set is topped up with practice questions, which the symbolic executor answers.
 min_questions: ${size.lxmert_exec.min_questions}
 monitor: val/accuracy
+# With init=RUN, these options are taken from that run, and cannot be changed.
 kept_by_init: [recurrence, model.recurrence, model.pretrained, model.pretrained_answers, model.architecture]
 
 data:
-  train_on_val: ${size.lxmert_exec.train_on_val}  # too, unless val is evaluated
+  train_on_val: ${size.lxmert_exec.train_on_val}  # train on val as well, unless val is evaluated
 
 model:
   _target_: lightning_modules.lxmert_exec.LxmertExec.for_data

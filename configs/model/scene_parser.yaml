@@ -1,4 +1,5 @@
 # @package _global_
+# Trains a detector, and then Graph R-CNN on its boxes. The run is then used as scenes=RUN or regions=RUN.
 epochs: null  # if set, for both stages
 detector_training:
   epochs: ${size.scene_parser.detector_training.epochs}
@@ -7,6 +8,7 @@ detector_training:
 graph_epochs: ${size.scene_parser.graph_epochs}
 batch_size: ${size.scene_parser.batch_size}
 monitor: val/sgdet_recall@50
+# With init=RUN, these options are taken from that run, and cannot be changed.
 kept_by_init: [model.detector, model.pretrained, model.owl, model.backbone, model.detectron2, model.rcnn, model.vocabulary,
   model.graph, model.prior, model.learn_left_right]
 

@@ -11,6 +11,7 @@ lora:
   lora_dropout: 0.0
   target_modules: null  # by default, a chat model's linear layers and BLIP's queries and values, on the text side
 monitor: val/accuracy
+# With init=RUN, these options are taken from that run, and cannot be changed.
 kept_by_init: [vision, tune, tune_image_encoder, lora, model.vision, model.tune, model.tune_image_encoder, model.lora]
 
 model:

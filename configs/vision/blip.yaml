@@ -1,4 +1,4 @@
 _target_: models.vision.blip.Blip
 name: Salesforce/blip-vqa-base
 device: null
-cache_gigabytes: 10.0  # of photos' encodings on disk; 0 keeps none
+cache_gigabytes: 10.0  # the disk space for photos' encodings; 0 keeps none

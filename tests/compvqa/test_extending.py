@@ -48,6 +48,7 @@ def own_folder(tmp_path, monkeypatch):
 
 
 def installed(command, *arguments):
+    """Runs one of the package's console scripts, and returns its output."""
     done = subprocess.run(
         [Path(sys.executable).with_name(command), *map(str, arguments)], capture_output=True, text=True
     )
@@ -56,17 +57,8 @@ def installed(command, *arguments):
 
 
 def test_a_method_of_ones_own_is_swept_over_seeds_on_one_sample(own_folder, commands):
-    options = [
-        "--config-dir",
-        "conf",
-        "-m",
-        "method=largest",
-        "scenes=gold,regions",
-        "seed=1,2",
-        "limit=40",
-        "logger=csv",
-    ]
-    options += ["data=gqa", f"data.root={commands.root}", "out=sweep"]
+    options = ["--config-dir", "conf", "-m", "method=largest", "scenes=gold,regions", "seed=1,2"]
+    options += ["limit=40", "logger=csv", "data=gqa", f"data.root={commands.root}", "out=sweep"]
     installed("compvqa-eval", *options)
     runs = sorted(own_folder.glob("sweep/*"))
     assert [commands.read(run, "run.json")["stage"] for run in runs] == ["largest"] * 4
@@ -92,10 +84,8 @@ def test_a_data_set_and_a_vision_model_of_ones_own(own_folder, commands, parser_
     (own_folder / "val.txt").write_text("2000000 / When is it? / day\n2000001 / Is there a cone? / night")
     options = ["--config-dir=conf", "data=quiz", "data.root=."]
     run = commands.evaluate(*options, "method=direct", "vision=day_or_night")
-    assert (commands.read(run, "metrics.json")["accuracy"], commands.read(run, "run.json")["config"]["dataset"]) == (
-        50,
-        "quiz",
-    )
+    assert commands.read(run, "metrics.json")["accuracy"] == 50
+    assert commands.read(run, "run.json")["config"]["dataset"] == "quiz"
     run = commands.evaluate(*options, "method=symbolic", f"programs={parser_run}", "scenes=gold")
     assert commands.read(run, "records.jsonl")[1]["program"][0] == {"operation": "select", "argument": "cone"}
     asker = compvqa.Asker("--config-dir=conf", method="direct", vision="day_or_night")
@@ -107,7 +97,8 @@ def test_a_tool_reaches_the_prompt_the_sandbox_and_the_trace(own_folder, command
     options = ["tools=[brightness.brightness]", "method.coder.examples.file=examples.toml", *server.options]
     (record,) = commands.read(commands.evaluate("method=codevqa", "limit=1", *options), "records.jsonl")
     first, example, _ = (message["content"] for message in server.bodies[0]["messages"])
-    assert "# brightness(image): Returns how bright" in first and example == "answer = brightness(img) < 0.3"
+    assert "# brightness(image): Returns how bright" in first
+    assert example == "answer = brightness(img) < 0.3"
     step = record["trace"][1]
     assert (record["answer"], step["action"], step["marks"][0]["box"]) == ("yes", "brightness()", [0, 0, 0.5, 1])
     with pytest.raises(InputError, match="needs a `plan`"):
@@ -118,7 +109,8 @@ def test_a_tool_reaches_the_prompt_the_sandbox_and_the_trace(own_folder, command
 
 def test_the_notebook(own_folder):
     names = runpy.run_path("notebook.py")
-    assert names["scores"]["test/accuracy"] > 70 and names["scores"]["test/questions"] == 80
+    assert names["scores"]["test/accuracy"] > 70
+    assert names["scores"]["test/questions"] == 80
     assert sum(map(len, names["batches_of_records"])) == 80
     assert {"val/loss", "val/function_accuracy", "lr"} <= names["trainer"].callback_metrics.keys()
     assert isinstance(names["parser"].metrics, Metric)
@@ -130,10 +122,13 @@ def test_the_notebook(own_folder):
 def test_a_plain_trainer_scores_as_the_command_does(own_folder, commands, options):
     data = DataModule(GQA(commands.root), limit=12)
     module = commands.settings("train", *options).module.build(data=data)
-    if pretraining := module.pretraining(data):
+    pretraining = module.pretraining(data)
+    if pretraining:
         Trainer(max_epochs=1, accelerator="cpu").fit(pretraining[1])
-    (trainer := Trainer(max_epochs=1, accelerator="cpu")).fit(module, data)
-    (scores,), path = trainer.validate(module, data), trainer.checkpoint_callback.best_model_path
+    trainer = Trainer(max_epochs=1, accelerator="cpu")
+    trainer.fit(module, data)
+    (scores,) = trainer.validate(module, data)
+    path = trainer.checkpoint_callback.best_model_path
     gold = ["programs=gold", "scenes=regions"] if module.answers_questions else []
     run = commands.evaluate(options[0].replace("model", "method"), f"checkpoint={path}", "limit=12", *gold)
     name = "accuracy" if module.answers_questions else "predcls_recall@20"

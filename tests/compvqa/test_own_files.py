@@ -19,7 +19,7 @@ ROWS = [
     ["1", "Combien de crêpes, là?", "shots/été.jpg", "2|a pair", "", "count", "me"],
     ["2", '"Open" is on which door?', "shots/b.png", "B", "left|right", "reading", ""],
 ]
-QUOTED = [[f'"{cell.replace(chr(34), 2 * chr(34))}"' for cell in row] for row in ROWS]
+QUOTED = [['"' + cell.replace('"', '""') + '"' for cell in row] for row in ROWS]
 FORMS = {
     "commas.csv": "\n".join(map(",".join, QUOTED)).encode(),
     "excel.csv": "\r\n".join(["sep=;", "My quiz;;;", "", *map(";".join, QUOTED)]).encode("cp1252"),
@@ -52,6 +52,7 @@ def read_predictions(path):
 
 
 def own(path, content):
+    """Writes a file of questions, and returns the whole of it as a split."""
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return Split(Custom(path), "custom")
 
@@ -84,7 +85,8 @@ def test_a_method_is_held_to_the_choices(commands, folder, tiny_llm_options):
         first, second = commands.read(
             commands.evaluate(*options, "data=custom", f"data.root={folder}"), "records.jsonl"
         )
-        assert first["answer"] in ("Plum", "Fig") and second["answer"] in ("ab", "cd")
+        assert first["answer"] in ("Plum", "Fig")
+        assert second["answer"] in ("ab", "cd")
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,8 @@ def test_a_path_that_reads_as_an_interpolation_is_refused(commands):
 
 
 def test_a_picture_beside_the_questions_does_not_hide_them(toy, tmp_path):
-    (inner := tmp_path / "questions1.2").mkdir()
+    inner = tmp_path / "questions1.2"
+    inner.mkdir()
     for name in ("0.png", "z.png", "val_balanced_questions.json"):
         (inner / name).write_bytes((toy / "val_balanced_questions.json").read_bytes())
     assert len(split_of(tmp_path).questions) == 200
@@ -173,9 +176,11 @@ def test_predictions_as_other_tools_write_them(tmp_path, text):
 def test_predictions_are_tidied_and_the_run_says_so(commands, tmp_path, caplog):
     caplog.set_level("INFO")
     gold = {question.id: question.answer for question in split_of(commands.root).questions}
-    (path := tmp_path / "p.json").write_text(json.dumps({key: f"{answer.title()}." for key, answer in gold.items()}))
+    path = tmp_path / "p.json"
+    path.write_text(json.dumps({key: f"{answer.title()}." for key, answer in gold.items()}))
     run = commands.evaluate("method=predictions", f"predictions={path}")
-    assert commands.read(run, "metrics.json")["accuracy"] == 100 and "tidied 200 of 200" in caplog.text
+    assert commands.read(run, "metrics.json")["accuracy"] == 100
+    assert "tidied 200 of 200" in caplog.text
     assert read_predictions(run / "predictions.json") == gold
     path.write_text('[{"id": 1, "text": "Why?", "answer": "red"}]')
     with pytest.raises(InputError, match="both `text` and `answer`"):
@@ -186,9 +191,8 @@ def test_nlvr2_gives_a_failure_no_credit_and_samples_whole_groups(commands, tmp_
     ids = [f"dev-{number}-{pair}-0" for number in range(10) for pair in range(4)]
     rows = (json.dumps({"identifier": key, "sentence": "A dog.", "label": "False"}) for key in ids)
     (tmp_path / "dev.json").write_text("\n".join(rows))
-    (path := tmp_path / "p.json").write_text(
-        json.dumps(dict(zip(ids, [None, False, False, "False"] * 10, strict=True)))
-    )
+    path = tmp_path / "p.json"
+    path.write_text(json.dumps(dict(zip(ids, [None, False, False, "False"] * 10, strict=True))))
     run = commands.evaluate(
         "method=predictions", "data=nlvr2", f"data.root={tmp_path}", f"predictions={path}", "limit=14"
     )
@@ -200,7 +204,8 @@ def test_a_test_dev_submission_has_every_id_of_the_test_split(commands, tmp_path
     for name, count in (("test-dev2015", 1), ("test2015", 3)):
         asked = [{"question_id": key, "image_id": 1, "question": "Why?"} for key in range(count)]
         (tmp_path / f"v2_OpenEnded_mscoco_{name}_questions.json").write_text(json.dumps({"questions": asked}))
-    (path := tmp_path / "p.json").write_text('[{"question_id": 0, "answer": "yes"}]')
+    path = tmp_path / "p.json"
+    path.write_text('[{"question_id": 0, "answer": "yes"}]')
     options = ["data=vqav2", f"data.root={tmp_path}", "data.split=test-dev", f"predictions={path}"]
     rows = commands.read(commands.evaluate("method=predictions", *options), "predictions.json")
     assert [(row["question_id"], row["answer"]) for row in rows] == [(0, "yes"), (1, ""), (2, "")]

@@ -9,7 +9,9 @@ README = (Path(__file__).parents[2] / "README.md").read_text()
 
 
 def test_each_run_is_used_and_the_evaluations_can_be_compared():
-    made, used, samples = [], set(), set()
+    made = []
+    used = set()
+    samples = set()
     for kind, options in re.findall(r"^python (train|eval)\.py (.*data=gqa.*)$", README, re.MULTILINE):
         settings = compose_settings(kind, options.split())
         used |= {Path(name) for name in settings.named.values() if name and "/" in name}

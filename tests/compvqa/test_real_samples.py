@@ -21,7 +21,8 @@ def test_the_executor_answers_97_per_cent_on_gold_graphs(commands, samples):
     for name in ("gqa-execution", "gqa-execution-edgeless"):
         run = commands.evaluate("method=symbolic", "programs=gold", "scenes=gold", f"data.root={samples / name}")
         scores = commands.read(run, "metrics.json")
-        right, total = right + scores["accuracy"] * scores["questions"], total + scores["questions"]
+        right += scores["accuracy"] * scores["questions"]
+        total += scores["questions"]
     assert total == 500
     assert right / total >= 97
 

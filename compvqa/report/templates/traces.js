@@ -1,104 +1,134 @@
-// What lies under an opened question: its steps, its programs and its scene graph.
-const BLAMED = ["weakest step", "dead end"], NOT_THE_REASON = "Set aside: the program's steps, which are not the reason for this answer";
+// What lies under an opened question: its steps, its programs and how they were weighed. rows.py makes the rows.
 
-// Each card has the step in English and in its notation. The page's checkbox shows the second.
+const BLAMED_FLAGS = ["weakest step", "dead end"];
+const NOT_THE_REASON = "Set aside: the program's steps, which are not the reason for this answer";
+const BLANK_WIDTH = 400;
+
+const remarks = row => row.remarks ?? [];
+const answerChip = row => make("span", `chip answer ${row.verdict ?? ""}`, row.answer);
+
+// Returns all that an opened question shows. A row of a comparison has `sides`: the rows of its two runs.
+function explain(row) {
+  const scene = data.scenes[row.image];
+  const photo = data.photos[row.image] ?? blankPhoto(scene);
+  const parts = row.sides
+    ? make("div", "", make("div", "sides", side("A", row.sides[0], photo), side("B", row.sides[1], photo)))
+    : make("div", "", ...reasoning(row, photo));
+  if (scene) parts.append(...sceneGraph(scene, photo));
+  if (parts.querySelector(".blank")) {
+    parts.prepend(make("p", "quiet", "There is no photo for this image, so its boxes are drawn on a blank."));
+  }
+  return parts;
+}
+
+// Returns a photo without pixels, in the shape of the scene if there is one.
+function blankPhoto(scene) {
+  const [, , , heightOverWidth = 0.75] = scene ?? [];
+  return [BLANK_WIDTH, BLANK_WIDTH * heightOverWidth, null];
+}
+
+// Returns one run's half of a comparison.
+function side(letter, row, photo) {
+  const heading = make("h3", "", make("small", "", letter), `${row.run} `, answerChip(row));
+  return make("section", "", heading, make("p", "quiet", remarks(row).join(" · ")), ...reasoning(row, photo));
+}
+
+// Returns the parts of one answer's reasoning. A program without steps, as a parser's, always shows its notation.
+function reasoning(row, photo) {
+  return [
+    row.cause && make("p", "cause", `Cause of the error: ${row.cause}`),
+    row.program && make("pre", row.trace ? "notation" : "", row.program),
+    row.expected_program && make("pre", "quiet", `expected ${row.expected_program}`),
+    ...(row.queries ? generatedPrograms(row, photo) : [steps(row.trace ?? [], photo, true)]),
+    row.weighed && weighing(row),
+    setAside(row, photo),
+  ];
+}
+
+// Returns a list with a card for each step. With `showPhoto`, the whole photo comes first unless a card shows it.
 function steps(trace, photo, showPhoto) {
-  let showsWhole = false;
-  const cards = trace.map(([action, result, marks, wordedAction, wordedResult, flag]) => {
-    const isCall = /^\w+\(/.test(action), isQuery = action.startsWith("query(");
-    const options = { ...(isCall && { named: [] }), crop: isQuery && marks.length > 0 };
-    const needsPhoto = (isQuery && showPhoto) || flag === "dead end";
-    const figure = (marks.length || (needsPhoto && photo[2])) && picture(photo, marks, options);
-    if (figure && !options.crop) showsWhole = true;
-    return make("li", BLAMED.includes(flag) ? "blamed" : "", figure || "",
-      make("span", "action", wordedAction), " ", make("b", "result", wordedResult),
-      flag && make("span", "chip weak", flag), make("span", "notation", make("code", "", action), make("samp", "", `→ ${result}`)));
-  });
-  if (showPhoto && photo[2] && !showsWhole) cards.unshift(make("li", "", picture(photo, [])));
-  return make("ol", "steps", ...cards);
+  const cards = trace.map(step => stepCard(step, photo, showPhoto));
+  const items = cards.map(card => card.item);
+  if (showPhoto && hasPixels(photo) && !cards.some(card => card.showsWholePhoto)) {
+    items.unshift(make("li", "", picture(photo, [])));
+  }
+  return make("ol", "steps", ...items);
 }
 
+// Draws a `Card` of rows.py. It has the step in English and in its notation, which the page's checkbox shows.
+function stepCard([action, result, marks, wordedAction, wordedResult, flag], photo, showPhoto) {
+  const isCall = /^\w+\(/.test(action);
+  const isQuery = action.startsWith("query(");
+  const needsPhoto = (isQuery && showPhoto) || flag === "dead end";
+  const hasPicture = marks.length > 0 || (needsPhoto && hasPixels(photo));
+  const options = { crop: isQuery && marks.length > 0 };
+  if (isCall) options.named = [];
+
+  const item = make("li", BLAMED_FLAGS.includes(flag) ? "blamed" : "",
+    hasPicture && picture(photo, marks, options),
+    make("span", "action", wordedAction),
+    " ",
+    make("b", "result", wordedResult),
+    flag && make("span", "chip weak", flag),
+    make("span", "notation", make("code", "", action), make("samp", "", `→ ${result}`)));
+  return { item, showsWholePhoto: hasPicture && !options.crop };
+}
+
+// Returns the table of each source's probabilities, and the sentence with their shares.
 function weighing(row) {
-  const [heading, ...answers] = row.weighed, line = (tag, cells) => make("tr", "", ...cells.map(cell => make(tag, "", cell)));
-  return make("div", "weighing", make("table", "", line("th", heading), ...answers.map(cells => line("td", cells))),
-    row.shares && make("p", "shares", row.shares));
+  const [heading, ...answers] = row.weighed;
+  const tableRow = (tag, cells) => make("tr", "", ...cells.map(cell => make(tag, "", cell)));
+  const table = make("table", "", tableRow("th", heading), ...answers.map(cells => tableRow("td", cells)));
+  return make("div", "weighing", table, row.shares && make("p", "shares", row.shares));
 }
 
+// Returns the program that did not decide the answer, folded away, or nothing if there is none.
 function setAside(row, photo) {
   const notation = row.unused_program && make("pre", "notation", row.unused_program);
   if (!row.set_aside) return notation && make("div", "notation quiet", "Not the reason for this answer:", notation);
   return make("details", "aside", make("summary", "", NOT_THE_REASON), notation, steps(row.set_aside, photo, false));
 }
 
-function program(row, [place, times], photo, isChosen) {
-  const [code, answer, error, trace] = row.programs[place];
-  return make("div", isChosen ? "program chosen" : "program",
-    make("p", "", make("span", error ? "chip wrong" : "chip", error || answer), times > 1 && make("small", "", `written ${times} times`)),
-    make("pre", "", code), trace.length > 0 && steps(trace, photo, isChosen));
-}
-
-// What gave the answer comes first: the chosen program, or the fallback.
-function programs(row, photo) {
-  const heading = (query, ...words) => make("h3", "", make("small", "", [...words, query === row.question ? "As asked" : "Rephrased"].join(" · ")), query);
-  const chosen = [], others = [];
+// Returns the vote, then what gave the answer, which is the chosen program or the fallback, then the other programs.
+function generatedPrograms(row, photo) {
+  const chosen = [];
+  const others = [];
   for (const [query, written] of row.queries) {
-    const first = written.find(each => each[2]), rest = written.filter(each => !each[2]);
-    if (first) chosen.push(heading(query, "Chosen"), program(row, first, photo, true));
-    if (rest.length) others.push(heading(query), ...rest.map(each => program(row, each, photo, false)));
+    const origin = query === row.question ? "As asked" : "Rephrased";
+    const winner = written.find(([, , isChosen]) => isChosen);
+    const rest = written.filter(each => each !== winner);
+    if (winner) chosen.push(queryHeading(`Chosen · ${origin}`, query), generatedProgram(row, winner, photo));
+    if (rest.length) others.push(queryHeading(origin, query), ...rest.map(each => generatedProgram(row, each, photo)));
   }
-  const tally = make("p", "tally", ...row.votes.map(([text, isFailure]) => make("span", isFailure ? "chip wrong" : "chip", text)));
-  const fold = others.length > 0 && make("details", "others", make("summary", "", chosen.length ? "The other programs" : "The programs"), ...others);
-  if (fold) fold.open = !chosen.length;
-  const rephrasings = row.rephrasings && make("ul", "rephrasings quiet", ...row.rephrasings.map(text => make("li", "", text)));
-  return [tally, make("p", "reason", row.reason), rephrasings, ...chosen, row.trace && steps(row.trace, photo, true), fold];
-}
-
-function graph([objects, edges, note], photo) {
-  const isCrowded = photo[2] && objects.length > 12, all = [...objects.keys()];
-  const figure = picture(photo, objects.map(([mark]) => mark), { named: isCrowded ? [] : all, lines: 30, large: { named: all } });
-  let held = [];
-  const item = (lit, ...content) => {
-    const node = make("li", "", ...content);
-    node.tabIndex = 0;
-    node.onfocus = () => figure.light(held = lit);
-    node.onblur = event => { held = []; if (event.relatedTarget !== figure) figure.light(held); };
-    node.onclick = () => node.focus();
-    node.onpointerenter = () => figure.light(lit);
-    node.onpointerleave = () => figure.light(held);
-    return node;
-  };
-  const probability = value => value < 1 && make("small", "", ` ${value.toFixed(2)}`), name = i => make("b", "", objects[i][0][0]);
-  const facts = make("ul", "",
-    ...objects.map(([mark, attributes], i) => item([i], name(i), probability(mark[5]), attributes.length > 0 && ` is ${attributes.join(", ")}`)),
-    ...edges.map(([from, relation, to, value]) => item([from, to], name(from), ` ${relation} `, name(to), probability(value))));
-  const cue = make("p", "quiet cue", `Scroll this list for all ${objects.length + edges.length} facts.`);
-  new ResizeObserver(() => { cue.hidden = facts.scrollHeight <= facts.clientHeight + 1; }).observe(facts);
-  return [make("h3", "", "Scene graph"),
-    make("div", isCrowded ? "graph crowded" : "graph", figure, make("div", "", cue, facts, note && make("p", "quiet", note)))];
-}
-
-// A program that has no steps to show, as a parser's, is always given in its notation.
-function reasoning(row, photo) {
+  const votes = row.votes.map(([text, isFailure]) => make("span", isFailure ? "chip wrong" : "chip", text));
   return [
-    row.cause && make("p", "cause", `Cause of the error: ${row.cause}`),
-    row.program && make("pre", row.trace ? "notation" : "", row.program),
-    row.expected_program && make("pre", "quiet", `expected ${row.expected_program}`),
-    ...(row.queries ? programs(row, photo) : [steps(row.trace ?? [], photo, true)]),
-    row.weighed && weighing(row),
-    setAside(row, photo),
+    make("p", "tally", ...votes),
+    make("p", "reason", row.reason),
+    row.rephrasings && make("ul", "rephrasings quiet", ...row.rephrasings.map(text => make("li", "", text))),
+    ...chosen,
+    row.trace && steps(row.trace, photo, true),
+    others.length > 0 && foldedPrograms(others, chosen.length > 0),
   ];
 }
 
-const remarks = row => row.remarks ?? [];
-const answerChip = row => make("span", `chip answer ${row.verdict ?? ""}`, row.answer);
+function queryHeading(remark, query) {
+  return make("h3", "", make("small", "", remark), query);
+}
 
-// A row of a comparison has `sides`: the rows of its two runs.
-function explain(row) {
-  const scene = data.scenes[row.image], photo = data.photos[row.image] ?? [400, 400 * (scene?.[3] ?? 0.75), null];
-  const side = (each, i) => make("section", "", make("h3", "", make("small", "", "AB"[i]), `${each.run} `, answerChip(each)),
-    make("p", "quiet", remarks(each).join(" · ")), ...reasoning(each, photo));
-  const parts = make("div", "", ...(row.sides ? [make("div", "sides", ...row.sides.map(side))] : reasoning(row, photo)),
-    ...(scene ? graph(scene, photo) : []));
-  if (parts.querySelector(".blank")) parts.prepend(make("p", "quiet", "There is no photo for this image, so its boxes are drawn on a blank."));
-  return parts;
+// Returns one program's outcome, code and steps. `index` is its place in the row's `programs`.
+function generatedProgram(row, [index, times, isChosen], photo) {
+  const [code, answer, error, trace] = row.programs[index];
+  const outcome = make("span", error ? "chip wrong" : "chip", error || answer);
+  return make("div", isChosen ? "program chosen" : "program",
+    make("p", "", outcome, times > 1 && make("small", "", `written ${times} times`)),
+    make("pre", "", code),
+    trace.length > 0 && steps(trace, photo, isChosen));
+}
+
+// Returns the programs that were not chosen. They start unfolded only if none was.
+function foldedPrograms(programs, hasChosen) {
+  const summary = make("summary", "", hasChosen ? "The other programs" : "The programs");
+  const fold = make("details", "others", summary, ...programs);
+  fold.open = !hasChosen;
+  return fold;
 }

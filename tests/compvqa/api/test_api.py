@@ -11,7 +11,7 @@ import signal
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 import compvqa
 from compvqa.api.calls import as_arguments
@@ -25,8 +25,10 @@ from vqa_core.io.photos import open_photo
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
+    """The options for a tiny random vision model and detector."""
     folder = tmp_path_factory.mktemp("models")
-    blip, owl = tiny_models.save_blip(folder / "blip"), tiny_models.save_owl(folder / "owl")
+    blip = tiny_models.save_blip(folder / "blip")
+    owl = tiny_models.save_owl(folder / "owl")
     return [f"vision.name={blip}", f"detector.name={owl}", "trainer.accelerator=cpu"]
 
 
@@ -42,6 +44,7 @@ def photo(toy):
 
 @pytest.fixture
 def evaluate(toy, tmp_path):
+    """`compvqa.evaluate` with the symbolic executor, on 24 questions of the toy set."""
     options = {"method": "symbolic", "programs": "gold", "data": "gqa", "logger": "csv", "limit": 24, "runs": tmp_path}
     return lambda **more: compvqa.evaluate(f"data.root={toy}", size="small", **options | more)
 
@@ -50,24 +53,27 @@ def test_an_evaluation_returns_its_run_which_draws_itself(evaluate, browser, tmp
     run = evaluate(scenes="regions")
     assert run.metrics == json.loads((run.folder / "metrics.json").read_text())
     assert run.metrics["accuracy"] == pytest.approx(100 * sum(record.credit for record in run.records) / 24)
-    assert f"accuracy: {run.metrics['accuracy']:.1f}" in repr(run) and "partial" in repr(run)
+    assert f"accuracy: {run.metrics['accuracy']:.1f}" in repr(run)
+    assert "partial" in repr(run)
     assert html.escape(run.report.read_text()) in run._repr_html_()
     shown = run.show(run.records[3])
-    assert repr(shown).startswith(run.records[3].question) and shown.photos[0].stem == run.records[3].image_id
+    assert repr(shown).startswith(run.records[3].question)
+    assert shown.photos[0].stem == run.records[3].image_id
 
     # A notebook's frame has no address, and its filters work all the same. Without the sandbox it can be looked into.
     (tmp_path / "cell.html").write_text(run._repr_html_().replace('sandbox="allow-scripts"', ""), encoding="utf-8")
     browser.open(tmp_path / "cell.html")
     browser("frames[0].document.querySelector('.bar').click(); frames[0].document.querySelector('.picture').click()")
-    wrong = sum(record.credit == 0 and record.status == "ok" for record in run.records)
-    assert browser("frames[0].document.getElementById('count').textContent") == f"{wrong} of 24 match."
+    wrong = [record for record in run.records if record.credit == 0 and record.status == "ok"]
+    assert browser("frames[0].document.getElementById('count').textContent") == f"{len(wrong)} of 24 match."
 
 
 def test_runs_are_compared_and_tabulated_and_a_cell_can_be_run_again(evaluate, tmp_path):
-    first, second = evaluate(scenes="regions"), evaluate(scenes="gold", out=tmp_path / "gold")
+    first = evaluate(scenes="regions")
+    second = evaluate(scenes="gold", out=tmp_path / "gold")
     comparison = compvqa.compare(first, second)
     assert comparison.gain == pytest.approx(second.metrics["accuracy"] - first.metrics["accuracy"])
-    assert len(comparison.fixed) == sum(not record.credit for record in first.records) > 0
+    assert len(comparison.fixed) == [record.credit for record in first.records].count(0) > 0
     assert "Fixed and broken" in comparison._repr_html_()
     assert compvqa.results(first, second)._repr_markdown_().count("| symbolic |") == 2
     assert evaluate(scenes="gold", out=second).description == second.description
@@ -111,14 +117,17 @@ def test_an_interrupt_is_pythons_own_and_the_process_is_left_as_it_was(evaluate,
     assert state() == before
 
 
-def test_a_photo_in_memory_has_the_pixels_of_its_file(photo, tmp_path):
+def test_a_photo_in_memory_has_the_pixels_of_its_file(photo):
     pixels = np.array(open_photo(photo))
     tensor = torch.from_numpy(pixels).permute(2, 0, 1) / 255
     for given in (Image.open(photo), pixels, pixels / 255, pixels.astype(float), tensor):
         files = PhotoFiles(given)
         assert np.array_equal(open_photo(files.paths[0]), pixels)
+
+
+def test_a_photo_in_memory_is_turned_upright_and_its_file_goes_with_it(tmp_path):
     exif = Image.Exif()
-    exif[0x0112] = 6
+    exif[ExifTags.Base.Orientation] = 6  # turned by a quarter
     Image.new("RGB", (40, 20)).save(tmp_path / "turned.jpg", exif=exif)
     files = PhotoFiles(Image.open(tmp_path / "turned.jpg"))
     (path,) = files.paths
@@ -130,9 +139,11 @@ def test_a_photo_in_memory_has_the_pixels_of_its_file(photo, tmp_path):
 
 def test_an_answer_about_an_array_is_that_about_its_file(asker, photo):
     of_file, of_array = (asker(each, "Is there a cone?") for each in (photo, np.array(open_photo(photo))))
-    assert of_array.record == of_file.record and 0 < of_array.confidence < 1
+    assert of_array.record == of_file.record
+    assert 0 < of_array.confidence < 1
     assert "/9j/" in of_array._repr_html_()
-    assert "Find the cone" in repr(of_array) and "select: cone" in of_array.text(notation=True)
+    assert "Find the cone" in repr(of_array)
+    assert "select: cone" in of_array.text(notation=True)
 
 
 def test_choices_and_a_program_of_ones_own_are_used(asker, models, photo):
@@ -171,12 +182,20 @@ def test_bad_input_to_a_question_is_named(asker, photo, given, message):
 def test_ask_without_a_question_answers_each_line_and_encodes_the_photo_once(
     models, photo, tmp_path, monkeypatch, capsys
 ):
-    encoded, encode = [], Blip.encode
-    monkeypatch.setattr(Blip, "encode", lambda self, images: encoded.extend(images) or encode(self, images))
+    encoded = []
+    encode = Blip.encode
+
+    def noting_images(self, images):
+        encoded.extend(images)
+        return encode(self, images)
+
+    monkeypatch.setattr(Blip, "encode", noting_images)
     lines = ["Is there a cone?", "", "why " * 200, "Is there a ball?", "quit", "Is there a cube?"]
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
     ask_command([str(photo), *models, "cache=false", f"out={tmp_path / 'page.html'}", "--notation"])
     said = capsys.readouterr()
-    assert said.out.count("Answer: ") == 2 and "select: ball" in said.out and "the limit is 500" in said.err
+    assert said.out.count("Answer: ") == 2
+    assert "select: ball" in said.out
+    assert "the limit is 500" in said.err
     assert [image.size for image in encoded].count(open_photo(photo).size) == 1
     assert all(line in (tmp_path / "page.html").read_text() for line in (lines[0], lines[3]))

@@ -20,16 +20,21 @@ def test_the_manuals_notebook_scores_fine_tunes_compares_and_names_a_cause(comma
     with Path("questions.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("image", "question", "answer"), *rows])
 
-    names, drawn = {}, []
+    names = {}
+    drawn = []
     for cell in CELLS:
         exec(cell, names)
         last = ast.unparse(ast.parse(cell).body[-1])
         if not last.startswith("print"):
             drawn.append(eval(last, names)._repr_html_())
 
-    assert len(drawn) == 4 and all(each.startswith("<iframe") for each in drawn) and "/9j/" in drawn[2]
+    assert len(drawn) == 4
+    assert all(each.startswith("<iframe") for each in drawn)
+    assert "/9j/" in drawn[2]
     assert len(names["whole"].records) == len(rows) > len(names["after"].records)
-    assert not names["after"].description["seen"] and "vision.name" in names["after"].description["rests_on"]
+    assert not names["after"].description["seen"]
+    assert "vision.name" in names["after"].description["rests_on"]
     diagnosis = names["diagnosis"]
-    assert sum(diagnosis.causes.values()) == sum(record.credit < 1 for record in names["after"].records)
+    wrong = [record for record in names["after"].records if record.credit < 1]
+    assert sum(diagnosis.causes.values()) == len(wrong)
     assert f"The commonest cause: {max(diagnosis.causes, key=diagnosis.causes.get)}" in capsys.readouterr().out

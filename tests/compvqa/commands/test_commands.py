@@ -1,3 +1,5 @@
+"""`train.py` and `eval.py`, from their options to the run folder."""
+
 import json
 import random
 import re
@@ -27,6 +29,7 @@ def root(toy, tmp_path):
 
 
 def edit_questions(root, change):
+    """Calls `change` on each question of val, and writes the file again."""
     questions = json.loads((root / QUESTIONS).read_text())
     for question in questions.values():
         change(question)
@@ -39,15 +42,16 @@ def run_script(folder, name, *arguments):
 
 
 def test_a_run_folder_is_complete(commands, lxmert_run):
-    records, description = commands.read(lxmert_run, "records.jsonl"), commands.read(lxmert_run, "run.json")
+    records = commands.read(lxmert_run, "records.jsonl")
+    description = commands.read(lxmert_run, "run.json")
     questions = commands.read(commands.root, QUESTIONS)
     assert [record["question_id"] for record in records] == list(questions)
     assert set(records[0]["program"][0]) == {"operation", "argument"}
     assert commands.read(lxmert_run, "predictions.json") == [
         {"questionId": record["question_id"], "prediction": record["answer"]} for record in records
     ]
-    right = sum(record["answer"] == questions[record["question_id"]]["answer"] for record in records)
-    assert commands.read(lxmert_run, "metrics.json")["accuracy"] == pytest.approx(right / 2)
+    right = [record for record in records if record["answer"] == questions[record["question_id"]]["answer"]]
+    assert commands.read(lxmert_run, "metrics.json")["accuracy"] == pytest.approx(100 * len(right) / 200)
     assert (description["gold_programs"], description["gold_scenes"], description["partial"]) == (True, False, False)
     assert "val/accuracy" in next(lxmert_run.glob("logs/*/metrics.csv")).read_text()
     assert torch.load(lxmert_run / "model.ckpt", weights_only=True)["compvqa"]["format"] == 2
@@ -92,7 +96,8 @@ def test_no_answer_changes_with_ids_absence_marks_or_option_order(commands, lxme
             step["argument"] = "|".join(reversed(argument.split("|")))
 
     options = [f"method={method}", "programs=gold", f"data.root={root}"]
-    options += [f"checkpoint={lxmert_run}"] if method == "lxmert_exec" else []
+    if method == "lxmert_exec":
+        options.append(f"checkpoint={lxmert_run}")
     before = commands.read(commands.evaluate(*options), "records.jsonl")
     edit_questions(root, scramble)
     assert commands.read(commands.evaluate(*options), "records.jsonl") == before
@@ -172,10 +177,11 @@ def test_bad_input_ends_in_one_line_and_leaves_no_run(tmp_path):
 
 def test_restricted_answers_are_among_the_programs_options(commands, lxmert_run):
     def strays(restrict):
+        """Counts the answers to a choice that are neither of its options."""
         options = [f"checkpoint={lxmert_run}", "programs=gold", f"method.restrict_answers={restrict}"]
         records = commands.read(commands.evaluate("method=lxmert_exec", *options), "records.jsonl")
         choices = [record for record in records if record["program"][-1]["operation"].startswith("choose")]
-        return sum(record["answer"] not in record["program"][-1]["argument"].split("|") for record in choices)
+        return len([each for each in choices if each["answer"] not in each["program"][-1]["argument"].split("|")])
 
     assert strays(True) == 0 < strays(False)
 

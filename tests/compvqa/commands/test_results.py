@@ -3,34 +3,31 @@
 import json
 import shutil
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from compvqa.commands.results import results
-from compvqa.report import page
+from compvqa.report import page, photos
 from compvqa.report.tables import formatted
 from tests.commands import Commands
 from vqa_core.errors import InputError
 
 
 @pytest.fixture
-def own(tmp_path, monkeypatch):
-    """Commands on four yes/no questions about four photos, of which three are answered rightly."""
+def evaluate(tmp_path, monkeypatch):
+    """Scores predictions for four yes/no questions about four photos, of which three are answered rightly."""
     monkeypatch.chdir(tmp_path)
     rows = ["1,a.jpg,Is it?,yes,items", "2,b.jpg,Is it?,no,items", "3,c.jpg,Is it?,yes,a<b", "4,d.jpg,Is it?,yes,a<b"]
     Path("q.csv").write_text("\n".join(["id,image,question,answer,category", *rows]))
     Path("p.json").write_text(json.dumps(dict.fromkeys("1234", "yes")))
-    commands = Commands("q.csv", "runs")
-    commands.score = lambda *options: commands.evaluate(
-        "method=predictions", "data=custom", "predictions=p.json", *options
-    )
-    return commands
+    return partial(Commands("q.csv", "runs").evaluate, "method=predictions", "data=custom", "predictions=p.json")
 
 
 def table(*arguments):
-    """The rows of the Markdown table, each by its columns' names."""
+    """Returns the rows of the Markdown table, each by its columns' names."""
     heading, _, *rows = (line[2:-2].split(" | ") for line in results(arguments).split("\n\n")[0].splitlines())
     return [dict(zip(heading, row, strict=True)) for row in rows]
 
@@ -69,42 +66,42 @@ def test_a_checkpoints_seeds_fall_together_unless_it_was_trained_anew(tmp_path):
     assert [row["runs"] for row in table(str(tmp_path / "scored"))] == ["2", "1"]
 
 
-def test_seeds_of_a_method_that_draws_nothing_keep_their_standard_error(own):
-    own.score("seed=0"), own.score("seed=1")
+def test_seeds_of_a_method_that_draws_nothing_keep_their_standard_error(evaluate):
+    evaluate("seed=0")
+    evaluate("seed=1")
     (row,) = table("runs")
     assert (row["runs"], row["photos"], row["accuracy"]) == ("2", "4", "75.00 ± 25.00 (sd 0.00)")
-    assert [row[name][:6] for name in ("precision", "recall", "f1", "yes_ratio")] == [
-        "75.00 ",
-        "100.00",
-        "85.71 ",
-        "100.00",
-    ]
-    assert "standard error over the photos" in results(["runs"]) and "over their seeds" in results(["runs"])
+    figures = [row[name].split()[0] for name in ("precision", "recall", "f1", "yes_ratio")]
+    assert figures == ["75.00", "100.00", "85.71", "100.00"]
+    assert "standard error over the photos" in results(["runs"])
+    assert "over their seeds" in results(["runs"])
 
 
-def test_the_same_run_twice_is_not_two_seeds(own, caplog):
-    shutil.copytree(own.score(), "runs/copy")
-    own.score()
-    assert [row["runs"] for row in table("runs")] == ["1"] and "the same seed" in caplog.text
+def test_the_same_run_twice_is_not_two_seeds(evaluate, caplog):
+    shutil.copytree(evaluate(), "runs/copy")
+    evaluate()
+    assert [row["runs"] for row in table("runs")] == ["1"]
+    assert "the same seed" in caplog.text
 
 
 @pytest.mark.parametrize(("file", "old", "new"), [("q.csv", ",no,", ",yes,"), ("p.json", '"2": "yes"', '"2": "no"')])
-def test_runs_on_a_file_that_has_changed_are_not_averaged(own, file, old, new):
-    own.score("seed=0", "out=runs/a")
+def test_runs_on_a_file_that_has_changed_are_not_averaged(evaluate, file, old, new):
+    evaluate("seed=0", "out=runs/a")
     Path(file).write_text(Path(file).read_text().replace(old, new))
-    own.score("seed=1", "out=runs/b")
+    evaluate("seed=1", "out=runs/b")
     first, second = table("runs")
     assert (first["accuracy"], second["accuracy"]) == ("75.00 ± 25.00", "100.00")
     assert list(first.values())[:2] != list(second.values())[:2]
 
 
-def test_other_samples_are_not_averaged(own):
-    own.score("seed=0", "limit=2"), own.score("seed=1", "limit=2")
+def test_other_samples_are_not_averaged(evaluate):
+    evaluate("seed=0", "limit=2")
+    evaluate("seed=1", "limit=2")
     assert sorted(row["data.seed"] for row in table("runs")) == ["0", "1"]
 
 
-def test_categories_are_printed_reported_and_tabulated_as_text(own, capsys):
-    run = own.score()
+def test_categories_are_printed_reported_and_tabulated_as_text(evaluate, capsys):
+    run = evaluate()
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("accuracy  75.0 ± 25.0  (95% interval", "photos  4", "items  50.0 of 2"))
     assert 'title="items"' in (run / "report.html").read_text()
@@ -122,8 +119,8 @@ def test_latex_text_stays_text():
 
 def test_large_photos_are_decoded_one_at_a_time(tmp_path, monkeypatch):
     threads = {}
-    monkeypatch.setattr(page, "LARGE_PIXELS", 50)
-    monkeypatch.setattr(page, "_thumbnail", lambda paths: threads.update({paths[0].stem: threading.current_thread()}))
+    monkeypatch.setattr(photos, "LARGE_PIXELS", 50)
+    monkeypatch.setattr(photos, "_thumbnail", lambda paths: threads.update({paths[0].stem: threading.current_thread()}))
     for name, side in (("large", 8), ("small", 7)):
         Image.new("RGB", (side, side)).save(tmp_path / f"{name}.png")
     page.render("", [], {path.stem: [path] for path in tmp_path.glob("*.png")}, {})

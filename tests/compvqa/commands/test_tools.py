@@ -21,6 +21,7 @@ PROJECT = Path(__file__).parents[3]
 
 @pytest.fixture
 def scored(commands, tmp_path):
+    """Makes a run whose answers are right at the places in val that `is_right` accepts."""
     questions = commands.read(commands.root, "val_balanced_questions.json")
 
     def score(is_right, *options):
@@ -36,7 +37,8 @@ def scored(commands, tmp_path):
 
 def test_runs_are_compared_question_by_question(scored):
     # The first image's eight questions are broken, and those of the last three are fixed.
-    first, second = scored(lambda n: n < 176), scored(lambda n: n >= 8)
+    first = scored(lambda n: n < 176)
+    second = scored(lambda n: n >= 8)
     result = compvqa.compare(first, second).difference
     changes = [-1] * 8 + [0] * 168 + [1] * 24
     assert (result.before, result.after, len(result.fixed), len(result.broken)) == (88, 96, 24, 8)
@@ -48,7 +50,8 @@ def test_runs_are_compared_question_by_question(scored):
 
 
 def test_a_comparison_overwrites_only_a_page_of_its_own(scored, tmp_path):
-    runs, page = [str(scored(lambda n: n < 5, "limit=8"))] * 2, tmp_path / "new" / "page.html"
+    runs = [str(scored(lambda n: n < 5, "limit=8"))] * 2
+    page = tmp_path / "new" / "page.html"
     for _ in range(2):
         assert compare([*runs, f"out={page}"]).endswith(f"Page: {page}")
     page.write_text("mine")
@@ -70,7 +73,8 @@ def test_diagnosis_swaps_each_stage_that_has_a_gold_version(commands, parser_run
     assert scores["as evaluated"] + 10 < scores["gold scenes"] <= scores["gold programs and scenes"] == 100
     root = shutil.copytree(toy, tmp_path / "data", ignore=shutil.ignore_patterns("*Graphs.json"))
     text = diagnose([str(commands.evaluate(*options, f"data.root={root}"))])
-    assert "gold programs" in text and "The scenes were not swapped" in text
+    assert "gold programs" in text
+    assert "The scenes were not swapped" in text
 
 
 def test_a_split_without_answers_gives_a_submission_file(commands, parser_run, toy, tmp_path):
@@ -93,7 +97,8 @@ def test_the_wheel_works_outside_the_checkout_beside_a_models_package(toy, tmp_p
     (tmp_path / "work" / "models" / "__init__.py").write_text("raise SystemExit('these are not the models')")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=PROJECT, check=True)
     venv.create(tmp_path / "env")
-    programs, (packages,) = tmp_path / "env" / "bin", tmp_path.glob("env/lib/*/site-packages")
+    programs = tmp_path / "env" / "bin"
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
     run(sys.executable, "-m", "pip", "--python", programs / "python", "install", "--no-deps", *tmp_path.glob("*.whl"))
     names = {path.name for path in packages.iterdir() if "dist-info" not in path.name}
     assert names == {"compvqa", "lightning_modules", "models", "datamodules", "vqa_core"}
@@ -106,7 +111,8 @@ def test_the_wheel_works_outside_the_checkout_beside_a_models_package(toy, tmp_p
     assert "+0.0 points" in run(programs / "python", "-m", "compvqa", "compare", "answers", "answers")
     question = "Qu'est-ce que c'est, l'été [2] = ?"
     said = run(programs / "compvqa-ask", toy / "images" / "2000000.jpg", question, "method=codevqa", *tiny_llm_options)
-    assert said.startswith(question) and (tmp_path / "work" / said.rpartition("Page: ")[2].strip()).is_file()
+    assert said.startswith(question)
+    assert (tmp_path / "work" / said.rpartition("Page: ")[2].strip()).is_file()
     assert not list((tmp_path / "work").rglob("wandb"))
 
 
@@ -115,4 +121,5 @@ def test_help_imports_nothing_heavy():
         done = subprocess.run(
             [sys.executable, "-X", "importtime", PROJECT / script, "--help"], capture_output=True, text=True
         )
-        assert done.stdout.startswith("Usage") and "torch" not in done.stderr
+        assert done.stdout.startswith("Usage")
+        assert "torch" not in done.stderr

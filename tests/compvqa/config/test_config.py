@@ -1,3 +1,5 @@
+"""Options: every documented command composes, and a mistake gets a message that says what was meant."""
+
 import re
 import shlex
 import subprocess
@@ -7,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from benchmarks.survey import BENCHMARKS
-from compvqa.api.loaded_method import ask_settings
-from compvqa.commands import table as tables
-from compvqa.config.options import compose_settings, describe_options
+from compvqa.api.ask_settings import ask_settings
+from compvqa.commands.table import table
+from compvqa.config.options import compose_settings
+from compvqa.config.usage import describe_options
+from compvqa.runs import paper_tables
 from vqa_core.errors import InputError
 
 PROJECT = Path(__file__).parents[3]
@@ -42,8 +46,8 @@ def test_every_cell_of_the_documented_tables_composes(arguments, monkeypatch, tm
     def compose_only(cell):
         return {"accuracy": len(compose_settings("eval", cell).name), "standard_errors": {}}
 
-    monkeypatch.setattr(tables, "_evaluate", compose_only)
-    assert "| PyramidCoder" in tables.table([*shlex.split(arguments)[1:], f"out={tmp_path}"])
+    monkeypatch.setattr(paper_tables, "_evaluate", compose_only)
+    assert "| PyramidCoder" in table([*shlex.split(arguments)[1:], f"out={tmp_path}"])
 
 
 def test_documented_tools_and_benchmarks_exist():

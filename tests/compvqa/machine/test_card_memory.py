@@ -1,5 +1,7 @@
 """Batches follow the card's memory, and the recipe stays."""
 
+from itertools import chain, repeat
+
 import pytest
 import torch
 from lightning_utilities import apply_to_collection
@@ -24,7 +26,9 @@ def have_card(monkeypatch, gigabytes):
 
 
 def watch_steps(monkeypatch, kind, size_of, failing_at=None):
-    step, sizes = kind.training_step, []
+    """Returns a list that gets each training batch's size. The step numbered `failing_at` runs out of memory."""
+    step = kind.training_step
+    sizes = []
 
     def watched(self, batch):
         sizes.append(size_of(batch))
@@ -62,16 +66,18 @@ def test_a_detectors_batch_is_split_unless_the_user_accumulates(commands, monkey
 
 
 def test_an_evaluation_halves_its_batches_and_gives_the_same_answers(commands, monkeypatch):
-    whole, step, room = commands.evaluate(*SYMBOLIC), Symbolic.predict_step, [16, 5]
+    whole = commands.evaluate(*SYMBOLIC)
+    step = Symbolic.predict_step
+    rooms = chain([16], repeat(5))  # for how many samples each batch in turn has memory
 
     def limited(self, batch):
-        if len(batch) > (room.pop(0) if room[1:] else room[0]):
+        if len(batch) > next(rooms):
             raise torch.OutOfMemoryError
         return step(self, batch)
 
     monkeypatch.setattr(Symbolic, "predict_step", limited)
     assert commands.read(commands.evaluate(*SYMBOLIC), "records.jsonl") == commands.read(whole, "records.jsonl")
-    room[:] = [0]
+    rooms = repeat(0)
     with pytest.raises(InputError, match=r"out of memory.*trainer\.accelerator=cpu or size=small"):
         commands.evaluate(*SYMBOLIC)
 
@@ -81,12 +87,17 @@ def test_no_float64_goes_to_the_device(commands, monkeypatch, model):
     """Apple's GPUs have none."""
     types = set()
 
+    def note_type(tensor):
+        types.add(tensor.dtype)
+        return tensor
+
     def move(batch, device):
-        return apply_to_collection(batch, torch.Tensor, lambda tensor: types.add(tensor.dtype) or tensor)
+        return apply_to_collection(batch, torch.Tensor, note_type)
 
     monkeypatch.setattr(hooks, "move_data_to_device", move)
     monkeypatch.setattr(
         LightningModule, "teardown", lambda module, stage: move([*module.buffers(), *module.parameters()], None)
     )
     commands.train(*model, "limit=4", "epochs=1")
-    assert torch.float32 in types and torch.float64 not in types
+    assert torch.float32 in types
+    assert torch.float64 not in types

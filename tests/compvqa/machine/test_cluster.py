@@ -20,10 +20,12 @@ SYMBOLIC = ["method=symbolic", "programs=gold", "scenes=gold", "limit=4"]
 
 @pytest.fixture
 def in_slurm_job(commands, monkeypatch):
+    """Makes a trainer as the first task of a SLURM job would."""
+
     def trainer(tasks, devices):
-        job = {"NTASKS": tasks, "NTASKS_PER_NODE": tasks, "JOB_NAME": "train", "JOB_ID": 7, "PROCID": 0, "LOCALID": 0}
-        job["NODEID"] = 0
-        for name, value in job.items():
+        job = {"NTASKS": tasks, "NTASKS_PER_NODE": tasks, "JOB_NAME": "train", "JOB_ID": 7}
+        first_task = {"PROCID": 0, "LOCALID": 0, "NODEID": 0}
+        for name, value in (job | first_task).items():
             monkeypatch.setenv(f"SLURM_{name}", str(value))
         return make_trainer(commands.settings("eval", *SYMBOLIC, f"trainer.devices={devices}"))
 

@@ -26,7 +26,8 @@ SYMBOLIC = ["method=symbolic", "programs=gold", "scenes=gold", "batch_size=16"]
 
 def interrupt(commands, monkeypatch, out, *options, after=3):
     """Evaluates, and dies in the middle of writing a batch."""
-    step, calls = Symbolic.predict_step, iter(range(after))
+    step = Symbolic.predict_step
+    calls = iter(range(after))
 
     def dying(self, batch):
         if next(calls, None) is None:
@@ -45,8 +46,14 @@ def test_a_killed_evaluation_resumes_and_ends_as_an_unbroken_one(commands, tmp_p
     interrupt(commands, monkeypatch, tmp_path, after=2)
     with pytest.raises(InputError, match=r"other options \(scenes\)"):
         commands.evaluate(*SYMBOLIC, "scenes=regions", f"out={tmp_path}")
-    step, answered = Symbolic.predict_step, []
-    monkeypatch.setattr(Symbolic, "predict_step", lambda self, batch: answered.extend(batch) or step(self, batch))
+    step = Symbolic.predict_step
+    answered = []
+
+    def noting_samples(self, batch):
+        answered.extend(batch)
+        return step(self, batch)
+
+    monkeypatch.setattr(Symbolic, "predict_step", noting_samples)
     commands.evaluate(*SYMBOLIC, f"out={tmp_path}")
     assert len(answered) == 200 - 3 * 16
     for name in ("records.jsonl", "metrics.json", "predictions.json"):
@@ -69,8 +76,10 @@ def test_two_jobs_never_share_a_folder(commands, tmp_path, monkeypatch):
 
 def test_a_killed_training_ends_with_the_weights_of_an_unbroken_one(commands, tmp_path, monkeypatch):
     options = ["model=lxmert_exec", "epochs=3", "limit=40", "batch_size=16", "min_questions=0"]
-    unbroken, other_seed = commands.train(*options), commands.train(*options, "seed=1")
-    step, epochs_seen = LxmertExec.training_step, []
+    unbroken = commands.train(*options)
+    other_seed = commands.train(*options, "seed=1")
+    step = LxmertExec.training_step
+    epochs_seen = []
 
     def fail_once(self, batch):
         epochs_seen.append(self.current_epoch)
@@ -100,15 +109,16 @@ def test_a_killed_training_ends_with_the_weights_of_an_unbroken_one(commands, tm
     ],
 )
 def test_a_checkpoint_loads_whole_or_not_at_all(commands, lxmert_run, tmp_path, change, message):
-    change(saved := torch.load(lxmert_run / "model.ckpt"))
+    saved = torch.load(lxmert_run / "model.ckpt")
+    change(saved)
     torch.save(saved, tmp_path / "changed.ckpt")
     with pytest.raises(InputError, match=message):
         commands.evaluate("method=lxmert_exec", f"checkpoint={tmp_path / 'changed.ckpt'}", "programs=gold")
 
 
-def command_line(commands, script, *options):
-    common = ["data=gqa", f"data.root={commands.root}", "size=small", "trainer.accelerator=cpu", "trainer.devices=2"]
-    return [sys.executable, PROJECT / script, *common, *options]
+def command_line(commands, script, *options, devices=2):
+    common = ["data=gqa", f"data.root={commands.root}", "size=small", "trainer.accelerator=cpu"]
+    return [sys.executable, PROJECT / script, *common, f"trainer.devices={devices}", *options]
 
 
 def on_two_processes(commands, folder, script, *options):
@@ -142,7 +152,7 @@ def test_training_on_two_processes_scores_as_one_process_does(commands, tmp_path
     shared = [f"limit={questions}", "batch_size=2"]
     run = on_two_processes(commands, tmp_path, "train.py", *model, *shared, "epochs=2")
     stage = model[0].partition("=")[2]
-    inputs = ["programs=builtin", "scenes=regions"] * (stage == "lxmert_exec")
+    inputs = ["programs=builtin", "scenes=regions"] if stage == "lxmert_exec" else []
     alone = commands.evaluate(f"method={stage}", f"checkpoint={run}", *shared, *inputs, "cache=false")
     assert_same_results(commands, run, alone)
     name = "val/images" if stage == "scene_parser" else "val/questions"
@@ -176,11 +186,13 @@ def test_evaluation_on_two_processes_equals_one(
 def test_two_processes_share_the_parsers_work_and_get_what_one_gets(commands, tmp_path, parser_run, monkeypatch):
     scenes = commands.train(*TINY_SCENE_PARSER, "limit=8", "epochs=1")
     options = ["method=symbolic", f"programs={parser_run}", f"scenes={scenes}", "data.split=train", "logger=csv"]
-    monkeypatch.setenv("COMPVQA_CACHE", str(cache := tmp_path / "cache"))
+    cache = tmp_path / "cache"
+    monkeypatch.setenv("COMPVQA_CACHE", str(cache))
     command = command_line(commands, "eval.py", *options, f"out={tmp_path / 'run'}")
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    assert len(list(cache.glob("shard-*.sizes"))) == 6 and not any(path.is_dir() for path in cache.glob("shard-*"))
+    assert len(list(cache.glob("shard-*.sizes"))) == 6
+    assert not any(path.is_dir() for path in cache.glob("shard-*"))
     monkeypatch.setenv("COMPVQA_CACHE", str(tmp_path / "other cache"))
     assert_same_results(commands, tmp_path / "run", commands.evaluate(*options))
 
@@ -198,7 +210,8 @@ def test_two_killed_processes_resume_as_one(commands, tmp_path):
 
 
 def on_one_process(commands, script, *options, **popen):
-    command = [*command_line(commands, script)[:-1], "logger=csv", *options]
+    """Starts a script, and returns its process."""
+    command = command_line(commands, script, "logger=csv", *options, devices=1)
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **popen)
 
 
@@ -211,7 +224,9 @@ def test_sigterm_saves_a_training_and_ends_it_with_an_error(commands, tmp_path):
         job.terminate()
         os.killpg(job.pid, signal.SIGTERM)  # as SLURM does, which reaches the data loader's worker too
         said = job.communicate(timeout=120)[1]
-    assert job.returncode == 143 and "Stopped by SIGTERM" in said and "Traceback" not in said
+    assert job.returncode == 143
+    assert "Stopped by SIGTERM" in said
+    assert "Traceback" not in said
     assert 0 < torch.load(tmp_path / "model.ckpt")["global_step"] < 150
     assert commands.read(commands.train(*options), "run.json")["finished"]
 
@@ -224,7 +239,9 @@ def test_ctrl_c_does_not_wait_for_a_hung_server(commands, tmp_path):
         with on_one_process(commands, "eval.py", *options, *served) as job, hung.accept()[0]:
             job.send_signal(signal.SIGINT)
             said = job.communicate(timeout=60)[1]
-    assert job.returncode == 130 and "Stopped by SIGINT" in said and "Traceback" not in said
+    assert job.returncode == 130
+    assert "Stopped by SIGINT" in said
+    assert "Traceback" not in said
 
 
 @pytest.mark.parametrize("options", [["scenes=regions", "limit=1"], ["scenes=gold"]], ids=["cache", "run folder"])
@@ -235,5 +252,7 @@ def test_a_full_disk_ends_in_one_message_and_a_run_that_resumes(commands, tmp_pa
         commands, "eval.py", *options, preexec_fn=lambda: setrlimit(RLIMIT_FSIZE, (70_000,) * 2)
     ) as job:
         said = job.communicate()[1]
-    assert job.returncode == 1 and said.count("Error: Cannot write to") == 1 and "Traceback" not in said
+    assert job.returncode == 1
+    assert said.count("Error: Cannot write to") == 1
+    assert "Traceback" not in said
     assert commands.read(commands.evaluate(*options), "run.json")["finished"]

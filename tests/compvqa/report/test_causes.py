@@ -39,6 +39,7 @@ def direct(commands, kitchen):
 
 
 def listed(browser):
+    """Returns the ids of the questions that the page lists."""
     ids = {question: key for key, (question, *_) in scripted_models.QUESTIONS.items()}
     return [ids[text] for text in browser.each(".question > summary > span:first-child")]
 
@@ -74,12 +75,14 @@ def test_the_report_charts_the_same_causes_and_each_bar_filters(hybrid, browser)
 def test_what_the_vision_model_decided_has_a_filter(hybrid, browser):
     browser.open(hybrid.report, "decider=the+vision+model")
     assert listed(browser) == [record.question_id for record in hybrid.records if record.decided_by == "vision"]
-    assert "fork" in listed(browser) and browser.each("[name=decider]", "node.value") == ["the vision model"]
+    assert "fork" in listed(browser)
+    assert browser.each("[name=decider]", "node.value") == ["the vision model"]
 
 
 def test_a_losing_program_is_folded_away_with_its_boxes(hybrid, browser):
     browser.open(hybrid.report, "question=fork")
-    assert "not the reason" in browser.shown(f"{OPENED} .aside")[0] and not any(browser.shown(".aside .action"))
+    assert "not the reason" in browser.shown(f"{OPENED} .aside")[0]
+    assert not any(browser.shown(".aside .action"))
     assert not browser.each(f"{OPENED} > div > .steps rect")
     browser.press(".aside summary")
     assert browser.shown(".aside .action") == ["Find the fork", "Is there one?"]
@@ -91,7 +94,8 @@ def test_a_losing_program_is_folded_away_with_its_boxes(hybrid, browser):
 def test_the_step_that_found_nothing_is_marked_and_has_the_photo(hybrid, browser, key, step):
     browser.open(hybrid.report, f"question={key}")
     blamed = f"{OPENED} > div > .steps .blamed"
-    assert browser.each(f"{blamed} .action") == [step] and browser.each(f"{blamed} .chip") == ["dead end"]
+    assert browser.each(f"{blamed} .action") == [step]
+    assert browser.each(f"{blamed} .chip") == ["dead end"]
     assert len(browser.each(f"{blamed} image")) == 1
 
 
@@ -100,12 +104,14 @@ def test_an_answer_shows_its_confidence_its_sources_and_on_request_its_notation(
     answer.save(tmp_path / "ask.html")
     browser.open(tmp_path / "ask.html")
     (text,) = browser.shown("main")
-    assert f"confidence {answer.confidence:.2f}" in text and "Share in the result: program 100%" in text
+    assert f"confidence {answer.confidence:.2f}" in text
+    assert "Share in the result: program 100%" in text
     assert browser.each(".weighing tr", "node.innerText.split('\\t').slice(0, 2)")[1:] == [
         ["right", "0.40"],
         ["left", "0.60"],
     ]
-    assert "Find the plate" in text and "select: plate" not in text
+    assert "Find the plate" in text
+    assert "select: plate" not in text
     browser.press("#notation")
     assert "select: plate → query: hposition" in browser.shown("main")[0]
     assert {"dashed box", "weakest step", "notation"} <= set(browser.each(".terms dt"))
@@ -153,7 +159,8 @@ def test_the_report_shows_calibration_and_counts_abstentions(commands, kitchen, 
     assert f"error is {100 * (5 * (0.916 - 0.2) + 0.8) / 6:.1f} points" in browser.each("#confidence")[0]
     assert browser.each("#confidence polyline", "node.getAttribute('points')") == ["12.5,100.0 62.5,80.0 75.0,83.3"]
     browser.press('.bar[value="failure: abstained"]')
-    assert listed(browser) == ["side", "spoon"] and "it would have said 'left'" in browser.each(OPENED)[0]
+    assert listed(browser) == ["side", "spoon"]
+    assert "it would have said 'left'" in browser.each(OPENED)[0]
 
 
 def test_equally_sure_answers_are_cut_together():
@@ -194,6 +201,7 @@ def test_pyramidcoders_rephrasings_failures_and_crops_reach_the_page(commands, k
 
     browser.open(report, "question=fork")
     (fate,) = browser.shown(f"{OPENED} .rephrasings li")
-    assert "Is the sky blue?" in fate and "Refused" in fate
+    assert "Is the sky blue?" in fate
+    assert "Refused" in fate
     assert "asked outright" in browser.each(f"{OPENED} .reason")[0]
     assert "all programs failed" in browser.each(f"{OPENED} summary")[0]

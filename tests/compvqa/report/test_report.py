@@ -14,6 +14,7 @@ from compvqa.report.causes import mistakes_among
 from compvqa.report.charts import by_kind, charts_of
 from compvqa.report.page import render
 from compvqa.report.rows import row_of
+from compvqa.report.summary import shown_scores
 from models.pyramidcoder.api import VisionAPI
 from models.vision.base import Detection
 from models.vision.images import QuestionImage
@@ -32,6 +33,8 @@ SIDES = (("left", "right"), ("top", "bottom"))
 
 @pytest.fixture
 def show(browser, tmp_path):
+    """Renders a page of rows, and opens it in the browser."""
+
     def page(rows, scenes=None, size=LAPTOP, address="", **sections):
         (tmp_path / "page.html").write_text(render(MARKUP, rows, {}, scenes or {}, **sections), encoding="utf-8")
         browser.open(tmp_path / "page.html", address, size)
@@ -45,7 +48,7 @@ def run(commands):
 
 
 def voted(*answers, chosen, question="What is it?"):
-    """`answers` pair an answer, or None for a failure, with its confidence."""
+    """Returns a Record of generated programs. `answers` pair an answer, or None for a failure, with its confidence."""
     candidates = [
         Candidate(f"Phrasing {n}?", f"code {n}", answer, None if answer else "KeyError: ghost", (), confidence)
         for n, (answer, confidence) in enumerate(answers)
@@ -57,10 +60,8 @@ def voted(*answers, chosen, question="What is it?"):
 
 
 def test_the_browser_filters_and_draws_the_steps(commands, run, browser):
-    records, questions = (
-        commands.read(run, "records.jsonl"),
-        commands.read(commands.root, "val_balanced_questions.json"),
-    )
+    records = commands.read(run, "records.jsonl")
+    questions = commands.read(commands.root, "val_balanced_questions.json")
     wrong = [r for r in records if not r["credit"] and questions[r["question_id"]]["types"]["structural"] == "query"]
     wrong = [record for record in wrong if "material" in record["question"]]
     browser.open(run / "report.html", "verdict=wrong&type=query&text=MATERIAL")
@@ -75,7 +76,7 @@ def test_the_browser_filters_and_draws_the_steps(commands, run, browser):
 @pytest.mark.parametrize("size", [LAPTOP, PHONE])
 def test_bars_and_searches_filter_and_back_undoes_each(commands, run, browser, size):
     questions = commands.read(commands.root, "val_balanced_questions.json").values()
-    verify = sum(question["types"]["structural"] == "verify" for question in questions)
+    verify = [question["types"]["structural"] for question in questions].count("verify")
     browser.open(run / "report.html", size=size)
     assert browser("document.documentElement.scrollWidth") <= size[0]
     browser.press('.bar[value="question type: verify"]')
@@ -84,7 +85,8 @@ def test_bars_and_searches_filter_and_back_undoes_each(commands, run, browser, s
     place = browser.boxes("input")
     for key in "zzz":
         browser.send("Input.insertText", text=key)
-    assert browser.each("#count") == ["0 of 200 match."] and browser.boxes("input") == place
+    assert browser.each("#count") == ["0 of 200 match."]
+    assert browser.boxes("input") == place
     for count in (verify, 200):
         browser.back()
         assert browser.each("#count") == [f"{count} of 200 match."]
@@ -156,7 +158,8 @@ def test_back_closes_an_enlarged_picture_and_leaves_the_list(run, browser):
     count = browser.each("#count")
     browser.press(".steps .picture")
     browser.back()
-    assert not browser.each("dialog[open]") and browser.each("#count") == count != ["200 of 200 match."]
+    assert not browser.each("dialog[open]")
+    assert browser.each("#count") == count != ["200 of 200 match."]
     browser.back()
     assert browser.each("#count") == ["200 of 200 match."]
 
@@ -183,20 +186,24 @@ def test_the_step_that_lost_the_weight_is_marked(browser, show):
     show([row_of(Record("1", "no", Status.OK, parse_program(" -> ".join(weights)), (*trace,)))])
     assert browser.each(".blamed code") == ["relate: bowl,of,s"]
     assert browser.each(".result")[1] == "no sure match; the best guess is bowl 0.05"
-    assert browser.each(".chip.weak") == ["weakest step", "weak match"] and len(browser.each("rect.weak")) == 2
+    assert browser.each(".chip.weak") == ["weakest step", "weak match"]
+    assert len(browser.each("rect.weak")) == 2
 
 
 def test_a_program_that_was_set_aside_is_no_reason_and_partial_credit_is_stated(browser, show):
-    trace, program = (TraceStep("ask the vision model", "yes (0.90)"),), (Step("select", "cup"),)
+    trace = (TraceStep("ask the vision model", "yes (0.90)"),)
+    program = (Step("select", "cup"),)
     show([row_of(Record("1", "yes", Status.OK, program, trace, credit=0.6, decided_by=DecidedBy.VISION))])
     browser.press("#notation")
-    assert not browser.each("rect") and "Not the reason for this answer:\nselect: cup" in browser.shown("main")[0]
+    assert not browser.each("rect")
+    assert "Not the reason for this answer:\nselect: cup" in browser.shown("main")[0]
     assert browser.each("summary small") == ["from the vision model · credit 0.6"]
 
 
 def test_the_chosen_program_or_the_fallback_comes_first(browser, show):
     show([row_of(voted(*[("dog", 0.1)] * 7, (None, 1), ("cat", 0.9), chosen=8), "confidence")])
-    assert browser.each("pre")[0] == "code 8" and len(browser.each(".others pre")) == 8
+    assert browser.each("pre")[0] == "code 8"
+    assert len(browser.each(".others pre")) == 8
     assert browser.each(".tally .chip") == ["dog: 7 votes", "cat: 1 vote", "1 failed"]
     assert "0.90 for 'cat', 0.70 for 'dog'" in browser.each(".reason")[0]
     show([row_of(voted((None, 1), chosen=None))])
@@ -205,10 +212,12 @@ def test_the_chosen_program_or_the_fallback_comes_first(browser, show):
 
 
 def test_the_whole_photo_is_shown_where_the_calls_saw_only_crops(browser, tmp_path):
-    Image.new("RGB", (200, 100)).save(photo := tmp_path / "photo.png")
+    photo = tmp_path / "photo.png"
+    Image.new("RGB", (200, 100)).save(photo)
     trace = (TraceStep("query('Is it red?')", "yes", (Mark("yes", (0.5, 0, 1, 1)),)),)
     row = row_of(Record("1", "yes", Status.OK, None, trace, image_id="i", credit=0))
-    (page := tmp_path / "page.html").write_text(render("Two photos", [row], {"i": [photo]}, {}), encoding="utf-8")
+    page = tmp_path / "page.html"
+    page.write_text(render("Two photos", [row], {"i": [photo]}, {}), encoding="utf-8")
     browser.open(page)
     assert browser.each(".picture > svg", "node.viewBox.baseVal.width") == [200, 100]
     assert browser.each(".answer", "getComputedStyle(node, '::before').content") == ['"✗ "']  # not by colour alone
@@ -238,7 +247,8 @@ def test_a_graph_without_a_photo_has_names_apart_and_lights_by_touch_and_keyboar
     objects = [SceneObject(f"long name {n}", (0.9 - n / 40, n / 30, 1, 0.2 + n / 30)) for n in range(20)]
     show([row_of(Record("1", "no", Status.OK, image_id="i"))], {"i": Scene(objects)}, PHONE)
     assert "There is no photo" in browser.each("main")[0]
-    labels, frame = browser.boxes(".graph text"), browser.boxes(".graph path")[0]
+    labels = browser.boxes(".graph text")
+    frame = browser.boxes(".graph path")[0]
     assert len(labels) > 12
     assert all(frame[a] <= box[a] < box[b] <= frame[b] for box in labels for a, b in SIDES)
     assert not any(all(p[a] < q[b] and q[a] < p[b] for a, b in SIDES) for p, q in combinations(labels, 2))
@@ -263,7 +273,8 @@ def test_whatever_users_and_models_write_stays_text(browser, show):
         groups={MARKUP: [MARKUP]},
         terms={MARKUP: MARKUP},
     )
-    assert not browser.each("#injected") and browser.each("#pressed button") == [f"{MARKUP} ✕"]
+    assert not browser.each("#injected")
+    assert browser.each("#pressed button") == [f"{MARKUP} ✕"]
     for place in (
         "h1",
         "dd",
@@ -298,9 +309,10 @@ def test_questions_about_a_position_are_a_kind_of_their_own():
 
 def test_scores_claim_no_certainty_and_no_headline_that_they_lack():
     scores = {"accuracy": 0.0, "consistency": 90.0, "standard_errors": {"accuracy": 0.0, "consistency": 2.0}}
-    thin, covered = (run_page.shown_scores(scores | {"consistency_coverage": share}) for share in (3.8, 100.0))
+    thin, covered = (shown_scores(scores | {"consistency_coverage": share}) for share in (3.8, 100.0))
     assert thin[:2] == [("accuracy", "0.0", None, True, None), ("consistency", "90.0", "2.0", False, None)]
-    assert covered[1].is_headline and run_page.shown_scores(scores)[1].is_headline  # NLVR2's has no coverage
+    assert covered[1].is_headline
+    assert shown_scores(scores)[1].is_headline  # NLVR2's has no coverage
 
 
 def test_the_page_of_a_comparison_has_each_kind_and_both_traces(commands, run, browser, tmp_path):
@@ -309,7 +321,8 @@ def test_the_page_of_a_comparison_has_each_kind_and_both_traces(commands, run, b
     questions = commands.read(commands.root, "val_balanced_questions.json")
     pairs = zip(commands.read(run, "records.jsonl"), commands.read(gold, "records.jsonl"), strict=True)
     pairs = [pair for pair in pairs if questions[pair[0]["question_id"]]["types"]["structural"] == "query"]
-    changes, bar = [new["credit"] - old["credit"] for old, new in pairs], '.bar[value="question type: query"]'
+    changes = [new["credit"] - old["credit"] for old, new in pairs]
+    bar = '.bar[value="question type: query"]'
     mean = 100 * sum(changes) / len(pairs)
     low, high = difference_interval(changes, [old["image_id"] for old, _ in pairs])
     browser.open(tmp_path / "page.html", size=PHONE)
@@ -320,7 +333,8 @@ def test_the_page_of_a_comparison_has_each_kind_and_both_traces(commands, run, b
     changed = [pair for pair, change in zip(pairs, changes, strict=True) if change]
     assert browser.each("#count")[0].startswith(f"{len(changed)} of ")
     assert browser.each("main .steps samp") == [f"→ {step['result']}" for side in changed[0] for step in side["trace"]]
-    assert browser.each("main image") and browser("document.documentElement.scrollWidth") <= PHONE[0]
+    assert browser.each("main image")
+    assert browser("document.documentElement.scrollWidth") <= PHONE[0]
 
 
 def test_each_photo_is_embedded_once_and_nothing_is_fetched(run):
@@ -349,10 +363,8 @@ def test_grounding_by_hand(commands, run):
     assert grounding(trace, truth, {"1"}) == pytest.approx((0.75 * 0.5 + 1) / 2)
     assert grounding(trace, truth, ["1", "1", "2"]) == pytest.approx(0.75 * 0.5 + 1 + 0.25 / 2)  # each mention counts
     assert grounding(trace, truth, {"gone"}) is None
-    questions, records = (
-        commands.read(commands.root, "val_balanced_questions.json"),
-        commands.read(run, "records.jsonl"),
-    )
+    questions = commands.read(commands.root, "val_balanced_questions.json")
+    records = commands.read(run, "records.jsonl")
     mentioning = [r["grounding"] for r in records if questions[r["question_id"]]["annotations"]["question"]]
     assert 0.7 < sum(mentioning) / len(mentioning) < 1
     # As in GQA's scorer, a question that mentions no object counts as 0.
@@ -362,10 +374,10 @@ def test_grounding_by_hand(commands, run):
 
 
 def offline_run(run):
-    """The keys of everything that W&B would upload, its table of traces, and its pictures."""
+    """Returns the log that W&B would upload, its table of traces, and whether that has photos."""
     (folder,) = run.glob("wandb/offline-run-*")
     table = json.loads(next(folder.glob("files/media/table/traces*")).read_text())
-    return next(folder.glob("*.wandb")).read_bytes(), table, table["columns"].count("photo")
+    return next(folder.glob("*.wandb")).read_bytes(), table, "photo" in table["columns"]
 
 
 def test_wandb_gets_traces_and_only_on_request_photos_and_checkpoints(commands, tmp_path, monkeypatch):
@@ -383,6 +395,11 @@ def test_wandb_gets_traces_and_only_on_request_photos_and_checkpoints(commands, 
     assert all(key in log for key in (b"train/loss", b"val/accuracy", b"plausibility", b"min_questions"))
     expected = {record["question_id"]: record["answer"] for record in commands.read(run, "records.jsonl")}
     assert {row[0]: row[2] for row in table["data"]} == expected
-    assert not photos and b"model.ckpt" not in log and b".jpg" not in log
+    assert not photos
+    assert b"model.ckpt" not in log
+    assert b".jpg" not in log
     log, _, photos = offline_run(commands.train(*options, "logger.wandb.photos=true", "logger.wandb.checkpoints=true"))
-    assert photos and b"model.ckpt" in log and b".jpg" in log and b"media/classes" in log
+    assert photos
+    assert b"model.ckpt" in log
+    assert b".jpg" in log
+    assert b"media/classes" in log

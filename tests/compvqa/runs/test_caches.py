@@ -55,15 +55,20 @@ def test_replies_do_not_outlive_a_change_to_a_users_code_or_options(own_cache, t
     for word, entries in (("cat", 2), ("cat", 2), ("horse", 4)):
         (tmp_path / "words.py").write_text(f"WORD = '{word}'")
         command = [sys.executable, "-c", ASK, toy / "images" / "2000000.jpg"]
-        assert (
-            subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == f"{word} {word}s {word}\n"
-        )
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.stdout == f"{word} {word}s {word}\n"
         assert len(list(own_cache.glob("local-replies-v1/*/*"))) == entries
 
 
 def test_without_the_cache_a_parser_runs_again_and_leaves_nothing(own_cache, commands, parser_run, monkeypatch):
-    step, calls = ProgramParser.predict_step, []
-    monkeypatch.setattr(ProgramParser, "predict_step", lambda *given: calls.append(1) or step(*given))
+    step = ProgramParser.predict_step
+    calls = []
+
+    def noting_calls(self, batch):
+        calls.append(batch)
+        return step(self, batch)
+
+    monkeypatch.setattr(ProgramParser, "predict_step", noting_calls)
     options = ["method=symbolic", f"programs={parser_run}", "scenes=gold", "limit=4"]
     for more, runs, entries in (
         ([], 1, 1),
@@ -85,7 +90,8 @@ def test_damaged_entries_are_built_again_and_a_read_only_cache_is_read(own_cache
     for path in (next(own_cache.glob("parsed-programs*/rows.bin")), next(own_cache.glob("regions*.h5"))):
         os.truncate(path, path.stat().st_size - 9)
     assert records() == expected
-    touch, before = Path.touch, set(own_cache.iterdir())
+    touch = Path.touch
+    before = set(own_cache.iterdir())
 
     def refuse(path, *given):
         if own_cache in path.parents:
@@ -93,7 +99,9 @@ def test_damaged_entries_are_built_again_and_a_read_only_cache_is_read(own_cache
         touch(path, *given)
 
     monkeypatch.setattr(Path, "touch", refuse)
-    assert records() == expected and len(records("limit=5")) == 5 and set(own_cache.iterdir()) == before
+    assert records() == expected
+    assert len(records("limit=5")) == 5
+    assert set(own_cache.iterdir()) == before
 
 
 def test_pruning_spares_what_is_in_use_paid_for_or_not_ours(own_cache, commands):
@@ -101,15 +109,18 @@ def test_pruning_spares_what_is_in_use_paid_for_or_not_ours(own_cache, commands)
     for name in ("replies-v1/ab/cd", "local-replies-v1/ab/cd", "my-notes-v1.txt"):
         (own_cache / name).parent.mkdir(parents=True, exist_ok=True)
         (own_cache / name).write_text("x" * 100_000)
-    assert "0.1 MB  servers' replies" in cache([]) and "Removed 0.0 MB" in cache(["prune"])
+    assert "0.1 MB  servers' replies" in cache([])
+    assert "Removed 0.0 MB" in cache(["prune"])
     cache(["prune", "days=0"])
     left = {path.name for path in own_cache.rglob("*") if path.is_file() and path.suffix != ".lock"}
-    assert left == {"cd", "my-notes-v1.txt"} and (own_cache / "replies-v1/ab/cd").exists()
+    assert left == {"cd", "my-notes-v1.txt"}
+    assert (own_cache / "replies-v1/ab/cd").exists()
 
 
 def test_a_photo_that_could_not_be_read_once_is_read_again(commands, monkeypatch):
     parser = commands.train(*TINY_SCENE_PARSER, "epochs=1", "limit=2")
-    options, open_image = ["method=symbolic", "programs=gold", f"scenes={parser}", "limit=3"], Image.open
+    options = ["method=symbolic", "programs=gold", f"scenes={parser}", "limit=3"]
+    open_image = Image.open
     with monkeypatch.context() as patch:
         patch.setattr(Image, "open", lambda path: open_image(path.with_name("away")))
         assert commands.read(commands.evaluate(*options), "metrics.json")["by_status"] == {"unreadable_photo": 3}
@@ -118,11 +129,15 @@ def test_a_photo_that_could_not_be_read_once_is_read_again(commands, monkeypatch
 
 @pytest.mark.parametrize("changed", ["lexicon", "photos", "vision.name", "code"])
 def test_a_run_does_not_resume_after_what_it_rests_on_has_changed(commands, toy, tmp_path, monkeypatch, changed):
-    root, blip = shutil.copytree(toy, tmp_path / "data"), tiny_models.save_blip(tmp_path / "blip")
-    (lexicon := tmp_path / "lexicon.toml").write_text("[synonyms]")
-    stage, options = Direct, ["method=direct", f"vision.name={blip}"]
+    root = shutil.copytree(toy, tmp_path / "data")
+    blip = tiny_models.save_blip(tmp_path / "blip")
+    lexicon = tmp_path / "lexicon.toml"
+    lexicon.write_text("[synonyms]")
+    stage = Direct
+    options = ["method=direct", f"vision.name={blip}"]
     if changed == "lexicon":
-        stage, options = Symbolic, ["method=symbolic", "programs=gold", "scenes=gold", f"lexicon={lexicon}"]
+        stage = Symbolic
+        options = ["method=symbolic", "programs=gold", "scenes=gold", f"lexicon={lexicon}"]
     options += [f"data.root={root}", f"out={tmp_path / 'run'}"]
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(stage, "predict_step", lambda *_: 1 / 0)
@@ -142,7 +157,8 @@ def test_a_run_names_its_precision_and_resumes_in_no_other(
     (vision,) = (option for option in tiny_llm_options if option.startswith("vision."))
     options = ["method=direct", vision, "limit=2", f"out={tmp_path / 'run'}"]
     monkeypatch.setattr(kernels, "HAS_BF16", True)
-    description = commands.read(run := commands.evaluate(*options), "run.json")
+    run = commands.evaluate(*options)
+    description = commands.read(run, "run.json")
     assert description["precision"] == {"trainer": "bf16-mixed", vision.partition("=")[2]: "bfloat16"}
     (run / "run.json").write_text(json.dumps(description | {"finished": None}))
     monkeypatch.setattr(kernels, "HAS_BF16", False)

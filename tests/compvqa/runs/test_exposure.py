@@ -32,6 +32,7 @@ def with_testdev(toy, tmp_path):
 
 @pytest.fixture
 def stock(tmp_path):
+    """A tiny LXMERT under the published model's name."""
     return tiny_models.save_lxmert(tmp_path / "lxmert-base-uncased")
 
 
@@ -47,14 +48,15 @@ def test_pretrained_lxmert_trains_on_val_too_and_is_scored_on_testdev(commands, 
     assert commands.read(commands.evaluate(*evaluation), "run.json")["config"]["data"]["split"] == "testdev"
     named = commands.evaluate(*evaluation, "data.split=val")
     assert len(commands.read(named, "run.json")["seen"]) == 4
-    assert "was trained on this split" in capsys.readouterr().out and "too high" in (named / "report.html").read_text()
+    assert "was trained on this split" in capsys.readouterr().out
+    assert "too high" in (named / "report.html").read_text()
 
 
 @pytest.mark.parametrize(("split", "flags"), [("testdev", 1), ("val", 0)])
 def test_the_builtin_parser_is_flagged_on_testdev(commands, with_testdev, split, flags):
     options = ["method=symbolic", "programs=builtin", "scenes=regions", f"data.root={with_testdev}", "limit=4"]
     seen = commands.read(commands.evaluate(*options, f"data.split={split}"), "run.json")["seen"]
-    assert sum("wording of GQA's testdev" in cause for cause in seen) == flags
+    assert len([cause for cause in seen if "wording of GQA's testdev" in cause]) == flags
 
 
 @pytest.mark.parametrize(("split", "splits"), [("testdev", ("train", "val")), ("val", ("train",))])
@@ -118,7 +120,8 @@ def test_the_published_model_starts_from_its_answer_head(commands, stock, monkey
     caplog.set_level("INFO")
     options = [f"model.pretrained={stock}", "model.architecture=null", "min_questions=0", "trainer.max_steps=1"]
     commands.train("model=lxmert_exec", *options, "model.pretrained_answers=auto", "data.split=val", "limit=64")
-    assert "1 of" in caplog.text and "start from their pretrained rows" in caplog.text
+    assert "1 of" in caplog.text
+    assert "start from their pretrained rows" in caplog.text
 
 
 def test_adding_testdevs_regions_converts_no_other_file_again(with_testdev):
@@ -126,7 +129,8 @@ def test_adding_testdevs_regions_converts_no_other_file_again(with_testdev):
     (table,) = with_testdev.glob("*obj36.tsv")
     shutil.copy(table, with_testdev / "gqa_testdev_obj36.tsv")
     stores = [Split(GQA(with_testdev), name).file_regions.path for name in ("train", "val", "testdev")]
-    assert stores[:2] == [before, before] and stores[2] != before
+    assert stores[:2] == [before, before]
+    assert stores[2] != before
 
 
 @pytest.mark.parametrize(
@@ -141,4 +145,4 @@ def test_owl_is_flagged_on_val_where_it_is_used_and_moves_no_split(commands, wit
     reader = GQA(with_testdev)
     settings = with_unseen_split(commands.settings(kind, *options.split()), reader, Inputs())
     assert settings.data["split"] == "val"
-    assert ["owl" in each.cause for each in exposures(settings, reader, Inputs())] == [True] * is_flagged
+    assert ["owl" in each.cause for each in exposures(settings, reader, Inputs())] == ([True] if is_flagged else [])

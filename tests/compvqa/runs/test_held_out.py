@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 
 from compvqa.commands.compare import compare
-from compvqa.runs.folder import is_finished
+from compvqa.runs.resuming import is_finished
 from datamodules.custom import Custom
+from datamodules.datamodule import DataModule
 from datamodules.gqa import GQA
 from datamodules.seen_photos import SeenPhotos
 from datamodules.splits import Split
@@ -20,7 +21,7 @@ TRAINING = ["model=program_parser", "epochs=1", "data=custom"]
 
 
 def write_file(folder, numbers, splits=None, shade=0, photos=True, thing="cup"):
-    """A question about each of the photos `1.png`, `2.png` ... Another `shade` gives other photos these names."""
+    """Writes a question about each photo `1.png`, `2.png` ... Another `shade` gives other photos these names."""
     folder.mkdir(exist_ok=True)
     lines = ["id,image,question,answer,program" + (",split" if splits else "")]
     for place, number in enumerate(numbers):
@@ -36,13 +37,18 @@ def whole(file):
     return Split(Custom(file), "custom")
 
 
+class CommandsWithParser(Commands):
+    def __init__(self, root, runs):
+        super().__init__(root, runs)
+        self.parser = self.train(*TRAINING, *SIZES)
+
+
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
     """Commands on a file of six photos, and a parser that was trained on the first four."""
     folder = tmp_path_factory.mktemp("own")
-    commands = Commands(write_file(folder / "data", range(1, 7), ["train"] * 4 + ["val"] * 2), folder / "runs")
-    commands.parser = commands.train(*TRAINING, *SIZES)
-    return commands
+    file = write_file(folder / "data", range(1, 7), ["train"] * 4 + ["val"] * 2)
+    return CommandsWithParser(file, folder / "runs")
 
 
 def evaluate(own, *options):
@@ -50,6 +56,7 @@ def evaluate(own, *options):
 
 
 def scored(run):
+    """Returns the numbers of the photos that a run evaluated."""
     return sorted(int(record["image_id"].removesuffix(".png")) for record in Commands.read(run, "records.jsonl"))
 
 
@@ -61,6 +68,19 @@ def test_by_default_only_other_photos_are_scored_and_the_run_says_so(own, capsys
         assert "Left out: 4 of the split" in text
     options = ["method=program_parser", "data=custom", f"checkpoint={own.parser}", f"out={run}"]
     assert is_finished(own.settings("eval", *options))
+
+
+def test_an_evaluation_that_leaves_out_photos_builds_one_datamodule(own, monkeypatch):
+    built = []
+    init = DataModule.__init__
+
+    def noting(self, *arguments, **options):
+        built.append(self)
+        init(self, *arguments, **options)
+
+    monkeypatch.setattr(DataModule, "__init__", noting)
+    assert scored(evaluate(own)) == [5, 6]
+    assert len(built) == 1
 
 
 def test_a_named_split_is_scored_whole_and_flagged(own):

@@ -12,8 +12,8 @@ import torch
 import compvqa
 from compvqa.commands.compare import compare
 from compvqa.commands.results import results
-from compvqa.runs.folder import is_finished
 from compvqa.runs.records import Records
+from compvqa.runs.resuming import is_finished
 from datamodules.storage.prepared import Questions
 from datamodules.storage.table import Table
 from tests.commands import Commands
@@ -103,7 +103,8 @@ def test_a_checkpoint_without_a_record_of_its_photos_is_scored_on_those_that_it_
         file = Path(shutil.move("own", "elsewhere"), file.name)
     run = old.evaluate("method=program_parser", "checkpoint=own_parser", "data=custom", f"data.root={file}")
     now, then = ([r["question_id"] for r in old.read(path, "records.jsonl")] for path in (run, Path("own_parser")))
-    assert now == then and len(now) == 4
+    assert now == then
+    assert len(now) == 4
 
 
 def test_such_a_checkpoint_is_flagged_where_nothing_tells_what_it_saw(old):
@@ -112,7 +113,8 @@ def test_such_a_checkpoint_is_flagged_where_nothing_tells_what_it_saw(old):
         old.evaluate("method=program_parser", f"checkpoint={name}", *OWN) for name in ("alone.ckpt", "program_parser")
     ]
     unknown, on_other_data = (old.read(run, "run.json")["seen"] for run in runs)
-    assert "alone.ckpt has no record of the photos" in unknown[0] and on_other_data == []
+    assert "alone.ckpt has no record of the photos" in unknown[0]
+    assert on_other_data == []
 
 
 def test_a_killed_training_on_a_users_file_does_not_resume_on_another_split(old):

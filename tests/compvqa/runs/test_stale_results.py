@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from compvqa.cli import friendly_errors
-from compvqa.runs.folder import is_finished
+from compvqa.machine.exits import friendly_errors
+from compvqa.runs.resuming import is_finished
 from lightning_modules.lxmert_exec.batches import LxmertCollator
 from lightning_modules.lxmert_exec.module import LxmertExec
 from models.batching import run
@@ -92,9 +92,9 @@ def test_a_new_revision_of_a_hub_model_is_another_model(tmp_path, monkeypatch):
 
 def test_only_a_closed_standard_output_is_no_failure(monkeypatch):
     reading, writing = os.pipe()
-    monkeypatch.setattr("compvqa.cli._STDOUT", writing)
-    monkeypatch.setattr("compvqa.cli.PACKAGES", ())
-    monkeypatch.setattr("compvqa.cli.watch.start", lambda: None)
+    monkeypatch.setattr("compvqa.machine.exits._STDOUT", writing)
+    monkeypatch.setattr("compvqa.machine.exits.PACKAGES", ())
+    monkeypatch.setattr("compvqa.machine.exits.watch.start", lambda: None)
     with pytest.raises(SystemExit, match=r"has ended.*To resume"), friendly_errors():
         raise BrokenPipeError
     os.close(reading)
@@ -114,7 +114,8 @@ def test_lxmerts_evaluation_does_not_use_the_selections_of_its_training():
 
     assert execute("cup", "yes")[1][0] == [0]
     record, selections, _ = execute("dog", None)
-    assert selections[0] == [1] and record.trace
+    assert selections[0] == [1]
+    assert record.trace
 
 
 def test_a_folder_named_as_an_options_value_does_not_stop_a_resume(commands, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ import compvqa
 from compvqa.commands.diagnose import diagnose
 from compvqa.commands.results import results
 from compvqa.config.settings import Settings
-from compvqa.runs.folder import describe
+from compvqa.runs.description import describe
 from datamodules.gqa import GQA
 from datamodules.splits import Split
 from datamodules.storage.prepared import Questions

@@ -8,7 +8,7 @@ import torch
 import transformers
 from PIL import Image
 
-from compvqa.api.loaded_method import ask_settings
+from compvqa.api.ask_settings import ask_settings
 from lightning_modules.scene_parser.module import SceneParser
 from models.llm.base import Request
 from models.llm.local import LocalLLM
