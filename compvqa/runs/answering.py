@@ -16,7 +16,7 @@ from compvqa.report.run_page import write_report
 from compvqa.report.summary import summary_of
 from compvqa.runs.folder import Run
 from compvqa.runs.gain import with_gain
-from compvqa.runs.job import Job
+from compvqa.runs.job import RunJob
 from compvqa.runs.records import Records, open_for_appending
 from datamodules.loaders import make_loader
 from datamodules.samples import Batches
@@ -27,7 +27,7 @@ VETTED_EARLY = 32
 log = logging.getLogger(__name__)
 
 
-def answer_all(job: Job, run: Run) -> None:
+def answer_all(job: RunJob, run: Run) -> None:
     """Answers every question that has no Record in the run folder yet.
 
     When memory runs out, it goes on with half the batch size. Several processes cannot agree on that, and stop.
@@ -43,7 +43,7 @@ def answer_all(job: Job, run: Run) -> None:
             log.info("The device ran out of memory, so batches now have %d.", batch_size)
 
 
-def _answer_the_rest(job: Job, run: Run, batch_size: int) -> None:
+def _answer_the_rest(job: RunJob, run: Run, batch_size: int) -> None:
     samples = job.task.evaluation_samples
     ids = samples.all_ids()
     rank = processes.rank()
@@ -76,7 +76,7 @@ def _unanswered_batches(run: Run, ids: list[str], batch_size: int) -> list[range
 class RecordWriter(Callback):
     """Grades each batch's Records, and appends them to a file of the run as soon as they exist."""
 
-    def __init__(self, file: BinaryIO, job: Job, run: Run) -> None:
+    def __init__(self, file: BinaryIO, job: RunJob, run: Run) -> None:
         self.file = file
         self.job = job
         self.run = run
@@ -99,7 +99,7 @@ class RecordWriter(Callback):
                 self.job.module.vet(self.first_records)
 
 
-def _models_that_answered(job: Job) -> list[str]:
+def _models_that_answered(job: RunJob) -> list[str]:
     return [model.name for model in job.module.frozen_models() if model.has_answered]
 
 
@@ -110,7 +110,7 @@ def _note_models(run: Run, names: Iterable[str]) -> None:
         run.update(models=models)
 
 
-def score_run(job: Job, run: Run, loggers: list[Logger]) -> None:
+def score_run(job: RunJob, run: Run, loggers: list[Logger]) -> None:
     """Writes the metrics, the exported predictions and the report, and prints a summary.
 
     Call it once every question has its Record. Only the first process does the work.

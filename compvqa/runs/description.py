@@ -14,7 +14,7 @@ from vqa_core.errors import InputError
 from vqa_core.io.files import read_json
 
 type Description = dict[str, Any]
-"""The content of `run.json`. `Run.start` and `Job.open_run` make it."""
+"""The content of `run.json`. `Run.start` and `RunJob.open_run` make it."""
 type Scores = dict[str, Any]
 """The content of `metrics.json`."""
 

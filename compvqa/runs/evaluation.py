@@ -11,7 +11,7 @@ from compvqa.runs.answering import answer_all, score_run
 from compvqa.runs.exposure import with_unseen_split
 from compvqa.runs.held_out import on_unseen_photos
 from compvqa.runs.inputs import resolve_inputs, resolve_weights
-from compvqa.runs.job import Job, make_executor, sharing_parsers
+from compvqa.runs.job import RunJob, make_executor, sharing_parsers
 from datamodules.datamodule import DataModule
 from vqa_core.io.cache import caching
 
@@ -27,7 +27,7 @@ def evaluate(settings: Settings) -> Path:
     return run.folder
 
 
-def _build_job(settings: Settings) -> Job:
+def _build_job(settings: Settings) -> RunJob:
     """Builds the method, which is the `_target_` of `configs/method/NAME.yaml`, and finds the inputs that it needs."""
     reader = settings.reader.build()
     executor = make_executor(settings)
@@ -40,4 +40,4 @@ def _build_job(settings: Settings) -> Job:
     method.place(placement)
     inputs = resolve_inputs(settings, reader, weights, method.needs, method.extractor)
     data.use_sources(inputs.sources(executor, placement, data.workers))
-    return Job(settings, inputs, method, data)
+    return RunJob(settings, inputs, method, data)

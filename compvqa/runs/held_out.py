@@ -9,7 +9,7 @@ from compvqa.config.settings import Settings
 from compvqa.config.spec import Spec
 from compvqa.runs import provenance
 from compvqa.runs.finding import checkpoint_in
-from compvqa.runs.job import Job
+from compvqa.runs.job import RunJob
 from compvqa.runs.provenance import Provenance
 from compvqa.runs.unrecorded import possibly_seen, unrecorded
 from datamodules.seen_photos import SeenPhotos
@@ -30,7 +30,7 @@ class _Seen(NamedTuple):
     is_complete: bool
 
 
-def on_unseen_photos(job: Job) -> Job:
+def on_unseen_photos(job: RunJob) -> RunJob:
     """Takes the seen photos out of the job's data, and returns the job with a flag for any seen photos that stay.
 
     The checkpoints that had photos left out are noted as `data.unseen_by`, so that the run's config gives the same
@@ -58,7 +58,7 @@ def on_unseen_photos(job: Job) -> Job:
     return replace(job, seen=(*_overlaps(seen, job.task.split), *doubts))
 
 
-def all_seen_photos(job: Job) -> SeenPhotos:
+def all_seen_photos(job: RunJob) -> SeenPhotos:
     """Returns the photos for a training's checkpoints to record: its own, and those of each that it rests on."""
     seen = job.training_photos
     for path in job.inputs.checkpoints.values():
@@ -92,7 +92,7 @@ def _asked_to_leave_out(settings: Settings, split: Split) -> ImagesBySource:
     return left_out
 
 
-def _left_out_by_default(job: Job, seen: ImagesBySource) -> ImagesBySource:
+def _left_out_by_default(job: RunJob, seen: ImagesBySource) -> ImagesBySource:
     """Returns the seen images, but for those that the data itself puts in both of this training's splits.
 
     A copy of a training photo under another id is left out.
@@ -103,7 +103,7 @@ def _left_out_by_default(job: Job, seen: ImagesBySource) -> ImagesBySource:
     return {name: images for name, images in left_out.items() if images}
 
 
-def _leave_out(job: Job, left_out: ImagesBySource) -> str:
+def _leave_out(job: RunJob, left_out: ImagesBySource) -> str:
     """Takes these images out of the job's evaluated split, and returns a sentence that says so."""
     split = job.task.split
     images: frozenset[str] = frozenset().union(*left_out.values())

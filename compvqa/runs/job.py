@@ -39,7 +39,7 @@ def sharing_parsers(settings: Settings, inputs: Inputs) -> AbstractContextManage
 
 
 @dataclass(frozen=True)
-class Job:
+class RunJob:
     """A module with its data and its resolved inputs, ready to be trained or evaluated."""
 
     settings: Settings

@@ -22,7 +22,7 @@ from compvqa.runs.fitting import fit
 from compvqa.runs.folder import CHECKPOINT, Run
 from compvqa.runs.held_out import all_seen_photos, on_unseen_photos
 from compvqa.runs.inputs import resolve_inputs, resolve_weights
-from compvqa.runs.job import Job, make_executor, sharing_parsers
+from compvqa.runs.job import RunJob, make_executor, sharing_parsers
 from datamodules.datamodule import DataModule
 from lightning_modules.optimization import Optimization
 from lightning_modules.training.trained import TrainedStage
@@ -56,7 +56,7 @@ def train(settings: Settings) -> Path:
                 data=data, executor=executor, init=init, given=settings.given, placement=placement
             )
             model.place(placement)
-            return _fit_and_evaluate(model, Job(settings, inputs, model, data))
+            return _fit_and_evaluate(model, RunJob(settings, inputs, model, data))
 
 
 def _needs_of(settings: Settings) -> Needs:
@@ -68,7 +68,7 @@ def _needs_of(settings: Settings) -> Needs:
     return needs
 
 
-def _fit_and_evaluate(model: TrainedStage, job: Job) -> Path:
+def _fit_and_evaluate(model: TrainedStage, job: RunJob) -> Path:
     seen_photos = all_seen_photos(job).packed()
     job = on_unseen_photos(job)
     with job.open_run() as (run, loggers):
@@ -89,7 +89,7 @@ def _fit_and_evaluate(model: TrainedStage, job: Job) -> Path:
     return run.folder
 
 
-def _pretrain(model: TrainedStage, job: Job, run: Run, loggers: list[Logger]) -> Path | None:
+def _pretrain(model: TrainedStage, job: RunJob, run: Run, loggers: list[Logger]) -> Path | None:
     """Fits the part of the model that comes first, if it has one, and returns that part's checkpoint."""
     pretraining = model.pretraining(job.data)
     if not pretraining:
@@ -100,7 +100,7 @@ def _pretrain(model: TrainedStage, job: Job, run: Run, loggers: list[Logger]) ->
     return checkpoint
 
 
-def _fit_model(model: TrainedStage, job: Job, run: Run, loggers: list[Logger]) -> None:
+def _fit_model(model: TrainedStage, job: RunJob, run: Run, loggers: list[Logger]) -> None:
     settings = job.settings
     # Making the samples may draw random numbers, or be skipped thanks to the cache, so it comes before the seeding.
     _ = job.task.training_samples
