@@ -1,5 +1,5 @@
 # The tables of the PyramidCoder paper, for `python -m compvqa table`. `paper` has the authors' figures.
-options: [llm=codellama, query=captions, method.coder.examples.selection=retrieved]
+options: [llm=codellama, query=captions, method.coder.examples.selection=retrieved, method.coder.stop_early=false]
 
 # The paper's val2000 and val4000 id lists are not public, so these are our own seeded samples of that size.
 columns:

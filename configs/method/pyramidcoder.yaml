@@ -22,13 +22,16 @@ method:
     aggregator: llm
     ask_directly: false
     check_rephrasings: true
+    check_answers: null  # whether an answer of the wrong form fails; null: where the LLM chooses among several
+    stop_early: true  # runs no more programs once their votes cannot change the answer
+    predicates: false  # gives programs has_relation and has_attribute
     temperature: 0.5
     max_code_tokens: 160
     seed: ${seed}
     examples:
       _target_: models.pyramidcoder.examples.Examples
       count: 12  # half as many for two photos
-      selection: retrieved  # or `fixed`
+      selection: shared  # a quarter are the question's nearest; `retrieved`: all are; `fixed`: none is
       file: null  # a TOML file of your own examples
       encoder:
         _target_: models.pyramidcoder.examples.SentenceEncoder

@@ -9,3 +9,4 @@ method:
   coder:
     ask_directly: true
     aggregator: confidence
+    predicates: true

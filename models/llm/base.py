@@ -13,8 +13,11 @@ from vqa_core.record import Usage
 
 
 class Request(NamedTuple):
-    """With `options`, the reply is one of them, and the first when in doubt. Otherwise it is free text: greedy at
-    temperature 0, and else decided by `seed` alone. `stop` ends a completion model's reply."""
+    """A prompt, and how to reply to it.
+
+    With `options`, the reply is one of them, and the first when in doubt. Otherwise it is free text: greedy at
+    temperature 0, and else decided by `seed` alone. `stop` ends a completion model's reply.
+    """
 
     prompt: Prompt
     max_tokens: int = 16
@@ -29,9 +32,10 @@ class Request(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """`likelihoods` are the log-probabilities of a request's options, from a model that has them.
+    """A model's text, and the tokens that it cost.
 
-    With a `fault`, the text is not a whole reply. That is None where it was not noted.
+    `likelihoods` are the log-probabilities of the request's options, from a model that has them. `fault` says why the
+    text is not a whole reply. It is empty for a whole one, and None where that was not noted.
     """
 
     text: str
@@ -42,31 +46,46 @@ class Reply(NamedTuple):
 
 
 class LLM(FrozenModel, ABC):
+    """A frozen language model whose replies are cached. A subclass writes `reply`."""
+
     has_likelihoods = False
 
     @abstractmethod
-    def reply(self, requests: list[Request]) -> Iterable[Reply]: ...
+    def reply(self, requests: list[Request]) -> Iterable[Reply]:
+        """Runs the model, and returns a reply for each request, in order."""
 
     def is_sound(self, request: Request, reply: Reply) -> bool:
         """Whether a reply may be cached."""
         return True
 
     def ask(self, request: Request, usage: Usage) -> Batched[str]:
-        """A reply with a fault is empty, or the first of the options."""
+        """Returns the text of the reply. After a fault that is empty, or the first of the options."""
         if len(request.options) == 1:
             return request.options[0]
         reply = yield from self.send(request, usage)
         return "" if reply.fault and not request.options else reply.text
 
     def send(self, request: Request, usage: Usage) -> Batched[Reply]:
-        reply, is_new = yield from call(self.work, request if request.temperature else request._replace(seed=""))
-        usage.prompt_tokens += reply.prompt_tokens * is_new
-        usage.completion_tokens += reply.completion_tokens * is_new
-        usage.cached_replies += not is_new
+        """Returns the reply without any thinking, and adds its cost to `usage`."""
+        if not request.temperature:
+            request = request._replace(seed="")  # greedy replies share one entry of the cache
+        reply, is_new = yield from call(self.work, request)
+        if is_new:
+            usage.prompt_tokens += reply.prompt_tokens
+            usage.completion_tokens += reply.completion_tokens
+        else:
+            usage.cached_replies += 1
         return reply._replace(text=after_thinking(reply.text))
 
     def work(self, requests: list[Request]) -> list[tuple[Reply, bool]]:
-        identity, self.has_answered = self.identity(), True
+        """Returns each request's reply, from the cache or else from the model, and whether it is new."""
+        identity = self.identity()
+        self.has_answered = True
         return through_cache(
-            requests, lambda request: (identity, request), self.reply, Reply, self.is_sound, self.is_served
+            requests,
+            key=lambda request: (identity, request),
+            compute=self.reply,
+            schema=Reply,
+            is_sound=self.is_sound,
+            is_served=self.is_served,
         )

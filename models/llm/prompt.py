@@ -15,25 +15,29 @@ Example = dict[str, str]
 
 
 class Prompt(NamedTuple):
-    """`examples` are pairs of a request and its reply."""
+    """An instruction, worked examples as pairs of a request and its reply, and the request to reply to."""
 
     instruction: str
     examples: tuple[tuple[str, str], ...]
     request: str
 
     def text(self) -> str:
-        """For a completion model."""
+        """Returns the prompt for a completion model."""
         return "\n\n".join([self.instruction, *(_joined(*example) for example in self.examples), self.request])
 
     def text_with(self, reply: str) -> str:
-        """With a reply, and the first word of the request that would come next."""
+        """Returns the text with a reply, and the first word of a next request, which shows that the reply is over."""
         return f"{_joined(self.text(), reply)}\n\n{self.request.split()[0].rstrip(':')}"
 
     def messages(self) -> list[dict[str, str]]:
-        """For a chat model. Not all of them take a system message, so the instruction opens the first turn."""
-        turns = [text.strip() for example in (*self.examples, (self.request,)) for text in example]
-        turns[0] = f"{self.instruction}\n\n{turns[0]}"
-        return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(turns)]
+        """Returns the prompt for a chat model. The instruction opens the first turn, as some take no system message."""
+        messages = []
+        for request, reply in self.examples:
+            messages.append({"role": "user", "content": request.strip()})
+            messages.append({"role": "assistant", "content": reply.strip()})
+        messages.append({"role": "user", "content": self.request.strip()})
+        messages[0]["content"] = f"{self.instruction}\n\n{messages[0]['content']}"
+        return messages
 
 
 def _joined(request: str, reply: str) -> str:
@@ -41,7 +45,7 @@ def _joined(request: str, reply: str) -> str:
 
 
 class Template(NamedTuple):
-    """`request` and `reply` are filled from an example's fields."""
+    """A prompt with `{fields}` to fill. Each example has the fields of `request` and `reply`."""
 
     instruction: str = ""
     request: str = ""
@@ -49,6 +53,7 @@ class Template(NamedTuple):
     examples: Sequence[Example] = ()
 
     def fill(self, examples: Sequence[Example] | None = None, **fields: str) -> Prompt:
+        """Returns the prompt for these fields. `examples` take the place of the template's own."""
         shown = self.examples if examples is None else examples
         pairs = tuple((self.request.format(**example), self.reply.format(**example)) for example in shown)
         return Prompt(self.instruction.format(**fields), pairs, self.request.format(**fields))
@@ -64,7 +69,7 @@ def read_template(path: Path) -> Template:
 
 
 def without(question: str, examples: Sequence[Example]) -> list[Example]:
-    """No question is ever its own example."""
+    """Returns the examples that do not have the question's very words, so that none gives its answer away."""
     words = re.findall(r"\w+", question.lower())
     return [example for example in examples if re.findall(r"\w+", example["question"].lower()) != words]
 

@@ -11,17 +11,19 @@ from models.runtime.thinking import after_thinking
 
 
 class ServedLLM(LLM):
-    """Without `chat`, it uses the completions endpoint. `options` are the server's."""
+    """Asks a server's chat endpoint, or without `chat` its completions endpoint. `options` are those of `Server`."""
 
     is_served = True
 
     def __init__(self, name: str, url: str, chat: bool = True, **options: Any) -> None:
         super().__init__(name)
-        self.chat, self.server = chat, Server("llm", name, url, **options)
+        self.chat = chat
+        self.server = Server("llm", name, url, **options)
 
     def identity(self) -> str:
-        """Its replies cost money, so they outlive changes to this class, though not to a subclass."""
-        return f"{self.server.identity()} chat={self.chat}" + ("" if type(self) is ServedLLM else super().identity())
+        """Names the server's model. Replies cost money, so they outlive changes to this class, if not to a subclass."""
+        served = f"{self.server.identity()} chat={self.chat}"
+        return served if type(self) is ServedLLM else served + super().identity()
 
     def work(self, requests: list[Request]) -> list[tuple[Reply, bool]]:
         return self.server.under_one_identity(partial(super().work, requests))
@@ -38,14 +40,17 @@ class ServedLLM(LLM):
             got = self.server.complete(
                 request.prompt.text(), "One, two,", request.max_tokens, stop=request.stop, **settings
             )
-        text, fault = got.text, "" if request.is_answered_by(got.text) else got.fault
         if request.options:
-            named = named_option(text, request.options)
-            text, fault = named or request.options[0], "" if named else got.fault
-        return Reply(text, got.prompt_tokens, got.completion_tokens, fault=fault)
+            named = named_option(got.text, request.options)
+            text = named or request.options[0]
+            is_whole = bool(named)
+        else:
+            text = got.text
+            is_whole = request.is_answered_by(text)
+        return Reply(text, got.prompt_tokens, got.completion_tokens, fault="" if is_whole else got.fault)
 
     def is_sound(self, request: Request, reply: Reply) -> bool:
-        """Release 0.3 cached every reply, and did not note how it ended."""
+        """Whether a reply is whole. Release 0.3 cached every reply with no note of that, so its text has to tell."""
         if reply.fault is not None:
             return not reply.fault
         text = after_thinking(reply.text)

@@ -2,53 +2,62 @@
 
 import random
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from itertools import batched
 
 import torch
 from torch import Tensor
 
-from models.llm.engine import Draw, Engine, Tokens, shared_length
+from models.llm.engine import NO_TOKEN, Draw, Engine, Pick, Tokens, left_padded, shared_length
 
 ROWS = 16
 
 
 class StockEngine(Engine):
+    """Reads every prompt whole, and draws the same tokens as `Engine`."""
+
     @torch.inference_mode()
     def generate(
         self, task: Hashable, draws: Sequence[Draw], is_finished: Callable[[Tokens], bool], max_tokens: int
     ) -> list[Tokens]:
-        batches = (draws[start : start + ROWS] for start in range(0, len(draws), ROWS))
-        return [tokens for batch in batches for tokens in self._generate(batch, is_finished, max_tokens)]
+        return [tokens for batch in batched(draws, ROWS) for tokens in self._generate(batch, is_finished, max_tokens)]
 
     def _generate(self, draws: Sequence[Draw], is_finished: Callable[[Tokens], bool], max_tokens: int) -> list[Tokens]:
-        """It draws each token as the engine would, from logits that no setting of the model's has touched."""
-        longest, rngs = max(len(draw.prompt) for draw in draws), [random.Random(draw.seed) for draw in draws]
-        ids = self._tensor([(-1,) * (longest - len(draw.prompt)) + draw.prompt for draw in draws])
+        """Picks each token itself, from logits that no setting of the model's has touched, and forces it."""
+        ids = self._tensor(left_padded([draw.prompt for draw in draws]))
+        rngs = [random.Random(draw.seed) for draw in draws]
         decoded: list[Tokens] = [()] * len(draws)
-        ended = [False] * len(draws)
+        has_ended = [False] * len(draws)
 
-        def choose(_: Tensor, logits: Tensor) -> Tensor:
-            tokens = self._sample(logits, [(row, d.temperature, rngs[row].random()) for row, d in enumerate(draws)])
-            for row in (row for row, has_ended in enumerate(ended) if not has_ended):
-                decoded[row] += (tokens[row],)
-                ended[row] = is_finished(decoded[row])
+        def force_our_tokens(_: Tensor, logits: Tensor) -> Tensor:
+            picks = [Pick(row, draw.temperature, rngs[row].random()) for row, draw in enumerate(draws)]
+            tokens = self._sample(logits, picks)
+            for row, token in enumerate(tokens):
+                if not has_ended[row]:
+                    decoded[row] += (token,)
+                    has_ended[row] = is_finished(decoded[row])
             return logits.scatter(1, self._tensor(tokens)[:, None], torch.inf)
 
-        def have_ended(*_: Any, **__: Any) -> Tensor:
-            return torch.tensor(ended, device=self.device)
+        def ended_rows(*_: object, **__: object) -> Tensor:
+            return torch.tensor(has_ended, device=self.device)
 
-        plain = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "pad_token_id": 0}
-        hooks = {"logits_processor": [choose], "stopping_criteria": [have_ended]}
         self.model.generate(
-            ids.clamp(min=0), attention_mask=(ids >= 0).long(), max_new_tokens=max_tokens, **plain, **hooks
+            ids.clamp(min=0),
+            attention_mask=(ids != NO_TOKEN).long(),
+            max_new_tokens=max_tokens,
+            do_sample=False,
+            num_beams=1,
+            repetition_penalty=1.0,
+            pad_token_id=0,
+            logits_processor=[force_our_tokens],
+            stopping_criteria=[ended_rows],
         )
-        return list(decoded)
+        return decoded
 
     @torch.inference_mode()
     def log_likelihoods(self, task: Hashable, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[float]:
         scores = []
         for prompt, whole in pairs:
-            ending = self._tensor(whole[shared_length([whole, prompt]) :])
-            logits = self.model(self._tensor([whole[:-1]])).logits[0, -len(ending) :]
-            scores.append(float(logits.float().log_softmax(-1).gather(1, ending[:, None]).sum()))
+            ending = whole[shared_length([whole, prompt]) :]
+            logits = self.model(self._tensor([whole[:-1]])).logits[0]
+            scores.append(self._log_probability(ending, logits))
         return scores

@@ -37,36 +37,45 @@ CropHandles = Annotated[list[CropHandle], Meta(min_length=1, max_length=16)]
 
 
 def clip(box: Box, bounds: PixelBox) -> PixelBox:
-    """The box inside its bounds, widened where it is too small or too thin for the models to read."""
-    limits = bounds[::2], bounds[1::2]
-    spans = [[min(max(side, low), high) for side in box[axis::2]] for axis, (low, high) in enumerate(limits)]
-    least = max(MIN_CROP, max(end - start for start, end in spans) / MAX_ASPECT)
-    sides = []
-    for (start, end), (low, high) in zip(spans, limits, strict=True):
-        length = min(max(end - start, least), high - low)
-        start = min(max((start + end - length) / 2, low), high - length)
-        sides.append((round(start), round(start + length)))
-    return sides[0][0], sides[1][0], sides[0][1], sides[1][1]
+    """Returns the box inside its bounds, widened where it is too small or too thin for the models to read."""
+    left, top, right, bottom = bounds
+    x1, x2 = (min(max(x, left), right) for x in box[::2])
+    y1, y2 = (min(max(y, top), bottom) for y in box[1::2])
+    least = max(MIN_CROP, max(x2 - x1, y2 - y1) / MAX_ASPECT)
+    x1, x2 = _widened(x1, x2, least, left, right)
+    y1, y2 = _widened(y1, y2, least, top, bottom)
+    return round(x1), round(y1), round(x2), round(y2)
+
+
+def _widened(start: float, end: float, least: float, low: int, high: int) -> tuple[float, float]:
+    """Widens a span about its middle to the length `least`, and moves it to lie between `low` and `high`."""
+    length = min(max(end - start, least), high - low)
+    start = min(max((start + end - length) / 2, low), high - length)
+    return start, start + length
+
+
+def shifted(box: Sequence[float], outer: PixelBox) -> Box:
+    """Turns a box in the pixels of the crop `outer` into one in the whole image's."""
+    left, top, _, _ = outer
+    return box[0] + left, box[1] + top, box[2] + left, box[3] + top
 
 
 class VisionAPI:
     """One program's calls on an image. `trace` lists them, and `confidence` is the product of the models' own."""
 
+    names: tuple[str, ...] = FUNCTIONS
+    """The methods that a program can call."""
+
     def __init__(
         self, image: QuestionImage, answerer: Answerer, finder: Finder, usage: Usage, tools: Sequence[Tool] = ()
     ) -> None:
-        self.image, self.answerer, self.finder, self.usage, self.tools = image, answerer, finder, usage, tools
+        self.image = image
+        self.answerer = answerer
+        self.finder = finder
+        self.usage = usage
+        self.tools = tools
         self.trace: list[TraceStep] = []
         self.confidence = 1.0
-
-    def _crop_of(self, handle: CropHandle) -> Crop:
-        known = [place for place in (self.image.whole, *self.image.places) if place == handle["box"]]
-        return Crop(self.image, known[0] if known else clip(handle["box"], self.image.whole))
-
-    def _find(self, crop: Crop, phrase: str) -> Batched[list[list[int]]]:
-        found = yield from self.finder.find(crop, phrase)
-        self.confidence *= found[0].confidence if found else 1.0
-        return [[round(side) for side in box] for box, _ in found]
 
     def query(self, image: CropHandle, question: Text) -> Batched[str]:
         """Answers a simple question about the image in a word or two, such as "yes", "red" or "dog"."""
@@ -74,20 +83,24 @@ class VisionAPI:
         prediction = yield from self.answerer.ask(crop, question, self.usage)
         if prediction.fault:
             raise ProgramError(f"query failed: {prediction.fault}")
-        answer, self.confidence = prediction.answer.strip().lower(), self.confidence * prediction.confidence
+        answer = prediction.answer.strip().lower()
+        self.confidence *= prediction.confidence
         self._note(f"query({question!r})", answer, [] if crop.box == self.image.whole else [crop.box])
         return answer
 
     def get_object_boxes(self, image: CropHandle, phrase: Text) -> Batched[list[list[int]]]:
         """Returns a box [left, top, right, bottom] for each object that fits the phrase, best first. May be empty."""
-        boxes = yield from self._find(crop := self._crop_of(image), phrase)
-        self._note(f"get_object_boxes({phrase!r})", f"{len(boxes)} found", [_shift(box, crop.box) for box in boxes])
+        crop = self._crop_of(image)
+        boxes = yield from self._find(crop, phrase)
+        self._note(f"get_object_boxes({phrase!r})", f"{len(boxes)} found", [shifted(box, crop.box) for box in boxes])
         return boxes
 
     def crop(self, image: CropHandle, box: Box, type: Side = "object") -> CropHandle:
         """Returns the part of the image in the box, or with type "left", "right", "above" or "below", beside it."""
-        left, top, right, bottom = outer = self._crop_of(image).box
-        x1, y1, x2, y2 = inside = _shift(box, outer)
+        outer = self._crop_of(image).box
+        inside = shifted(box, outer)
+        left, top, right, bottom = outer
+        x1, y1, x2, y2 = inside
         parts = {
             "object": inside,
             "left": (left, top, x1, bottom),
@@ -101,30 +114,44 @@ class VisionAPI:
 
     def get_pos(self, image: CropHandle, phrase: Text) -> Batched[tuple[float, float]]:
         """Returns the centre (x, y) of an object, from (0, 0) at the top left to (1, 1) at the bottom right."""
-        left, top, right, bottom = (crop := self._crop_of(image)).box
-        if not (boxes := (yield from self._find(crop, phrase))):
-            self._note(f"get_pos({phrase!r})", "0 found", [])
-            raise ProgramError(f"get_pos found no {phrase}")
+        crop = self._crop_of(image)
+        boxes = yield from self._find(crop, phrase)
+        if not boxes:
+            raise self._not_found(f"get_pos({phrase!r})", phrase)
+        left, top, right, bottom = crop.box
         x1, y1, x2, y2 = boxes[0]
-        x, y = (x1 + x2) / 2 / (right - left), (y1 + y2) / 2 / (bottom - top)
-        self._note(f"get_pos({phrase!r})", f"({x:.2f}, {y:.2f})", [_shift(boxes[0], crop.box)])
+        x = (x1 + x2) / 2 / (right - left)
+        y = (y1 + y2) / 2 / (bottom - top)
+        self._note(f"get_pos({phrase!r})", f"({x:.2f}, {y:.2f})", [shifted(boxes[0], crop.box)])
         return x, y
 
     def find_matching_image(self, images: CropHandles, text: Text) -> Batched[CropHandle]:
         """Returns the one of the images that best fits the text."""
-        crops, question = [self._crop_of(image) for image in images], f"Does this show {text.rstrip('.?')}?"
+        crops = [self._crop_of(image) for image in images]
+        question = f"Does this show {text.rstrip('.?')}?"
         predictions = yield from together(self.answerer.ask(crop, question, self.usage) for crop in crops)
         fits = [each.confidence if each.answer.lower() == "yes" else -each.confidence for each in predictions]
         best = fits.index(max(fits))
         self._note(f"find_matching_image({text!r})", f"image {best}", [crops[best].box])
         return images[best]
 
-    def _use(self, tool: Tool, /, **arguments: Any) -> Any:
-        """A tool that cannot work with a program's arguments fails that program."""
+    def functions(self) -> dict[str, Callable[..., Batched[Any]]]:
+        """Returns the API and the tools by name, for the sandbox. Each checks its arguments before any model runs."""
+        functions: dict[str, Callable[..., Batched[Any]]] = {}
+        for name in self.names:
+            method = getattr(self, name)
+            functions[name] = partial(_call_checked, method, method)
+        for tool in self.tools:
+            functions[tool.__name__] = partial(_call_checked, tool, partial(self._use, tool))
+        return functions
+
+    def _use(self, tool: Tool, /, **arguments: Any) -> object:
+        """Calls a user's tool, with pixels in place of crops. One that cannot use its arguments fails the program."""
         types = get_type_hints(tool)
         crops = {name: self._crop_of(value) for name, value in arguments.items() if types[name] is Image}
+        pixels = {name: crop.pixels().convert("RGB") for name, crop in crops.items()}
         try:
-            result = tool(**arguments | {name: crop.pixels().convert("RGB") for name, crop in crops.items()})
+            result = tool(**arguments | pixels)
         except (ArithmeticError, LookupError, ValueError) as error:
             raise ProgramError(f"{type(error).__name__}: {tool.__name__} failed: {error}") from None
         result = msgspec.to_builtins(result, enc_hook=lambda array: array.tolist())
@@ -132,23 +159,34 @@ class VisionAPI:
         self._note(f"{tool.__name__}({shown})", str(result), [crop.box for crop in crops.values()])
         return result
 
-    def _note(self, action: str, result: str, boxes: list[Any]) -> None:
+    def _crop_of(self, handle: CropHandle) -> Crop:
+        """Returns what a handle shows. A program can alter a handle, so any box but a whole photo's is clipped."""
+        for place in (self.image.whole, *self.image.places):
+            if place == handle["box"]:
+                return Crop(self.image, place)
+        return Crop(self.image, clip(handle["box"], self.image.whole))
+
+    def _find(self, crop: Crop, phrase: str) -> Batched[list[list[int]]]:
+        """Returns a phrase's boxes in the crop's pixels, and counts the best one's score toward the confidence."""
+        found = yield from self.finder.find(crop, phrase)
+        if found:
+            self.confidence *= found[0].confidence
+        return [[round(side) for side in box] for box, _ in found]
+
+    def _not_found(self, action: str, phrase: str) -> ProgramError:
+        """Notes that a call found no box for a phrase, and returns the error to raise."""
+        self._note(action, "0 found", [])
+        return ProgramError(f"{action.partition('(')[0]} found no {phrase}")
+
+    def _note(self, action: str, result: str, boxes: Sequence[Box]) -> None:
+        """Adds a step to the trace. The boxes are in the whole image's pixels."""
         width, height = self.image.pixels.size
         marks = tuple(Mark(result, (x1 / width, y1 / height, x2 / width, y2 / height)) for x1, y1, x2, y2 in boxes)
         self.trace.append(TraceStep(action, result, marks))
 
-    def functions(self) -> dict[str, Callable[..., Batched[Any]]]:
-        """The API for the sandbox. Wrong arguments are the program's fault, and never reach a model."""
-        calls: list[Any] = [(getattr(self, name),) * 2 for name in FUNCTIONS]
-        calls += [(tool, partial(self._use, tool)) for tool in self.tools]
-        return {declared.__name__: partial(_call_checked, declared, run) for declared, run in calls}
 
-
-def _shift(box: Any, outer: PixelBox) -> Box:
-    return box[0] + outer[0], box[1] + outer[1], box[2] + outer[0], box[3] + outer[1]
-
-
-def _call_checked(declared: Tool, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Batched[Any]:
+def _call_checked(declared: Tool, run: Tool, /, *args: object, **kwargs: object) -> Batched[Any]:
+    """Calls `run` if the arguments fit the signature and type hints of `declared`. Otherwise the program fails."""
     hints = get_type_hints(declared, include_extras=True)
     types = {name: CropHandle if kind is Image else kind for name, kind in hints.items()}
     try:
@@ -157,15 +195,20 @@ def _call_checked(declared: Tool, run: Callable[..., Any], /, *args: Any, **kwar
     except (TypeError, msgspec.ValidationError) as error:
         raise ProgramError(f"{declared.__name__} got wrong arguments: {error}") from None
     result = run(**checked)
-    return (yield from result) if inspect.isgenerator(result) else result
+    if inspect.isgenerator(result):
+        result = yield from result
+    return result
 
 
 @cache
-def describe_api(photos: int, tools: tuple[Tool, ...] = ()) -> str:
+def describe_api(photos: int, tools: tuple[Tool, ...] = (), api: type[VisionAPI] = VisionAPI) -> str:
+    """Returns the prompt's text about a program's inputs and functions, for a question about that many photos."""
     inputs = "the photo `img`" if photos == 1 else "two photos: `images[0]` on the left and `images[1]` on the right"
     lines = [f"# They read {inputs}, and can call these functions:"]
-    for function in (*(getattr(VisionAPI, name) for name in (FUNCTIONS if photos > 1 else FUNCTIONS[:-1])), *tools):
+    methods = [getattr(api, name) for name in api.names if photos > 1 or name != "find_matching_image"]
+    for function in (*methods, *tools):
         parameters = [each for name, each in inspect.signature(function).parameters.items() if name != "self"]
         names = ", ".join(str(parameter.replace(annotation=parameter.empty)) for parameter in parameters)
-        lines.append(f"# {function.__name__}({names}): {' '.join((function.__doc__ or '').split())}")
+        summary = " ".join((function.__doc__ or "").split())
+        lines.append(f"# {function.__name__}({names}): {summary}")
     return "\n".join(lines)

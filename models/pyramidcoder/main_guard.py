@@ -19,13 +19,17 @@ def answer_from_guard(tree: ast.Module) -> None:
 
 
 def _sets_answer(tree: ast.Module) -> bool:
-    outside = (node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef))
-    declared = (node.names for node in ast.walk(tree) if isinstance(node, ast.Global))
-    return any("answer" in names for names in (*map(names_bound, outside), *declared))
+    """Whether the script assigns `answer` at its top level, or declares it global."""
+    for node in tree.body:
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef) and "answer" in names_bound(node):
+            return True
+    return any("answer" in node.names for node in ast.walk(tree) if isinstance(node, ast.Global))
 
 
 def _show_last(body: list[ast.stmt]) -> None:
-    match last := body[-1]:
+    """Makes each branch of a block's last statement hand its value to `_show`."""
+    last = body[-1]
+    match last:
         case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
             body.append(ast.Expr(call("_show", expression(name))))
         case ast.Expr(value):
@@ -39,7 +43,7 @@ def _show_last(body: list[ast.stmt]) -> None:
 
 
 def _without_label(printed: ast.expr) -> ast.expr:
-    """`value` from `f"Answer: {value}"`."""
+    """Returns `value` for `f"Answer: {value}"`."""
     match printed:
         case ast.JoinedStr([ast.Constant(str(label)), ast.FormattedValue(value)]) if label.rstrip()[-1:] in ":=":
             return value

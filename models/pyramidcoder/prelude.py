@@ -15,7 +15,8 @@ class _Generator:
     """A lazy generator expression. `step` gives no iterable for an item that is left out, and else one of values."""
 
     def __init__(self, items: _Any, step: _Any) -> None:
-        self.items, self.step = _iter(items), step
+        self.items = _iter(items)
+        self.step = step
         self.values: _Any = ()
 
     def __iter__(self) -> _Any:
@@ -33,14 +34,15 @@ class _Method:
     """A bound method. A lambda would leave the sandbox as text, and pass for an answer."""
 
     def __init__(self, owner: _Any, call: _Any) -> None:
-        self.owner, self.call = owner, call
+        self.owner = owner
+        self.call = call
 
     def __call__(self, *args: _Any, **kwargs: _Any) -> _Any:
         return self.call(self.owner, *args, **kwargs)
 
 
 def _keyed(function: _Any, *args: _Any, key: _Any, **options: _Any) -> _Any:
-    """`sorted`, `min` or `max`, with the keys computed beforehand."""
+    """Calls `sorted`, `min` or `max`, with the keys computed beforehand."""
     if key is None or function not in (_sorted, _min, _max) or not args:
         return function(*args, key=key, **options)
     items = _list(args[0] if _len(args) == 1 else args)
@@ -55,7 +57,7 @@ def _sort(items: _Any, *, key: _Any, **options: _Any) -> _Any:
 
 
 def _eager(items: _Any) -> _Any:
-    """A `map` or `filter` whose calls have all been made."""
+    """Returns a `map` or `filter` whose calls have all been made."""
     if _type(items) not in (_map, _filter):
         return items
     values = [item for item in items]  # noqa: C416
@@ -77,7 +79,7 @@ def _all(items: _Any) -> bool:
 
 
 def _method(owner: _Any, name: str, types: tuple[str, ...], call: _Any) -> _Any:
-    """`owner.name` as a value. `types` are the names of the built-in types that have such a method."""
+    """Returns `owner.name` as a value. `types` are the names of the built-in types that have such a method."""
     if _type(owner).__name__ in types:
         return _Method(owner, call)
     if _type(owner).__name__ == "type" and owner.__name__ in types:
@@ -90,10 +92,13 @@ def _itemgetter(*keys: _Any) -> _Any:
 
 
 def _delete(items: _Any, key: _Any) -> None:
-    for each in _sorted(_range(_len(items))[key], reverse=True) if _type(key) is _slice else [key]:
+    """Does `del items[key]`."""
+    keys = _sorted(_range(_len(items))[key], reverse=True) if _type(key) is _slice else [key]
+    for each in keys:
         items.pop(each)
 
 
 def _show(value: _Any, unless_none: bool = False) -> None:
+    """Keeps the value as the answer of a script that sets none."""
     if value is not None or not unless_none:
         _shown[:] = [value]

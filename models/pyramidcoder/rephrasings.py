@@ -9,16 +9,17 @@ _FUNCTION_WORDS = frozenset(_FILLER_TEXT.split())
 
 
 def _content(question: str) -> list[str]:
-    """A preposition at the end is what is asked about, as in "What is the vase on?"."""
+    """Returns the lemmas of a question's content words. A final preposition is one, as in "What is the vase on?"."""
     words = [phrase.text for phrase in phrases(question.replace("n't", " not"))]
     stranded = [word for word in words[-1:] if word in ("in", "on", "to")]
     return [LEXICON.lemma(LEXICON.spelling(word)) for word in words if word not in _FUNCTION_WORDS] + stranded
 
 
 def is_faithful(rephrasing: str, question: str) -> bool:
-    """It allows the same answers, and says the same of the same things. Around a relation, they keep their order."""
+    """Whether it allows the same answers and has the same content words. Around a relation, their order counts."""
     if set(allowed_answers(rephrasing)) != set(allowed_answers(question)) or not rephrasing.endswith("?"):
         return False
-    ours, theirs = _content(rephrasing), _content(question)
     has_relation = any(phrase.kind == "relation" and phrase.text != "of" for phrase in phrases(question))
-    return ours == theirs if has_relation else sorted(ours) == sorted(theirs)
+    if has_relation:
+        return _content(rephrasing) == _content(question)
+    return sorted(_content(rephrasing)) == sorted(_content(question))

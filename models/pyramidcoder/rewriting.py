@@ -6,7 +6,6 @@ import re
 import sys
 from collections import Counter, defaultdict, deque
 from importlib.resources import files
-from typing import Any
 
 from models.pyramidcoder.main_guard import answer_from_guard
 from models.pyramidcoder.syntax import call, callee, expression, names_bound, names_read, parse
@@ -22,6 +21,7 @@ _LISTS_IN_MONTY = ("enumerate", "reversed", "zip")
 
 
 def _types_with(method: str) -> tuple[str, ...]:
+    """Returns the names of the built-in types that have such a method."""
     if method.startswith("_") and method not in _SPECIAL_METHODS:
         return ()
     # Class methods, such as `dict.fromkeys`, are bound already.
@@ -30,20 +30,25 @@ def _types_with(method: str) -> tuple[str, ...]:
 
 
 def _is_endless(node: ast.AST) -> bool:
+    """Whether an expression uses one of the iterators of `itertools` that never end."""
     functions = (ast.unparse(inner.func) for inner in ast.walk(node) if isinstance(inner, ast.Call))
     return any(name.removeprefix("itertools.") in ("count", "cycle", "repeat") for name in functions)
 
 
 def _lazy(element: ast.expr, loops: list[ast.comprehension]) -> ast.expr:
+    """Builds a `_Generator` that gives what a generator expression would, one item at a time."""
     loop, *inner = loops
     values = _lazy(element, inner) if inner else ast.List([element], ast.Load())
-    step: Any = expression("lambda _item: None")
-    step.body = ast.ListComp(values, [ast.comprehension(loop.target, expression("[_item]"), loop.ifs, 0)])
+    if_kept = ast.ListComp(values, [ast.comprehension(loop.target, expression("[_item]"), loop.ifs, 0)])
+    step = ast.Lambda(ast.arguments([], [ast.arg("_item")], None, [], [], None, []), if_kept)
     return call("_Generator", loop.iter, step)
 
 
 class _Gaps(ast.NodeTransformer):
-    """Puts calls to the prelude in place of what Monty cannot run."""
+    """Puts calls to the prelude in place of what Monty cannot run.
+
+    `steps_unknown` says that the program calls `next` on a value whose origin is not plain to see.
+    """
 
     def __init__(self, tree: ast.Module) -> None:
         self.parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
@@ -57,8 +62,9 @@ class _Gaps(ast.NodeTransformer):
         self.readers = {name: {self._reader(use) for use in uses} for name, uses in self.uses.items()}
 
     def _reader(self, node: ast.AST) -> str:
-        """`for`, or the function whose first argument the node is, or empty."""
-        match parent := self.parents[node]:
+        """Returns what reads a node's value: `for`, the function whose first argument it is, or an empty name."""
+        parent = self.parents[node]
+        match parent:
             case ast.For() | ast.comprehension() if parent.iter is node:
                 return "for"
             case ast.Call(ast.Name(name), [first, *_]) if first is node:
@@ -66,13 +72,14 @@ class _Gaps(ast.NodeTransformer):
         return ""
 
     def _readers(self, node: ast.AST) -> set[str]:
-        """What reads a value, at once or through the variable that it is assigned to."""
+        """Returns all that reads a value, at once or through the variable that it is assigned to."""
         match self.parents[node]:
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 return self.readers.get(name, set())
         return {self._reader(node)}
 
     def _may_reach_next(self, node: ast.AST) -> bool:
+        """Whether `next` may be called on a value, so that it must be an iterator and not Monty's list."""
         parent = self.parents[node]
         handed_on = isinstance(parent, ast.Return | ast.Lambda | ast.IfExp) or callee(parent) in self.bound
         return "next" in self._readers(node) or (handed_on and self.steps_unknown)
@@ -90,6 +97,7 @@ class _Gaps(ast.NodeTransformer):
         return not isinstance(function, ast.Constant)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        """Moves API calls out of the built-ins that cannot pause, and makes iterators of what `next` reads."""
         self.generic_visit(node)
         name = callee(node)
         if any(each.arg == "key" and self._may_pause(each.value) for each in node.keywords):
@@ -107,7 +115,7 @@ class _Gaps(ast.NodeTransformer):
         return call("_iter", node) if name in _LISTS_IN_MONTY and self._may_reach_next(node) else node
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
-        """Monty makes a list of it."""
+        """Makes an iterator of a generator expression that `next` may read. Monty would make a list."""
         self.generic_visit(node)
         if not self._may_reach_next(node):
             return node
@@ -118,26 +126,31 @@ class _Gaps(ast.NodeTransformer):
         return _lazy(node.elt, node.generators) if self._readers(node) <= {"for", "next"} else call("_iter", node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        """Monty can call a method of a built-in value, but not take it as a value, or from its type."""
+        """Wraps a built-in method that is taken as a value or from its type. Monty can only call it on a value."""
         self.generic_visit(node)
-        name, owner = node.attr, node.value.id if isinstance(node.value, ast.Name) else ""
+        name = node.attr
+        owner = node.value.id if isinstance(node.value, ast.Name) else ""
         if (owner, name) == ("operator", "itemgetter"):
             return expression("_itemgetter")
-        if not isinstance(node.ctx, ast.Load) or not (types := _types_with(name)):
+        types = _types_with(name)
+        if not isinstance(node.ctx, ast.Load) or not types:
             return node
         is_called = getattr(self.parents[node], "func", None) is node
-        if is_called and (owner not in types or owner in self.bound) and name not in _SPECIAL_METHODS:
+        is_from_type = owner in types and owner not in self.bound
+        if is_called and not is_from_type and name not in _SPECIAL_METHODS:
             return node
         method = _SPECIAL_METHODS.get(name, f"lambda owner, *args, **kwargs: owner.{name}(*args, **kwargs)")
         return call("_method", node.value, ast.Constant(name), expression(repr(types)), expression(method))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        """Takes `itemgetter` from the prelude, since Monty has no `operator`."""
         getters = [each for each in node.names if (node.module, each.name) == ("operator", "itemgetter")]
         node.names = [each for each in node.names if each not in getters]
         defined = [ast.parse(f"{each.asname or each.name} = _itemgetter").body[0] for each in getters]
         return [node, *defined] if node.names else defined
 
     def visit_Delete(self, node: ast.Delete) -> ast.stmt | list[ast.stmt]:
+        """Turns `del` of an item into a call, and drops `del` of a name. Monty has no such statement."""
         self.generic_visit(node)
         statements: list[ast.stmt] = [ast.Pass()]
         for target in node.targets:
@@ -153,6 +166,8 @@ class _Gaps(ast.NodeTransformer):
 
 
 class _UnusedImports(ast.NodeTransformer):
+    """Drops the imports that a program never uses, since Monty may lack their modules."""
+
     def __init__(self, tree: ast.Module) -> None:
         self.read = set(names_read(tree))
 
@@ -169,11 +184,13 @@ class _UnusedImports(ast.NodeTransformer):
 
 
 def for_monty(code: str) -> str:
-    """Code that needs no change, or that is broken, is returned as it is."""
-    if (tree := parse(code)) is None:
+    """Returns the code as Monty can run it. Code that needs no change, or that is broken, is returned as it is."""
+    tree = parse(code)
+    if tree is None:
         return code
     try:
-        before, names = ast.unparse(tree), set(names_read(tree))
+        before = ast.unparse(tree)
+        names_before = set(names_read(tree))
         answer_from_guard(tree)
         _Gaps(tree).visit(tree)
         _UnusedImports(tree).visit(tree)
@@ -182,4 +199,5 @@ def for_monty(code: str) -> str:
         return code
     if after == before:
         return code
-    return f"{_PRELUDE}\n{after}" if set(names_read(tree)) - names else after
+    needs_prelude = not names_before.issuperset(names_read(tree))
+    return f"{_PRELUDE}\n{after}" if needs_prelude else after

@@ -9,13 +9,14 @@ from vqa_core.errors import InputError
 
 
 def load_tool(tool: str | Tool) -> Tool:
-    """From a function, or from its name as `module.function`."""
+    """Returns a tool, given as a function or as `module.function`. It must have a docstring and type hints."""
     try:
         function = resolve_name(tool) if isinstance(tool, str) else tool
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import the tool {tool}: {error}. Name it as tools=[module.function].") from None
     if not isfunction(function) or not function.__doc__ or function.__name__ in FUNCTIONS:
         raise InputError(f"The tool {tool} must be a function with a name of its own, and a docstring for the LLM.")
-    if untyped := signature(function).parameters.keys() - get_type_hints(function).keys():
+    untyped = signature(function).parameters.keys() - get_type_hints(function).keys()
+    if untyped:
         raise InputError(f"The tool {tool} needs a type hint for `{min(untyped)}`.")
     return function

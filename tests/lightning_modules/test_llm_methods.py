@@ -24,7 +24,7 @@ def test_each_method_has_its_candidates_and_ablations_reuse_the_replies(commands
         run = commands.evaluate(f"method={method}", "limit=2", *tiny_llm_options)
         assert [len(record.get("candidates", ())) for record in commands.read(run, "records.jsonl")] == [count] * 2
         scores = commands.read(run, "metrics.json")
-        assert (scores["prompt_tokens"] > 0) == (method in ("pyramidcoder", "cot", "tot"))
+        assert (scores["prompt_tokens"] > 0) == (method in ("pyramidcoder", "pyramidcoder_plus", "cot", "tot"))
         if method == "pyramidcoder":
             assert (scores["failed_programs"], scores["by_status"]) == (100, {"all_programs_failed": 2})
 

@@ -8,4 +8,5 @@ from models.llm.prompt import Template, read_template
 
 @cache
 def template(name: str) -> Template:
+    """Returns the template in this folder's `name.toml`."""
     return read_template(Path(__file__).with_name(f"{name}.toml"))

@@ -1,10 +1,11 @@
+import random
 from collections import Counter
 
 import pytest
 from PIL import Image
 
 from lightning_modules.pyramidcoder import PyramidCoderStage
-from models.batching import call, run
+from models.batching import call, run, together
 from models.llm.base import LLM, Reply
 from models.pyramidcoder.api import VisionAPI, describe_api
 from models.pyramidcoder.examples import Examples, SentenceEncoder
@@ -191,14 +192,61 @@ def test_every_example_runs(answer, photo, pool, photos):
         assert [(c.code, c.error) for c in record.candidates] == [(code, None) for code in part]
 
 
-@pytest.mark.parametrize("selection", ["fixed", "retrieved"])
+@pytest.mark.parametrize("selection", ["fixed", "shared", "retrieved"])
 def test_no_question_is_its_own_example(selection, tmp_path):
     encoder = SentenceEncoder(tiny_models.save_encoder(tmp_path))
     examples = Examples(count=12, selection=selection, encoder=encoder)
     own = template("one_photo").examples[0]
     shown = run(examples.choose(own["question"].upper().rstrip("?")))
     assert len(shown) == 12 and own not in shown
-    assert selection == "fixed" or run(examples.choose(own["question"].replace("canoe", "raft")))[-1] == own
+    assert selection != "retrieved" or run(examples.choose(own["question"].replace("canoe", "raft")))[-1] == own
+
+
+def test_shared_examples_start_alike_end_with_the_nearest_and_ignore_the_batch(tmp_path):
+    examples = Examples(count=12, selection="shared", encoder=SentenceEncoder(tiny_models.save_encoder(tmp_path)))
+    pool = template("one_photo").examples
+    questions = ["What is the clown holding?", "Is the duck to the left of the raft?", "Why?"]
+    batched = run(together(map(examples.choose, questions)))
+    assert batched == [run(examples.choose(question)) for question in questions]
+    assert all(shown[:9] == pool[:9] and len({each["question"] for each in shown}) == 12 for shown in batched)
+    assert batched[0][-1]["question"] == "What is the juggler holding?"
+
+
+def test_programs_that_cannot_change_the_vote_are_not_run(answer):
+    eyes = Eyes()
+    record = answer(ScriptedLLM([PART, *[WHOLE] * 7, PART]), eyes, stop_early=True)
+    assert (record.answer, [each.code for each in record.candidates], eyes.batches) == ("w200", [WHOLE] * 7, [1])
+    record = answer(ScriptedLLM([*[WHOLE] * 6, *[PART] * 3], preferred=("w40",)), stop_early=True)
+    assert (record.answer, len(record.candidates)) == ("w40", 9)  # three votes to six may still win
+
+
+@pytest.mark.parametrize("aggregator", ["llm", "majority"])
+def test_stopping_early_never_changes_the_answer(answer, aggregator):
+    rng, skipped = random.Random(0), 0
+    codes = ["answer = 'a'", "answer = 'b'", "answer = 'A'", "answer = 'B'", "answer = 'no'", "answer = 1 / 0"]
+    for _ in range(25):
+        programs = rng.choices(codes, [rng.random() ** 4 for _ in codes], k=9)
+        whole, early = (
+            answer(ScriptedLLM(programs, ("b",)), aggregator=aggregator, stop_early=stop) for stop in (False, True)
+        )
+        assert early.answer == whole.answer
+        skipped += len(whole.candidates) - len(early.candidates)
+    assert skipped
+
+
+@pytest.mark.parametrize(("check", "expected"), [(None, "no"), (True, "w200")])
+def test_one_programs_answer_is_checked_on_request(answer, check, expected):
+    assert answer(ScriptedLLM(["answer = False"]), queries=1, programs=1, check_answers=check).answer == expected
+
+
+def test_predicates_are_in_the_prompt_and_the_sandbox_only_on_request(answer):
+    code = "answer = has_attribute(img, 'cup', 'red')"
+    for predicates in (False, True):
+        llm = ScriptedLLM([code])
+        (candidate,) = answer(llm, queries=1, programs=1, predicates=predicates).candidates
+        prompt = llm.batches[0][0].prompt
+        assert ("has_relation" in prompt.instruction) == ("has_relation" in str(prompt.examples)) == predicates
+        assert candidate.error == (None if predicates else "'has_attribute' is not available")
 
 
 def test_no_prompt_has_the_question_as_an_example(answer):
