@@ -24,10 +24,12 @@ def main() -> None:
     options = {key: value for key, value in vars(parser.parse_args()).items() if value is not None}
     name = options.pop("name")
     run = survey if name == "all" else getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)
-    if unknown := options.keys() - signature(run).parameters.keys():
+    unknown = options.keys() - signature(run).parameters.keys()
+    if unknown:
         parser.error(f"{name} has no --{min(unknown).replace('_', '-')}")
-    print(json.dumps(result := {"benchmark": name, **run(**options)}))
-    sys.exit(bool(result.get("failed")))
+    result = {"benchmark": name, **run(**options)}
+    print(json.dumps(result))
+    sys.exit(1 if result.get("failed") else 0)
 
 
 if __name__ == "__main__":

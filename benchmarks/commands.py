@@ -41,9 +41,10 @@ class Finished(NamedTuple):
 
 
 def run_command(*arguments: str) -> Finished:
-    """`python` with these arguments, in the project's folder. W&B is offline, so that nothing is uploaded."""
+    """Runs `python` with these arguments, in the project's folder. W&B is offline, so that nothing is uploaded."""
     with TemporaryFile("w+") as output:
-        peak, offline = 0, os.environ | {"WANDB_MODE": "offline"}
+        peak = 0
+        offline = os.environ | {"WANDB_MODE": "offline"}
         process = psutil.Popen([sys.executable, *arguments], stdout=output, stderr=STDOUT, cwd=PROJECT, env=offline)
         while process.poll() is None:
             with suppress(psutil.Error):
@@ -55,20 +56,23 @@ def run_command(*arguments: str) -> Finished:
 
 
 def _evaluate(table: str, *options: str) -> tuple[float, dict[str, str]]:
-    """With an empty cache, up to the run folder with its report."""
+    """Runs `eval.py` from an empty cache up to its report. Returns its peak gigabytes and its answers."""
     with TemporaryDirectory() as folder:
-        os.environ["COMPVQA_CACHE"], run = folder, Path(folder, "run")
+        os.environ["COMPVQA_CACHE"] = folder
+        run = Path(folder, "run")
         finished = run_command("eval.py", *options, "size=small", "data=custom", f"data.root={table}", f"out={run}")
         records = map(json.loads, (run / "records.jsonl").read_text(encoding="utf-8").splitlines())
         return finished.gigabytes, {record["question_id"]: record.get("answer") for record in records}
 
 
 def _script(kind: str, name: str, table: str, dtype: torch.dtype) -> Answers:
+    """Runs a stock script, and returns the answers that it printed."""
     printed = run_command(f"benchmarks/scripts/{kind}.py", name, table, str(dtype).removeprefix("torch.")).output
     return dict(re.findall(r"^Answer (\S+) (.*)", printed, re.MULTILINE))
 
 
 def _direct(kind: str, name: str, shape: tuple[int, int], seed: int, root: str | None) -> Result:
+    """Races `method=direct` against the script of that `kind`. `shape` is the photos, and the questions on each."""
     name = weights.pretrained_or_random(name)
     options = ["method=direct", f"vision={kind}", f"vision.name={name}"]
 
@@ -101,14 +105,14 @@ def direct_vlm(size: str = "full", seed: int = 0, root: str | None = None) -> Re
 
 
 def ask(size: str = "full", seed: int = 0, root: str | None = None) -> Result:
-    """The default method, which also runs a parser and a detector, and writes a page. Its models are on disk."""
+    """Times one question with the default method, which also runs a parser and a detector, and writes a page."""
     blip, owl = map(weights.pretrained_or_random, (weights.BLIP, weights.OWL))
     with TemporaryDirectory() as folder:
         (sample,) = make_samples(Path(folder), 1, 1, seed, root)
         asked = [str(sample.photos[0]), sample.text]
         options = ["size=small", "cache=false", f"vision.name={blip}", f"detector.name={owl}", f"out={folder}"]
-        sides = partial(run_command, "ask.py", *asked, *options), partial(run_command, "-c", _BARE_BLIP, blip, *asked)
-        result, finished = median_race(*sides, ON_GPU)
+        ours = partial(run_command, "ask.py", *asked, *options)
+        result, finished = median_race(ours, partial(run_command, "-c", _BARE_BLIP, blip, *asked), ON_GPU)
     assert all(re.search(r"^Answer: \S", side.output, re.M) for side in finished), "a side gave no answer"
     return result | {
         "input": described([sample]),

@@ -19,21 +19,34 @@ from datamodules.datamodule import DataModule
 from models.batching import run, together
 from models.vision.images import Crop, QuestionImage
 from vqa_core.executor import Executor
+from vqa_core.executor.matching import Matcher
 from vqa_core.geometry import MIN_IOU, iou
 
 ABSENT_PER_PHOTO = 10
 
 
+def _are_alike(match: Matcher, name: str, other: str) -> bool:
+    return max(match.name(name, other), match.name(other, name)) >= 0.4
+
+
 def measure(options: list[str], questions_file: str | None) -> dict[str, float]:
-    """A name is absent when nothing in the graph is like it. Graphs are incomplete, so precision is a lower bound."""
+    """Returns the precision, the recall and the share of absent names left unfound, in per cent.
+
+    A name is absent when nothing in the graph is like it. Graphs are incomplete, so precision is a lower bound.
+    """
     settings = compose_settings("eval", ["method=hybrid", "data=gqa", *options])
-    detector, split = settings.module.build().detector, DataModule(settings.reader.build(), **settings.data).evaluated
-    match, rng, tally, rows = Executor().matcher, random.Random(settings.seed), Counter[str](), []
+    detector = settings.module.build().detector
+    split = DataModule(settings.reader.build(), **settings.data).evaluated
+    match = Executor().matcher
+    rng = random.Random(settings.seed)
     graphs = {key: split.graphs[key] for key in sorted(split.image_ids)}
     names = sorted({match.lexicon.lemma(name) for scene in graphs.values() for name in scene.names()})
+    tally = Counter[str]()
+    rows = []
     for key, scene in graphs.items():
-        image, present = QuestionImage(split.photos[key]), sorted(set(scene.names()))
-        unlike = [name for name in names if all(max(match.name(name, p), match.name(p, name)) < 0.4 for p in present)]
+        image = QuestionImage(split.photos[key])
+        present = sorted(set(scene.names()))
+        unlike = [name for name in names if not any(_are_alike(match, name, other) for other in present)]
         absent = rng.sample(unlike, min(ABSENT_PER_PHOTO, len(unlike)))
         found = run(together(detector.find(Crop(image, image.whole), name) for name in present + absent))
         for name, detections in zip(present, found, strict=False):
@@ -41,7 +54,7 @@ def measure(options: list[str], questions_file: str | None) -> dict[str, float]:
             boxes = np.array([box for box, _ in detections]).reshape(-1, 4) / (image.pixels.size * 2)
             hits = iou(boxes, gold) >= MIN_IOU
             tally.update(boxes=len(boxes), right=int(hits.any(1).sum()), gold=len(gold), met=int(hits.any(0).sum()))
-        tally.update(absent=len(absent), unfound=sum(not each for each in found[len(present) :]))
+        tally.update(absent=len(absent), unfound=found[len(present) :].count([]))
         rows += [(f"Is there a {name}?", split.photos[key][0].resolve(), "no") for name in absent]
     if questions_file:
         with Path(questions_file).open("w", newline="") as file:

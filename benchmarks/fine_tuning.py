@@ -64,7 +64,7 @@ def _train(settings: Settings) -> tuple[VisionFineTuning, list[float]]:
 
 
 def _of_one_length(module: VisionFineTuning, samples: list[Sample]) -> list[Sample]:
-    """The stock decoder attends to a question's padding, so its loss is exact only in a batch that has none."""
+    """Returns a few questions of one length. The stock decoder attends to padding, which would change its loss."""
     by_length = defaultdict(list)
     for sample in samples:
         by_length[len(module.vision.processor.tokenizer.encode(sample.text))].append(sample)
@@ -73,7 +73,7 @@ def _of_one_length(module: VisionFineTuning, samples: list[Sample]) -> list[Samp
 
 
 def fine_tuning(size: str = "full", seed: int = 0, root: str | None = None, name: str | None = None) -> Result:
-    """The speed-up is that of a first epoch, in which every side encodes the photos. No side's loading is timed."""
+    """Times two epochs, without loading. `speedup` is that of the first, in which every side encodes the photos."""
     name = name or weights.pretrained_or_random(weights.BLIP)
     rng = random.Random(seed)
     torch.manual_seed(seed)

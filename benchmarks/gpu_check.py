@@ -8,13 +8,14 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-GQA_TRAIN, GQA_VAL = 943_000, 132_062
+GQA_TRAIN = 943_000
+GQA_VAL = 132_062
 SCENE_BATCH = 16 if shutil.which("nvidia-smi") else 4
 """As `scene_parser.BATCH_SIZE`, which cannot be imported where a library is missing."""
 
 
 class Check(NamedTuple):
-    """A step takes `items`, and the README's training takes `trained` of them in all."""
+    """A command to run. One step of it takes `items`, and the README's training takes `trained` of them in all."""
 
     name: str
     arguments: str
@@ -40,7 +41,7 @@ CHECKS = (
 
 
 def run_check(check: Check, options: list[str]) -> tuple[str, str]:
-    """Its verdict, and its figures or the cause. `options` are the benchmarks'."""
+    """Runs a check. Returns its verdict, and its figures or why it did not pass. `options` go to a benchmark."""
     module, *arguments = check.arguments.split()
     command = [sys.executable, "-m", module, *arguments, *(options if module == "benchmarks" else ())]
     finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
@@ -48,17 +49,19 @@ def run_check(check: Check, options: list[str]) -> tuple[str, str]:
     if finished.returncode:
         missing = re.search(r"No module named '?(\w+)", output)
         return ("skipped", f"needs {missing[1]}") if missing else ("FAIL", output.rpartition("\n")[2])
-    if not (last := finished.stdout.splitlines()[-1]).startswith("{"):
+    last = finished.stdout.splitlines()[-1]
+    if not last.startswith("{"):
         return "pass" if " passed" in last else "skipped", last
     result = json.loads(last)
     rate = check.items / result["seconds"]
-    figures = [f"{rate:,.1f} {check.unit} a second"] * bool(rate)
+    figures = [f"{rate:,.1f} {check.unit} a second"] if rate else []
     figures += [f"{result['speedup']}x {result['baseline']}", f"{result['peak_gigabytes']} GB"]
     figures += [f"{check.trained / rate / 3600:,.1f} hours on GQA"] if check.trained else []
     return "pass", f"{'; '.join(figures)} ({result['hardware']})"
 
 
 def main(options: list[str], checks: tuple[Check, ...] = CHECKS) -> int:
+    """Prints a line for each check, and returns the exit code: 1 if any failed, or if none passed."""
     verdicts = []
     for check in checks:
         verdict, detail = run_check(check, options)

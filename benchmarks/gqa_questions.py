@@ -1,7 +1,4 @@
-"""Made-up scene graphs, and questions about them, with the sizes and the mix of programs that GQA has.
-
-Answers are taken from the graph, not from the executor.
-"""
+"""Made-up scene graphs, and questions about them, with the sizes and the mix of programs that GQA has."""
 
 import random
 from itertools import accumulate
@@ -11,7 +8,9 @@ from vqa_core.language.lexicon import Lexicon, built_in_entries
 from vqa_core.scene import Scene, SceneObject, add_left_and_right
 
 LEXICON = Lexicon(built_in_entries())
-OBJECTS, SUBJECTS, RELATIONS = 17, 8, 6
+OBJECTS = 17
+SUBJECTS = 8
+RELATIONS = 6
 """An average graph's objects, those of them that are asked about, and its relations other than left and right."""
 KINDS = ("color", "material")
 NAMES = sorted(LEXICON.names - LEXICON.entries["categories"].keys())
@@ -27,9 +26,6 @@ Steps = list[tuple[str, str]]
 class Draft(NamedTuple):
     text: str
     steps: Steps
-    answer: str
-    structural_type: str
-    objects: tuple[int, ...]
 
 
 def _value(rng: random.Random, kind: str) -> str:
@@ -37,7 +33,7 @@ def _value(rng: random.Random, kind: str) -> str:
 
 
 def draw_scene(rng: random.Random) -> Scene:
-    """The first `SUBJECTS` objects have a name of their own, a colour and a material. The rest may repeat."""
+    """Draws a graph. Its first `SUBJECTS` objects have a name of their own, a colour and a material."""
     names = list(dict.fromkeys(rng.choices(NAMES, cum_weights=_ZIPF, k=3 * OBJECTS)))
     objects: list[SceneObject] = []
     for name in names[:SUBJECTS] + rng.choices(names[SUBJECTS:OBJECTS], k=OBJECTS - SUBJECTS):
@@ -47,49 +43,56 @@ def draw_scene(rng: random.Random) -> Scene:
         objects.append(SceneObject(name, box, attributes=attributes))
     for index in range(RELATIONS):
         objects[index].relations[index + 1] = {rng.choice(_RELATIONS): 1.0}
-    add_left_and_right(scene := Scene(objects, {"outdoors": 1.0}, size=(640, 480)))
+    scene = Scene(objects, {"outdoors": 1.0}, size=(640, 480))
+    add_left_and_right(scene)
     return scene
 
 
 def draw_question(scene: Scene, rng: random.Random) -> Draft:
-    index, which = rng.randrange(RELATIONS), rng.randrange(len(KINDS))
+    """Draws a question about a graph from `draw_scene`, with its program."""
+    index = rng.randrange(RELATIONS)
     thing, other = scene.objects[index : index + 2]
-    kind, value, feature = KINDS[which], list(thing.attributes)[which], list(thing.attributes)[1 - which]
-    claim, relation = rng.choice([value, _value(rng, kind)]), next(iter(thing.relations[index + 1]))
-    phrase, steps = f"the {thing.name}", [("select", f"{thing.name} ({index})")]
+    asked = rng.randrange(len(KINDS))
+    kind = KINDS[asked]
+    value = list(thing.attributes)[asked]
+    feature = list(thing.attributes)[1 - asked]
+    claim = rng.choice([value, _value(rng, kind)])
+    relation = next(iter(thing.relations[index + 1]))
+    phrase = f"the {thing.name}"
+    steps = [("select", f"{thing.name} ({index})")]
     if rng.random() < 0.35:
-        phrase, steps = f"the {feature} {thing.name}", [*steps, (f"filter {KINDS[1 - which]}", feature)]
-
-    def draft(text: str, more: Steps, answer: str | bool, structural_type: str) -> Draft:
-        answer = answer if isinstance(answer, str) else "yes" if answer else "no"
-        return Draft(text, steps + more, answer, structural_type, (index, index + 1))
+        phrase = f"the {feature} {thing.name}"
+        steps.append((f"filter {KINDS[1 - asked]}", feature))
 
     match rng.choices(list(_FORMS), list(_FORMS.values()))[0]:
         case "relate" | "relate_any" as form:
             name = next(iter(LEXICON.heads("categories", other.name))) if form == "relate" else "_"
-            more = [("relate", f"{name},{relation},o ({index + 1})"), ("query", "name")]
-            return draft(
-                f"What kind of {name.strip('_') or 'thing'} is {phrase} {relation}?", more, other.name, "query"
-            )
+            text = f"What kind of {name.strip('_') or 'thing'} is {phrase} {relation}?"
+            steps += [("relate", f"{name},{relation},o ({index + 1})"), ("query", "name")]
         case "query":
-            return draft(f"What is the {kind} of {phrase} in this photo?", [("query", kind)], value, "query")
+            text = f"What is the {kind} of {phrase} in this photo?"
+            steps += [("query", kind)]
         case "verify":
-            return draft(f"Does {phrase} look {claim}?", [(f"verify {kind}", claim)], claim == value, "verify")
+            text = f"Does {phrase} look {claim}?"
+            steps += [(f"verify {kind}", claim)]
         case "both":
-            more = [(f"verify {kind}", claim), ("verify", feature), ("and", "")]
-            return draft(f"Is {phrase} both {claim} and {feature}?", more, claim == value, "logical")
+            text = f"Is {phrase} both {claim} and {feature}?"
+            steps += [(f"verify {kind}", claim), ("verify", feature), ("and", "")]
         case "choose":
-            options = f"{value}|{_value(rng, kind)}"
-            text = f"Which {kind} is {phrase}, {options.replace('|', ' or ')}?"
-            return draft(text, [(f"choose {kind}", options)], value, "choose")
+            rival = _value(rng, kind)
+            text = f"Which {kind} is {phrase}, {value} or {rival}?"
+            steps += [(f"choose {kind}", f"{value}|{rival}")]
         case "check":
-            more = [("verify rel", f"{other.name},{relation},o ({index + 1})")]
-            return draft(f"Is {phrase} {relation} the {other.name}?", more, True, "verify")
+            text = f"Is {phrase} {relation} the {other.name}?"
+            steps += [("verify rel", f"{other.name},{relation},o ({index + 1})")]
         case "either":
-            more = [("exist", "?"), ("select", f"{(name := rng.choice(NAMES))} (-)"), ("exist", "?"), ("or", "")]
-            return draft(f"Do you see either {phrase} or a {name} in the picture?", more, True, "logical")
+            name = rng.choice(NAMES)
+            text = f"Do you see either {phrase} or a {name} in the picture?"
+            steps += [("exist", "?"), ("select", f"{name} (-)"), ("exist", "?"), ("or", "")]
         case "same":
-            more = [("select", other.name), (f"same {kind}", "")]
             text = f"Do {phrase} and the {other.name} have the same {kind}?"
-            return draft(text, more, value in other.attributes, "compare")
-    return Draft("Is it indoors or outdoors?", [("select", "scene"), ("query", "location")], "outdoors", "query", ())
+            steps += [("select", other.name), (f"same {kind}", "")]
+        case _:
+            text = "Is it indoors or outdoors?"
+            steps = [("select", "scene"), ("query", "location")]
+    return Draft(text, steps)

@@ -23,7 +23,9 @@ from models.lxmert.packing import pack
 from models.lxmert.recurrent import RecurrentLxmert
 from vqa_core.scene import Regions
 
-BATCH_SIZE, REGIONS, ANSWERS = 32, 36, 1842
+BATCH_SIZE = 32
+REGIONS = 36
+ANSWERS = 1842
 GQA_STEPS = 4 * 943_000 / BATCH_SIZE
 """The paper's four epochs."""
 SMALL = {"hidden_size": 128, "num_attention_heads": 4, "intermediate_size": 256}
@@ -48,7 +50,7 @@ class Questions(NamedTuple):
 
 
 def draw_batch(rng: random.Random, config: LxmertConfig, questions_per_image: int = 1) -> Questions:
-    """In the order of their images, as evaluation takes them. Selections are drawn anew for every question."""
+    """Draws a batch with GQA's lengths, in the order of its images. Every question has selections of its own."""
     shapes = {(steps, 6 + i): count for steps, counts in LENGTHS.items() for i, count in enumerate(counts)}
     arrays = np.random.default_rng(rng.getrandbits(32))
     batch = Questions([], [], [])
@@ -74,7 +76,7 @@ def _stock(model: RecurrentLxmert, batch: Questions) -> Tensor:
 
 
 def _plain_pass(model: RecurrentLxmert, batch: Questions) -> Tensor:
-    """LXMERT with no explanation."""
+    """Runs LXMERT with no steps, and so with no explanation."""
     return stock_forward(model, batch.tokens, batch.regions, [[]] * BATCH_SIZE)
 
 

@@ -8,6 +8,7 @@ import gc
 import os
 from dataclasses import replace
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -30,17 +31,21 @@ WRITING = SEEING | {"llm": weights.LLM, "method.coder.examples.encoder": weights
 
 
 def _answer(options: list[str], samples: list[Sample], folder: str) -> Answers:
+    """Builds a method and answers the samples in its own batches, with an empty cache under `folder`."""
     os.environ["COMPVQA_CACHE"] = mkdtemp(dir=folder)
     settings = compose_settings("eval", options)
-    executor, placement, size = make_executor(settings), placement_of(settings), settings.data["batch_size"]
-    (stage := settings.module.build(executor=executor)).place(placement)
+    executor = make_executor(settings)
+    placement = placement_of(settings)
+    stage = settings.module.build(executor=executor)
+    stage.place(placement)
     samples = [replace(sample, answer=None) for sample in samples]
     if Needs.PROGRAM in stage.needs:
         parser = Inputs({}, {"programs": BUILTIN}).program_parser(executor, placement)
         assert parser is not None
         samples = [replace(each, program=program) for each, program in zip(samples, parser.parse(samples), strict=True)]
     with torch.inference_mode(), placement.autocast():
-        records = [r for start in range(0, len(samples), size) for r in stage.predict_step(samples[start:][:size])]
+        batches = batched(samples, settings.data["batch_size"])
+        records = [record for batch in batches for record in stage.predict_step(list(batch))]
     del stage
     gc.collect()
     return {record.question_id: record.answer for record in records}
@@ -54,7 +59,7 @@ def _race(
     seed: int = 0,
     root: str | None = None,
 ) -> Result:
-    """`shapes` has each size's photos, and the questions about each."""
+    """Races a method against itself on stock layers. `shapes` has each size's photos, and the questions on each."""
     given = {key: weights.pretrained_or_random(name) for key, name in models.items()}
     ours = [*method.split(), "data=custom", "data.root=.", "size=small", *(f"{k}.name={v}" for k, v in given.items())]
     stock = ours + [f"{key}._target_=benchmarks.stock_models.{STOCK[key]}" for key in STOCK.keys() & models.keys()]
@@ -65,7 +70,7 @@ def _race(
     with TemporaryDirectory() as folder:
         samples = make_samples(Path(folder), *shapes[size], seed, root)
         result, answers = median_race(partial(_answer, ours, samples, folder), partial(_answer, stock, samples, folder))
-        figures = agreement(samples, answers[0], answers[1], weights.is_random(*given.values()), answer_in_fp32)
+        figures = agreement(samples, *answers, weights.is_random(*given.values()), answer_in_fp32)
     return result | figures | {"input": described(samples), "baseline": "the same calls, batched on stock layers"}
 
 

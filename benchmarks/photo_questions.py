@@ -21,7 +21,7 @@ _COLORS = ("red", "white", "black", "green", "blue", "brown")
 
 
 def draw_questions(rng: random.Random, count: int) -> list[str]:
-    """The forms take turns, and no question comes twice."""
+    """Returns that many different questions. Their forms take turns."""
     questions: dict[str, None] = {}
     while len(questions) < count:
         a, b = rng.sample(_NAMES, 2)

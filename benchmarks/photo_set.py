@@ -24,30 +24,44 @@ type Answers = Mapping[str, str | None]
 
 
 def make_samples(folder: Path, photos: int, each: int, seed: int, root: str | None = None) -> list[Sample]:
-    """With `each` questions a photo. Those of a GQA folder come from its train split, and have their answers."""
-    rng, samples = random.Random(seed), []
+    """Returns `each` questions on each of that many photos: from a GQA folder, or else made up, on drawn photos."""
+    rng = random.Random(seed)
     if root:
-        about = defaultdict(list)
-        for key, row in json.loads(Path(root, "train_balanced_questions.json").read_bytes()).items():
-            path = Path(root, "images", f"{row['imageId']}.jpg").resolve()
-            about[path].append(Sample(key, path.stem, row["question"], photos=(path,), answer=row["answer"]))
+        about = _train_questions(Path(root))
         return [sample for path in rng.sample(sorted(about), min(photos, len(about))) for sample in about[path][:each]]
+    samples = []
     for number in range(photos):
-        draw(make_things(rng, ""), rng).resize((640, 480)).save(path := folder / f"{number}.jpg")
+        path = folder / f"{number}.jpg"
+        draw(make_things(rng, ""), rng).resize((640, 480)).save(path)
         texts = draw_questions(rng, each)
         samples += [Sample(f"{number}-{place}", path.stem, text, photos=(path,)) for place, text in enumerate(texts)]
     return samples
 
 
+def _train_questions(root: Path) -> dict[Path, list[Sample]]:
+    """Returns a GQA folder's train questions by photo, with their answers."""
+    about = defaultdict(list)
+    for key, row in json.loads((root / "train_balanced_questions.json").read_bytes()).items():
+        path = (root / "images" / f"{row['imageId']}.jpg").resolve()
+        about[path].append(Sample(key, path.stem, row["question"], photos=(path,), answer=row["answer"]))
+    return about
+
+
 def write_table(path: Path, samples: list[Sample]) -> str:
+    """Writes the questions as a CSV file, and returns its path."""
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("id", "image", "question"), *((s.id, s.photos[0], s.text) for s in samples)])
     return str(path)
 
 
 def described(samples: list[Sample]) -> str:
-    photos = len({sample.image_id for sample in samples})
-    return f"{len(samples):,} question{'s' * (len(samples) > 1)} on {photos} photo{'s' * (photos > 1)}"
+    """Returns words such as "12 questions on 1 photo"."""
+    photos = {sample.image_id for sample in samples}
+    return f"{_counted(len(samples), 'question')} on {_counted(len(photos), 'photo')}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _short(answer: str | None) -> str | None:

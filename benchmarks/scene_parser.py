@@ -23,7 +23,8 @@ from models.scene_parser.vocabulary import SceneVocabulary
 from vqa_core.question import ImageSample
 from vqa_core.scene import Regions, Scene
 
-MAX_OBJECTS, BATCH_SIZE = 36, 16 if ON_GPU else 4
+MAX_OBJECTS = 36
+BATCH_SIZE = 16 if ON_GPU else 4
 SIZES: dict[str, Any] = {
     "full": ({"name": "resnet101", "stages": [1, 2, 3, 4], "width": 256}, (800, 256, 1024), (512, 256)),
     "small": ({"name": "resnet18", "stages": [2, 3, 4], "width": 96}, (320, 128, 512), (128, 192)),
@@ -61,6 +62,7 @@ def _draw_photos(folder: Path, count: int, rng: random.Random) -> ImageSamples:
 
 
 def _batches(count: int) -> list[range]:
+    """Returns the photos' indices for `count` batches, and for one more to warm up with."""
     return [range(number * BATCH_SIZE, (number + 1) * BATCH_SIZE) for number in range(count + 1)]
 
 
@@ -123,9 +125,10 @@ def relation_train(size: str = "full", seed: int = 0, batches: int = 3) -> Resul
 
 
 def scene_parser_eval(size: str = "full", seed: int = 0, batches: int = 3) -> Result:
-    """What RePN, the aGCN and decoding into Scenes add to the detector. Photos are decoded before the clock starts."""
+    """Times what RePN, the aGCN and decoding into Scenes add to the detector. Reading the photos is not timed."""
     torch.manual_seed(seed)
-    rng, items = random.Random(seed), _batches(batches)
+    rng = random.Random(seed)
+    items = _batches(batches)
     parser = _make_parser(size, rng)
 
     def parse(found: list[tuple[Detections, Detections]]) -> list[Scene]:
@@ -140,7 +143,8 @@ def scene_parser_eval(size: str = "full", seed: int = 0, batches: int = 3) -> Re
     parsing, scenes = zip(*(clock(parse, batch) for batch in found), strict=True)
     objects = [len(scene.objects) for batch in scenes for scene in batch]
     assert objects == [len(regions.boxes) for batch in found for regions, _ in batch], "objects were lost"
-    detector, heads = median(detecting[1:]), median(parsing[1:])
+    detector = median(detecting[1:])
+    heads = median(parsing[1:])
     return outcome(detector + heads, detector, peak_gigabytes()) | {
         "input": f"`size={size}`, {BATCH_SIZE} photos",
         "baseline": "the detector alone",

@@ -16,7 +16,7 @@ from vqa_core.question import Sample
 
 
 class StockScripts:
-    """They train the layers that the `adapter` has. Their loss is right, as that of many such scripts is not."""
+    """Three ways to train the layers that the `adapter` has, all with the same loss as ours."""
 
     def __init__(self, name: str, adapter: str, batch_size: int, lr: float) -> None:
         self.processor = AutoProcessor.from_pretrained(name)
@@ -49,7 +49,7 @@ class StockScripts:
         return self.model(**{key: value.to(DEVICE) for key, value in self.collate(samples).items()}).loss
 
     def usual_epoch(self, samples: list[Sample]) -> None:
-        """With transformers' `Trainer`, which is given each question with its photo."""
+        """Trains with transformers' `Trainer`, which is given each question with its photo."""
         with TemporaryDirectory() as folder:
             arguments = TrainingArguments(
                 folder,
@@ -75,7 +75,7 @@ class StockScripts:
                 self.patches[image_id] = self.blip.vision_model(self._pixels([sample]).to(DEVICE))[0][0]
 
     def cached_loss(self, samples: Sequence[Sample]) -> Tensor:
-        """A batch about one photo has one row of patches, so that its keys and values are computed once."""
+        """Returns the loss from kept patches. A batch about one photo has one row of them, and so one set of keys."""
         batch = {key: value.to(DEVICE) for key, value in self._texts(samples).items()}
         image_ids = [sample.image_id for sample in samples]
         patches = torch.stack([self.patches[key] for key in (image_ids if len(set(image_ids)) > 1 else image_ids[:1])])
@@ -90,12 +90,12 @@ class StockScripts:
         ).loss
 
     def cached_epoch(self, samples: list[Sample]) -> None:
-        """Questions of like length share a batch, so little of it is padding."""
+        """Trains on kept patches, in batches of questions of like length, so that little is padding."""
         by_length = sorted(samples, key=lambda sample: len(self.processor.tokenizer.encode(sample.text)))
         self._train(self._batches(by_length))
 
     def one_photo_epoch(self, samples: list[Sample]) -> None:
-        """Each batch is about one photo. That is quick, but gives noisier gradients than batches that mix photos."""
+        """Trains on kept patches, with one photo to a batch. That is quick, but gives noisier gradients."""
         by_photo = groupby(sorted(samples, key=lambda sample: sample.image_id), lambda sample: sample.image_id)
         self._train([batch for _, about_one in by_photo for batch in self._batches(list(about_one))])
 

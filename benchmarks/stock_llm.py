@@ -7,74 +7,99 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from copy import deepcopy
-from typing import Any
+from itertools import batched
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import DynamicCache
+from transformers import DynamicCache, PreTrainedModel
 
 from benchmarks.timing import ON_GPU
-from models.llm.engine import Draw, Engine, Tokens, shared_length
+from models.llm.engine import NO_TOKEN, Draw, Engine, Pick, Tokens, left_padded, shared_length
+
+
+class _Prefilled(NamedTuple):
+    """Sequence `number`, of which the first `length` tokens are in `cache`."""
+
+    number: int
+    length: int
+    cache: DynamicCache
 
 
 class CopyingEngine(Engine):
+    """Gives each row of a batch its own copy of its prompt's cache."""
+
     rows = 144 if ON_GPU else 18
     """On a CPU, 4 rows are slower, and 36 no faster."""
 
-    def __init__(self, model: Any, device: torch.device) -> None:
+    def __init__(self, model: PreTrainedModel, device: torch.device) -> None:
         super().__init__(model, device)
         self.starts: dict[Hashable, tuple[Tokens, DynamicCache]] = {}
 
-    def _after(self, task: Hashable, context: Tokens) -> DynamicCache:
+    def _cache_of(self, task: Hashable, context: Tokens) -> DynamicCache:
+        """Returns the cache of a context, and reads only what the task's start does not have."""
         start, cache = self.starts.get(task, ((), DynamicCache()))
-        length, cache = shared_length([start, context]), deepcopy(cache)
+        length = shared_length([start, context])
+        cache = deepcopy(cache)
         if length < len(start):
             cache.crop(length - len(start))
         if context[length:]:
             self.model(self._tensor([context[length:]]), cache=cache, logits_to_keep=1)
         return cache
 
-    def _batches(self, task: Hashable, sequences: list[Tokens], groups: list[Hashable], keep: int) -> Iterator[Any]:
-        """Each batch's indices, cache, attention mask and logits, once its sequences are read."""
-        members, heads = defaultdict(list), [ids[:-keep] for ids in sequences]
+    def _prefilled(self, task: Hashable, heads: list[Tokens], groups: list[Hashable]) -> Iterator[_Prefilled]:
+        """Yields the sequences group by group, and reads what a group shares only when its turn comes."""
+        members = defaultdict(list)
         for index, group in enumerate(groups):
             members[group].append(index)
-        common = heads[0][: shared_length(heads)]
         if task not in self.starts or len(members) > 1:
-            self.starts[task] = common, self._after(task, common)
-        waiting: list[tuple[int, int, DynamicCache]] = []
-        for number, indices in enumerate(members.values(), 1):
+            common = heads[0][: shared_length(heads)]
+            self.starts[task] = common, self._cache_of(task, common)
+        for indices in members.values():
             length = shared_length([heads[index] for index in indices])
-            cache = self._after(task, heads[indices[0]][:length])
-            waiting += [(index, length, cache) for index in indices]
-            while len(waiting) >= self.rows or (waiting and number == len(members)):
-                batch, waiting = waiting[: self.rows], waiting[self.rows :]
-                longest, joined = max(length for _, length, _ in batch), DynamicCache()
-                for layer in range(len(cache.layers)):
-                    parts = [(each.layers[layer], (0, 0, longest - length, 0)) for _, length, each in batch]
-                    keys = torch.cat([pad(part.keys, padding) for part, padding in parts])
-                    joined.update(keys, torch.cat([pad(part.values, padding) for part, padding in parts]), layer)
-                mask = self._tensor([[0] * (longest - length) + [1] * length for _, length, _ in batch])
-                rests = [sequences[index][length:] for index, length, _ in batch]
-                yield [index for index, _, _ in batch], joined, *self._step(joined, mask, rests, keep)
+            cache = self._cache_of(task, heads[indices[0]][:length])
+            for index in indices:
+                yield _Prefilled(index, length, cache)
+
+    def _batches(
+        self, task: Hashable, sequences: list[Tokens], groups: list[Hashable], keep: int
+    ) -> Iterator[tuple[list[int], DynamicCache, Tensor, Tensor]]:
+        """Yields each batch's indices, cache, attention mask and last `keep` logits, once its sequences are read."""
+        heads = [ids[:-keep] for ids in sequences]
+        for batch in batched(self._prefilled(task, heads, groups), self.rows):
+            longest = max(row.length for row in batch)
+            cache = DynamicCache()
+            for layer in range(len(batch[0].cache.layers)):
+                parts = [(row.cache.layers[layer], (0, 0, longest - row.length, 0)) for row in batch]
+                keys = torch.cat([pad(part.keys, padding) for part, padding in parts])
+                values = torch.cat([pad(part.values, padding) for part, padding in parts])
+                cache.update(keys, values, layer)
+            mask = self._tensor([[0] * (longest - row.length) + [1] * row.length for row in batch])
+            mask, logits = self._step(cache, mask, [sequences[row.number][row.length :] for row in batch], keep)
+            yield [row.number for row in batch], cache, mask, logits
 
     def _step(self, cache: DynamicCache, mask: Tensor, sequences: list[Tokens], keep: int = 1) -> tuple[Tensor, Tensor]:
-        longest = max(map(len, sequences))
-        ids = self._tensor([(-1,) * (longest - len(each)) + each for each in sequences])
-        mask = torch.cat([mask, ids >= 0], 1)
-        given = {"attention_mask": mask, "position_ids": mask.cumsum(1)[:, -longest:] - 1, "logits_to_keep": keep}
-        return mask, self.model(ids.clamp(min=0), cache=cache, **given).logits.float()
+        """Appends a sequence to each row. Returns the longer mask, and the last `keep` places' logits."""
+        ids = self._tensor(left_padded(sequences))
+        mask = torch.cat([mask, ids != NO_TOKEN], 1)
+        positions = mask.cumsum(1)[:, -ids.shape[1] :] - 1
+        output = self.model(
+            ids.clamp(min=0), cache=cache, attention_mask=mask, position_ids=positions, logits_to_keep=keep
+        )
+        return mask, output.logits.float()
 
     @torch.inference_mode()
     def generate(
         self, task: Hashable, draws: Sequence[Draw], is_finished: Callable[[Tokens], bool], max_tokens: int
     ) -> list[Tokens]:
-        rngs, decoded = [random.Random(draw.seed) for draw in draws], list[Tokens]([()] * len(draws))
-        for rows, cache, mask, logits in self._batches(task, [d.prompt for d in draws], [d.group for d in draws], 1):
+        rngs = [random.Random(draw.seed) for draw in draws]
+        decoded: list[Tokens] = [()] * len(draws)
+        batches = self._batches(task, [draw.prompt for draw in draws], [draw.group for draw in draws], keep=1)
+        for rows, cache, mask, logits in batches:
             for step in range(1, max_tokens + 1):
-                asking = [(row, draws[index].temperature, rngs[index].random()) for row, index in enumerate(rows)]
-                for index, token in zip(rows, self._sample(logits[:, 0], asking), strict=True):
+                picks = [Pick(row, draws[index].temperature, rngs[index].random()) for row, index in enumerate(rows)]
+                for index, token in zip(rows, self._sample(logits[:, 0], picks), strict=True):
                     decoded[index] += (token,)
                 going = [row for row, index in enumerate(rows) if not is_finished(decoded[index])]
                 if not going or step == max_tokens:
@@ -87,11 +112,10 @@ class CopyingEngine(Engine):
 
     @torch.inference_mode()
     def log_likelihoods(self, task: Hashable, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[float]:
-        endings, scores = [whole[shared_length([whole, prompt]) :] for prompt, whole in pairs], {}
-        sequences, keep = [whole[:-1] for _, whole in pairs], max(map(len, endings))
-        for rows, _, _, logits in self._batches(task, sequences, [prompt for prompt, _ in pairs], keep):
-            for index, row in zip(rows, logits.log_softmax(-1), strict=True):
-                scores[index] = float(
-                    row[-len(endings[index]) :].gather(1, self._tensor(endings[index])[:, None]).sum()
-                )
-        return [scores[index] for index in range(len(pairs))]
+        endings = [whole[shared_length([whole, prompt]) :] for prompt, whole in pairs]
+        inputs = [whole[:-1] for _, whole in pairs]
+        scores = [0.0] * len(pairs)
+        for rows, _, _, logits in self._batches(task, inputs, [prompt for prompt, _ in pairs], max(map(len, endings))):
+            for index, row in zip(rows, logits, strict=True):
+                scores[index] = self._log_probability(endings[index], row)
+        return scores

@@ -21,6 +21,8 @@ from models.vision.owl import OwlDetector
 
 
 class Stock(FrozenModel):
+    """Loads a model as transformers has it, with none of our kernels."""
+
     def load(self, loader: Any, **options: Any) -> Any:
         return load_pretrained(loader, self.name, dtype=self.dtype, **options).to(self.device)
 
@@ -34,7 +36,7 @@ class StockLLM(Stock, LocalLLM):
 class StockOwl(Stock, OwlDetector):
     @cached_property
     def parts(self) -> tuple[Any, Any]:
-        """On a CPU in bf16, eager attention is the faster."""
+        """The model and its processor. On a CPU in bf16, eager attention is the faster."""
         attention = "eager" if self.device.type == "cpu" and self.dtype == torch.bfloat16 else None
         model = self.load(AutoModelForZeroShotObjectDetection, attn_implementation=attention)
         return model, load_pretrained(AutoProcessor, self.name)
@@ -58,7 +60,8 @@ class StockBlip(Stock, Blip):
             alike[len(states[index]), bool(request.options)].append(index)
         decoded: dict[int, Prediction] = {}
         for (_, has_options), indices in alike.items():
-            questions, options = torch.stack([states[i] for i in indices]), [requests[i].options for i in indices]
+            questions = torch.stack([states[index] for index in indices])
+            options = [requests[index].options for index in indices]
             found = self._rank_alike(questions, options) if has_options else self._generate_alike(questions)
             decoded.update(zip(indices, found, strict=True))
         return [decoded[index] for index in range(len(requests))]
@@ -68,8 +71,9 @@ class StockBlip(Stock, Blip):
         return tokens.input_ids, tokens.attention_mask
 
     def _generate_alike(self, questions: Tensor) -> list[Prediction]:
-        config, decoder = self.model.config.text_config, self.model.text_decoder
-        result = decoder.generate(
+        """Answers encoded questions of one length, [B, T, D]."""
+        config = self.model.config.text_config
+        result = self.model.text_decoder.generate(
             torch.full((len(questions), 1), config.bos_token_id, device=self.device),
             encoder_hidden_states=questions,
             eos_token_id=config.sep_token_id,
@@ -84,6 +88,7 @@ class StockBlip(Stock, Blip):
         return [Prediction(text.replace(" ' ", "'"), prob) for text, prob in zip(texts, probs.tolist(), strict=True)]
 
     def _rank_alike(self, questions: Tensor, options: list[tuple[str, ...]]) -> list[Prediction]:
+        """Chooses for questions of one length. Only the options with the likeliest first tokens are scored whole."""
         distinct = {option: row for row, option in enumerate(dict.fromkeys(chain(*options)))}
         ids, mask = self._tokens(list(distinct))
         ids[:, 0] = self.model.config.text_config.bos_token_id
@@ -107,5 +112,5 @@ class StockBlip(Stock, Blip):
 
 
 def _log_probs(logits: Tensor, tokens: Tensor, is_token: Tensor) -> Tensor:
-    """That of each row of `tokens` [B, T], in float64 on the CPU."""
+    """Returns the log-probability of each row of `tokens` [B, T], in float64 on the CPU."""
     return (logits.float().log_softmax(-1).gather(2, tokens[..., None])[..., 0] * is_token).sum(1).cpu().double()

@@ -19,17 +19,24 @@ BENCHMARKS = {
     "packed_linear": "kernels",
 }
 """Each is a function of that name, in that module."""
-_SIZES: dict[str, tuple[str, ...]] = dict.fromkeys(("direct", "lxmert_eval", "lxmert_train"), ("small", "full"))
-_SIZES |= dict.fromkeys(("scene_parser_eval", "relation_train"), ("small",))
+_SIZES = {
+    "direct": ("small", "full"),
+    "lxmert_eval": ("small", "full"),
+    "lxmert_train": ("small", "full"),
+    "scene_parser_eval": ("small",),
+    "relation_train": ("small",),
+}
 """The others have the large input alone."""
 _COLUMNS = ("Feature", "Input", "Baseline", "Ours", "Baseline's", "Speed-up", "Peak memory", "Hardware")
 _FOOTNOTE = "‡ The baseline is a floor: it does only a part of the work, so 1x is the most there can be."
 
 
 def _runs(size: str | None) -> Iterator[tuple[str, str]]:
-    """A benchmark with its flags, and a size."""
+    """Yields each benchmark to run, with its flags, and the size of its input."""
     for name in BENCHMARKS:
-        yield from ((name, each) for each in ([size] if size else _SIZES.get(name, ["full"])))
+        sizes = (size,) if size else _SIZES.get(name, ("full",))
+        for each in sizes:
+            yield name, each
         if name.startswith("lxmert") and size != "small" and shutil.which("nvidia-smi"):
             yield f"{name} --compile", "full"
 
@@ -39,20 +46,22 @@ def _figure(value: float) -> str:
 
 
 def _cells(result: dict[str, Any]) -> list[str]:
+    peak = result["peak_gigabytes"]
     return [
         result["input"],
-        result["baseline"] + " ‡" * result.get("is_floor", False),
+        f"{result['baseline']} ‡" if result.get("is_floor") else result["baseline"],
         *(f"{_figure(result[key])} s" for key in ("seconds", "baseline_seconds")),
         f"{_figure(result['speedup'])}x",
-        f"{result['peak_gigabytes']:.{2 if result['peak_gigabytes'] < 0.1 else 1}f} GB",
+        f"{peak:.1f} GB",
         result["hardware"],
     ]
 
 
 def survey(size: str | None = None, seed: int = 0) -> dict[str, Any]:
-    """Rows are printed as they come. `speedup` is the geometric mean of those whose two sides do the same work."""
+    """Runs all benchmarks, and prints each row as it comes. `speedup` is their geometric mean, without the floors."""
     print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|", flush=True)
-    results, failed = [], []
+    results = []
+    failed = []
     for name, each in _runs(size):
         command = [sys.executable, "-m", "benchmarks", *name.split(), "--size", each, "--seed", str(seed)]
         finished = subprocess.run(command, capture_output=True, text=True)

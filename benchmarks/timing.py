@@ -21,23 +21,25 @@ REPEATS = 3
 
 
 def product_precision(is_full_size: bool = True) -> torch.autocast:
-    """As `trainer.precision=auto` has it for a trained model."""
+    """Returns the autocast that `trainer.precision=auto` gives a trained model."""
     return torch.autocast(DEVICE.type, torch.bfloat16, HAS_BF16 and (ON_GPU or is_full_size))
 
 
 def hardware(on_gpu: bool) -> str:
+    """Names the GPU, or the CPU with the number of threads."""
     cpu = torch.cpu.get_capabilities().get("cpu_name") if hasattr(torch.cpu, "get_capabilities") else None
     return torch.cuda.get_device_name() if on_gpu else f"{cpu or platform.machine()}, {torch.get_num_threads()} threads"
 
 
 def peak_gigabytes() -> float:
-    """So far: the GPU's if this process has used one, and else its own, libraries included."""
+    """Returns the peak memory so far: the GPU's if this process has used one, and else its own, with the libraries."""
     if torch.cuda.is_initialized():
         return torch.cuda.max_memory_allocated() / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def clock[T](work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
+    """Returns the seconds that a call takes, and its result."""
     start = time.perf_counter()
     result = work(*arguments)
     if torch.cuda.is_initialized():
@@ -46,7 +48,7 @@ def clock[T](work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
 
 
 def outcome(seconds: float, baseline_seconds: float, peak: float, on_gpu: bool | None = None) -> Result:
-    """A benchmark adds `input` and `baseline`, in words."""
+    """Returns the figures that every benchmark reports. It adds `input` and `baseline` itself, in words."""
     return {
         "speedup": round(baseline_seconds / seconds, 2),
         "seconds": round(seconds, 4),
@@ -58,30 +60,39 @@ def outcome(seconds: float, baseline_seconds: float, peak: float, on_gpu: bool |
 
 
 def race[T](items: Sequence[T], ours: Callable[[T], object], **rivals: Callable[[T], object]) -> Result:
-    """The seconds for an item, as the median of three runs over a third of them each. All take each item in turn, so
-    that a busy machine slows them alike.
+    """Times each side on the items, as the median of three runs over a third of them each.
 
-    The first item warms them up, and gives our peak memory before a rival has run. One rival is the `baseline`.
+    One of the rivals must be named `baseline`. All take each item in turn, so that a busy machine slows them alike.
+    The first item only warms them up, and gives our peak memory before a rival has run.
     """
     ours(items[0])
     peak = peak_gigabytes()
     for work in rivals.values():
         clock(work, items[0])
-    rounds = [[clock(work, item)[0] for work in (ours, *rivals.values())] for item in items[1:]]
-    runs = [rounds[first::REPEATS] for first in range(min(REPEATS, len(rounds)))]
-    seconds, *theirs = (median(mean(row[side] for row in run) for run in runs) for side in range(1 + len(rivals)))
-    named = {f"{name}_seconds": value for name, value in zip(rivals, theirs, strict=True)}
-    return {key: round(value, 4) for key, value in named.items()} | outcome(seconds, named["baseline_seconds"], peak)
+
+    sides = {"ours": ours, **rivals}
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for item in items[1:]:
+        for name, work in sides.items():
+            seconds, _ = clock(work, item)
+            times[name].append(seconds)
+    runs = range(min(REPEATS, len(items) - 1))
+    medians = {name: median(mean(each[run::REPEATS]) for run in runs) for name, each in times.items()}
+    figures = {f"{name}_seconds": round(medians[name], 4) for name in rivals}
+    return figures | outcome(medians["ours"], medians["baseline"], peak)
 
 
-def median_race(
-    ours: Callable[[], Any], baseline: Callable[[], Any], on_gpu: bool | None = None
-) -> tuple[Result, list[Any]]:
-    """The median of three whole runs of each side, which take turns, and what each last returned."""
-    runs, peak = [], 0.0
+def median_race[A, B](
+    ours: Callable[[], A], baseline: Callable[[], B], on_gpu: bool | None = None
+) -> tuple[Result, tuple[A, B]]:
+    """Times three whole runs of each side, in turn. Returns the medians, and what each side last returned."""
+    our_times = []
+    their_times = []
+    peak = 0.0
     for _ in range(REPEATS):
-        first = clock(ours)
+        seconds, our_result = clock(ours)
+        our_times.append(seconds)
         peak = peak or peak_gigabytes()
-        runs.append((first, clock(baseline)))
-    seconds, theirs = (median(run[side][0] for run in runs) for side in (0, 1))
-    return outcome(seconds, theirs, peak, on_gpu), [returned for _, returned in runs[-1]]
+        seconds, their_result = clock(baseline)
+        their_times.append(seconds)
+    return outcome(median(our_times), median(their_times), peak, on_gpu), (our_result, their_result)

@@ -10,9 +10,12 @@ from PIL import Image
 from transformers import AutoProcessor, BlipForQuestionAnswering
 
 name, table, precision = sys.argv[1:]
-device, dtype = "cuda" if torch.cuda.is_available() else "cpu", getattr(torch, precision)
-processor, model = AutoProcessor.from_pretrained(name), BlipForQuestionAnswering.from_pretrained(name, dtype=dtype)
-model, config, by_photo = model.to(device), model.config.text_config, defaultdict(list)
+device = "cuda" if torch.cuda.is_available() else "cpu"
+dtype = getattr(torch, precision)
+processor = AutoProcessor.from_pretrained(name)
+model = BlipForQuestionAnswering.from_pretrained(name, dtype=dtype).to(device)
+config = model.config.text_config
+by_photo = defaultdict(list)
 for row in csv.DictReader(Path(table).read_text(encoding="utf-8").splitlines()):
     by_photo[row["image"]].append(row)
 by_length = defaultdict(list)
