@@ -17,7 +17,9 @@ from models.llm.shared_prefix import PADDING, AttentionPlan, Level, Prefixes
 
 Tokens = tuple[int, ...]
 CPU_PIECE = 256
-"""A CPU reads a long prompt alone and in such pieces, and so spends nothing on padding or on masked tokens."""
+"""A CPU reads a long prompt in pieces of this length, and so spends little on masked tokens."""
+CPU_BATCHED = 128
+"""A CPU reads prompts up to this length together. Longer ones keep it busy alone, and so need no padding."""
 NO_TOKEN = -1
 
 
@@ -206,10 +208,11 @@ class Engine:
     def _read(self, start: Prefixes | None, start_length: int, sequences: list[Tokens]) -> Prefixes:
         """Returns the keys and values of sequences that all follow `start`."""
         longest = max(map(len, sequences))
-        piece = CPU_PIECE if self.device.type == "cpu" else longest
-        if longest > piece and len(sequences) > 1 and all(sequences):
+        is_cpu = self.device.type == "cpu"
+        if is_cpu and longest > CPU_BATCHED and len(sequences) > 1 and all(sequences):
             return Prefixes.joined([self._read(start, start_length, [ids]) for ids in sequences])
         rows = self._new_rows(self._followed_by_all(start, len(sequences)), [start_length] * len(sequences))
+        piece = CPU_PIECE if is_cpu else longest
         for place in range(0, longest, piece):
             self._feed(rows, [ids[place : place + piece] for ids in sequences])
         return rows.as_prefixes()
