@@ -43,17 +43,17 @@ LENGTHS = {
 SELECTION_SIZES = {0: 706, 1: 1544, 2: 1393, 3: 1040, 4: 635, 5: 352, 6: 300, 7: 205, 8: 970, 36: 50}
 
 
-class Questions(NamedTuple):
+class QuestionBatch(NamedTuple):
     tokens: list[list[int]]
     regions: list[Regions]
     selections: list[list[list[int]]]
 
 
-def draw_batch(rng: random.Random, config: LxmertConfig, questions_per_image: int = 1) -> Questions:
+def draw_batch(rng: random.Random, config: LxmertConfig, questions_per_image: int = 1) -> QuestionBatch:
     """Draws a batch with GQA's lengths, in the order of its images. Every question has selections of its own."""
     shapes = {(steps, 6 + i): count for steps, counts in LENGTHS.items() for i, count in enumerate(counts)}
     arrays = np.random.default_rng(rng.getrandbits(32))
-    batch = Questions([], [], [])
+    batch = QuestionBatch([], [], [])
     for steps, length in rng.choices(list(shapes), list(shapes.values()), k=BATCH_SIZE):
         sizes = rng.choices(list(SELECTION_SIZES), list(SELECTION_SIZES.values()), k=steps)
         batch.tokens.append(rng.choices(range(1, config.vocab_size), k=length))
@@ -64,18 +64,18 @@ def draw_batch(rng: random.Random, config: LxmertConfig, questions_per_image: in
     return batch
 
 
-Forward = Callable[[RecurrentLxmert, Questions], Tensor]
+Forward = Callable[[RecurrentLxmert, QuestionBatch], Tensor]
 
 
-def _ours(model: RecurrentLxmert, batch: Questions) -> Tensor:
+def _ours(model: RecurrentLxmert, batch: QuestionBatch) -> Tensor:
     return model(tree_map_only(Tensor, lambda part: part.to(DEVICE), pack(*batch, static=model.is_compiled)))
 
 
-def _stock(model: RecurrentLxmert, batch: Questions) -> Tensor:
+def _stock(model: RecurrentLxmert, batch: QuestionBatch) -> Tensor:
     return stock_forward(model, *batch)
 
 
-def _plain_pass(model: RecurrentLxmert, batch: Questions) -> Tensor:
+def _plain_pass(model: RecurrentLxmert, batch: QuestionBatch) -> Tensor:
     """Runs LXMERT with no steps, and so with no explanation."""
     return stock_forward(model, batch.tokens, batch.regions, [[]] * BATCH_SIZE)
 
@@ -89,9 +89,9 @@ def _build(size: str, seed: int, compile: bool) -> RecurrentLxmert:
 
 
 def _race(
-    ours: Callable[[Questions], object],
-    stock: Callable[[Forward, Questions], object],
-    items: list[Questions],
+    ours: Callable[[QuestionBatch], object],
+    stock: Callable[[Forward, QuestionBatch], object],
+    items: list[QuestionBatch],
     compile: bool,
 ) -> Result:
     if compile:
@@ -102,7 +102,7 @@ def _race(
     return result | {"baseline": BASELINE, "cost_against_plain_pass": cost}
 
 
-def _draw_batches(model: RecurrentLxmert, seed: int, count: int, questions_per_image: int = 1) -> list[Questions]:
+def _draw_batches(model: RecurrentLxmert, seed: int, count: int, questions_per_image: int = 1) -> list[QuestionBatch]:
     """Returns `count` batches, and one more to warm up with."""
     rng = random.Random(seed)
     return [draw_batch(rng, model.lxmert.config, questions_per_image) for _ in range(count + 1)]
@@ -126,12 +126,12 @@ def lxmert_eval(
         model.freeze(dtype)
 
     @torch.inference_mode()
-    def ours(batch: Questions) -> Tensor:
+    def ours(batch: QuestionBatch) -> Tensor:
         with product_precision(size == "full"):
             return _ours(model, batch)
 
     @torch.inference_mode()
-    def stock(forward: Forward, batch: Questions) -> Tensor:
+    def stock(forward: Forward, batch: QuestionBatch) -> Tensor:
         return forward(stock_model, batch)
 
     errors = require_as_exact(ours(items[0]), stock(_stock, items[0]), exact)
@@ -153,7 +153,7 @@ def lxmert_train(size: str = "full", seed: int = 0, batches: int = 0, compile: b
     optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
     targets = torch.randint(ANSWERS, (BATCH_SIZE,), device=DEVICE)
 
-    def step(forward: Forward, batch: Questions) -> None:
+    def step(forward: Forward, batch: QuestionBatch) -> None:
         with product_precision(size == "full"):
             loss = cross_entropy(forward(model, batch), targets)
         loss.backward()
