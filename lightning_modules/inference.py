@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from operator import length_hint
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from torch import distributed
+from torch.utils.data import Dataset
 
 from datamodules.loaders import make_loader
 from datamodules.samples import ImageSamples, Samples
@@ -64,7 +65,8 @@ def inference_on[Item, Batch](
     title: str = "",
 ) -> AbstractContextManager[Iterator[Batch]]:
     """Does as `inference` does, for samples that are yet to be batched. No workers are started for a single batch."""
-    loader = make_loader(samples, collate, batch_size, workers if len(samples) > batch_size else 0)
+    dataset = cast("Dataset[Item]", samples)  # a loader takes a plain sequence too
+    loader = make_loader(dataset, collate, batch_size, workers if len(samples) > batch_size else 0)
     return inference(module, loader, placement, title)
 
 
