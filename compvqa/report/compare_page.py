@@ -33,7 +33,7 @@ def compare_page(first: FinishedRun, second: FinishedRun, pairs: Sequence[Pair],
     verdicts = {old.question_id: "fixed" for old, _ in whole.fixed}
     verdicts |= {old.question_id: "broken" for old, _ in whole.broken}
     shown = sample_of([old for old, _ in pairs if old.question_id in verdicts])
-    rows = [
+    rows: list[Row] = [
         {
             "id": record.question_id,
             "image": record.image_id,
