@@ -51,7 +51,9 @@ builtin-hybrid: $(INSTALLED)
 	$(FIT_HYBRID) from_scratch=true data=gqa data.root=$(GQA) out=$$runs/gqa && \
 	$(FIT_HYBRID) init=$$runs/gqa data=custom data.root=$$runs/statements.csv data.split=val out=$$runs/statements && \
 	$(FIT_HYBRID) init=$$runs/statements data=bla data.root=$(BLA) limit=480 out=$$runs/bla && \
-	cp $$runs/bla/scales.json models/hybrid/scales.json
+	$(BIN)/python -m benchmarks.existence_questions $(GQA) $$runs/existence.csv && \
+	$(FIT_HYBRID) init=$$runs/bla data=custom data.root=$$runs/existence.csv data.split=val out=$$runs/existence && \
+	cp $$runs/existence/scales.json models/hybrid/scales.json
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { echo 'This needs Python 3.14. Name it, as in: make demo PYTHON=PATH'; exit 1; }

@@ -15,8 +15,9 @@ from vqa_core.executor import Executor
 from vqa_core.executor.matching import RELATED, Matcher
 from vqa_core.scene import Scene
 
-PRESENT_PER_PHOTO = 3
-ABSENT_PER_PHOTO = 3
+PRESENT_PER_PHOTO = 1
+ABSENT_PER_PHOTO = 4
+"""Most things that can be asked about are absent, and to claim one of those is the worse mistake."""
 
 
 def absent_names(scene: Scene, names: Sequence[str], matcher: Matcher) -> list[str]:
