@@ -14,19 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.existence_questions import absent_names
 from compvqa.config.options import compose_settings
 from datamodules.datamodule import DataModule
 from models.batching import run, together
 from models.vision.images import Crop, QuestionImage
 from vqa_core.executor import Executor
-from vqa_core.executor.matching import Matcher
 from vqa_core.geometry import MIN_IOU, iou
 
 ABSENT_PER_PHOTO = 10
-
-
-def _are_alike(match: Matcher, name: str, other: str) -> bool:
-    return max(match.name(name, other), match.name(other, name)) >= 0.4
 
 
 def measure(options: list[str], questions_file: str | None) -> dict[str, float]:
@@ -46,7 +42,7 @@ def measure(options: list[str], questions_file: str | None) -> dict[str, float]:
     for key, scene in graphs.items():
         image = QuestionImage(split.photos[key])
         present = sorted(set(scene.names()))
-        unlike = [name for name in names if not any(_are_alike(match, name, other) for other in present)]
+        unlike = absent_names(scene, names, match)
         absent = rng.sample(unlike, min(ABSENT_PER_PHOTO, len(unlike)))
         found = run(together(detector.find(Crop(image, image.whole), name) for name in present + absent))
         for name, detections in zip(present, found, strict=False):

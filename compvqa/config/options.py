@@ -130,8 +130,11 @@ def _take_over_from_training(options: Tree, command: Command, kept_from_training
     """Sets the kept options that the command leaves out as the checkpoint's training had them. Returns their keys."""
     if not kept_from_training or not options.get("checkpoint"):
         return []
-    left_out = [key for key in kept_from_training if not any_under(command.given, key)]
+    left_out = [key for key in kept_from_training if {key, f"{key}.name", f"{key}._target_"}.isdisjoint(command.given)]
     as_trained = options_as_trained(options["checkpoint"], left_out)
+    for key, value in leaves(options):  # such as `vision.device`, which names no other model
+        if key in command.given and key.partition(".")[0] in as_trained:
+            set_leaf(as_trained, key, value)
     module = options[command.main_group]
     for key, value in as_trained.items():
         options[key] = value

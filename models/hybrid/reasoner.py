@@ -20,7 +20,7 @@ from vqa_core.executor import AnswerPrior, Execution, Executor
 from vqa_core.executor.evidence import Evidence
 from vqa_core.language.grammar import dependencies, is_well_typed
 from vqa_core.language.lexicon import Lexicon
-from vqa_core.language.wording import YES_NO
+from vqa_core.language.wording import YES_NO, named_options
 from vqa_core.metrics.custom import among_choices
 from vqa_core.program import Program
 from vqa_core.question import Sample
@@ -86,12 +86,18 @@ class Reasoner:
         self, sample: Sample, program: Program, kind: str, crop: Crop, prior: Mapping[str, float]
     ) -> Batched[Opinion]:
         """Returns the vision model's opinion. A spatial claim is weighed against its opposite."""
-        options = sample.choices or self.executor.run(program, Scene([], completeness=0.0)).options
+        options = sample.choices or self._options(sample.text, program)
         if kind == "spatial" and len(options) == 2:
             yes, no = (among_choices(verdict, options) for verdict in YES_NO)
             if yes and no:
                 return ask_with_opposite(self.vision, crop, sample.text, yes, no)
         return ask_opinion(self.vision, crop, sample.text, program, options, prior)
+
+    def _options(self, question: str, program: Program) -> tuple[str, ...]:
+        """Returns the program's few possible answers, if it has such, as the question writes them."""
+        written = {self.executor.lexicon.spelling(option): option for option in named_options(question)}
+        options = self.executor.run(program, Scene([], completeness=0.0)).options
+        return tuple(written.get(self.executor.lexicon.spelling(option), option) for option in options)
 
     def _proposals(self, opinion: Opinion, prior: Mapping[str, float], program: Program) -> dict[str, float]:
         """Returns the likeliest answers before any box is seen. Whatever else a detector finds is not what was meant.

@@ -19,6 +19,7 @@ from tests import tiny_models
 from vqa_core.errors import InputError
 from vqa_core.executor import Executor
 from vqa_core.io.cache import caching
+from vqa_core.language.opposites import opposite_of
 from vqa_core.language.parsing import parse
 from vqa_core.program import parse_program
 from vqa_core.question import Question, Sample
@@ -254,3 +255,26 @@ def test_a_second_thing_inside_a_sprawling_box_is_counted(ask, monkeypatch):
 def test_a_comparison_with_a_kind_that_was_never_found_is_unsure(ask):
     record = ask("Are there more vases than cups?", method=Symbolic)
     assert record.answer == "no" and record.confidence < 0.8
+
+
+def test_an_option_is_answered_as_the_question_writes_it(ask):
+    program = "select: cup -> choose material: metal|wood"
+    record = ask("Is the cup wooden or metallic?", program, metallic=0.8, wooden=0.2)
+    assert record.answer == "metallic"
+
+
+def test_a_choice_is_never_answered_with_yes_or_no(ask):
+    assert ask("Is it an outdoors or indoors picture?", indoors=0.7, outdoors=0.3).answer == "indoors"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "opposite"),
+    [
+        ("Is the cup over the plate?", "Is the cup under the plate?"),
+        ("Is the cup on the left above the plate?", "Is the cup on the left below the plate?"),
+        ("Is the cup above the plate on the left?", "Is the cup above the plate on the right?"),
+        ("Is the cup red?", None),
+    ],
+)
+def test_only_the_claim_is_turned_into_its_opposite(sentence, opposite):
+    assert opposite_of(sentence) == opposite

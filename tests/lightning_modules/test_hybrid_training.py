@@ -91,6 +91,6 @@ def test_weights_are_not_fitted_on_a_vision_models_own_training_photos(tmp_path,
     run = compvqa.train("model=hybrid", *data, "vision.name=tuned", f"detector.name={owl}", "epochs=1", "out=run")
     assert "a stand-in for it is trained" in caplog.text
 
-    answer = compvqa.ask("0.png", "Is there a wug?", "checkpoint=run")
+    answer = compvqa.ask("0.png", "Is there a wug?", "checkpoint=run", "vision.cache_gigabytes=0")
     assert {"tuned", str(owl)} <= set(answer.models) and 0.5 <= answer.confidence <= 1
     assert not list(run.folder.glob("stand_in*"))

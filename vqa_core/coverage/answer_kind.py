@@ -15,6 +15,13 @@ MIN_KINDS = 3
 _NEITHER_YES_NOR_NO = "the question asks for yes or no, and the program gives neither"
 
 
+def ignored_choice(parsed: ParsedQuestion) -> str | None:
+    """Finds a program that answers yes or no to "Is it a dog or a cat?"."""
+    if signature_of(parsed.last).output is Type.TRUTH and named_options(parsed.question):
+        return "the question offers a choice, and the program answers yes or no"
+    return None
+
+
 def wrong_kind(parsed: ParsedQuestion) -> str | None:
     """Finds a program that gives yes or no, a number, a choice or an attribute where another was asked for."""
     output = signature_of(parsed.last).output
@@ -26,8 +33,6 @@ def wrong_kind(parsed: ParsedQuestion) -> str | None:
         return None if output is Type.NUMBER else "the question asks for a number, and the program gives none"
     if output is Type.NUMBER:
         return "the program counts, and the question does not ask how many"
-    if output is Type.TRUTH and named_options(parsed.question):
-        return "the question offers a choice, and the program answers yes or no"
     starts_closed = WORDS.patterns["closed_start"].match(parsed.text)
     if output is Type.TRUTH and not starts_closed and WORDS.patterns["open"].search(parsed.text):
         return "the program answers yes or no, and the question is open"

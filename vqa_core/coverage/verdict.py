@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from vqa_core.coverage.answer_kind import unnameable, wrong_kind
+from vqa_core.coverage.answer_kind import ignored_choice, unnameable, wrong_kind
 from vqa_core.coverage.logic import wrong_logic, wrong_negation
 from vqa_core.coverage.misreadings import misread_word, untestable_value
 from vqa_core.coverage.own_operations import without_own_words, wrong_operation
@@ -46,10 +46,11 @@ def why_not(question: str, program: Program, operations: Mapping[str, str] = NO_
         # The grammar has accounted for every word. What is left is whether any program can answer.
         if is_statement(question):
             return None
-        return beyond_programs(question) or unnameable(parsed)
+        return beyond_programs(question) or ignored_choice(parsed) or unnameable(parsed)
     return (
         beyond_programs(question)
         or wrong_operation(question, program, operations)
+        or ignored_choice(parsed)
         or wrong_kind(parsed)
         or unnameable(parsed)
         or invented_word(parsed)
