@@ -92,7 +92,8 @@ def agreement(
     assert any(sides["accuracy"]), "there are no answers to compare"
     if HAS_BF16 and (is_random or len(samples) < CHECKED_IN_FP32):
         few = samples[:CHECKED_IN_FP32]
-        require_equal("answers in fp32", *(_in_order(few, answers) for answers in answer_in_fp32(few)))
+        our_few, their_few = answer_in_fp32(few)
+        require_equal("answers in fp32", _in_order(few, our_few), _in_order(few, their_few))
     else:
         require_equal("answers", _in_order(samples, ours), _in_order(samples, theirs), LEAST_AGREEMENT)
     figures = {"same_answers": round(share_equal(*sides.values()), 3)}

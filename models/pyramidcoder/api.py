@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Annotated, Any, Literal, TypedDict, get_type_hints
 
 import msgspec
@@ -200,8 +200,7 @@ def _call_checked(declared: Tool, run: Tool, /, *args: object, **kwargs: object)
     return result
 
 
-@cache
-def describe_api(photos: int, tools: tuple[Tool, ...] = (), api: type[VisionAPI] = VisionAPI) -> str:
+def describe_api(photos: int, tools: Sequence[Tool] = (), api: type[VisionAPI] = VisionAPI) -> str:
     """Returns the prompt's text about a program's inputs and functions, for a question about that many photos."""
     inputs = "the photo `img`" if photos == 1 else "two photos: `images[0]` on the left and `images[1]` on the right"
     lines = [f"# They read {inputs}, and can call these functions:"]
