@@ -31,7 +31,9 @@ method:
     examples:
       _target_: models.pyramidcoder.examples.Examples
       count: 12  # half as many for two photos
-      selection: shared  # a quarter are the question's nearest; `retrieved`: all are; `fixed`: none is
+      # `shared`: a quarter are the question's nearest; `retrieved`: all are; `fixed`: none is.
+      # A local LLM gets `shared`, which it reads faster. A server gets the paper's `retrieved`.
+      selection: ${or:${unless:${oc.select:llm.url,null},shared},retrieved}
       file: null  # a TOML file of your own examples
       encoder:
         _target_: models.pyramidcoder.examples.SentenceEncoder

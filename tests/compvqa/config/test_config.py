@@ -123,3 +123,9 @@ def test_direct_needs_no_llm_and_no_sandbox():
         "import sys, lightning_modules.direct; print([m for m in sys.modules if 'llm' in m.split('.') or 'monty' in m])"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize(("llm", "selection"), [("small", "shared"), ("gpt35", "retrieved")])
+def test_a_server_keeps_the_prompts_that_its_stored_replies_answer(llm, selection):
+    coder = compose_settings("eval", ["method=pyramidcoder", f"llm={llm}"]).module.options["coder"]
+    assert coder["examples"]["selection"] == selection
