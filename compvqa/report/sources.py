@@ -35,7 +35,10 @@ def remarks_on(record: Record) -> list[str]:
 
 
 def shares_of(record: Record) -> str:
-    """Returns a sentence with each source's share in the answer's lead, or nothing where none were weighed."""
+    """Returns a sentence with each source's percentage of the answer's lead, or "" where none were weighed.
+
+    If the vision model decided, though the program has a share, a second sentence says that it alone gives that answer.
+    """
     shares = record.weighing.shares if record.weighing else {}
     largest_first = sorted(shares, key=lambda source: -shares[source])
     parts = [f"{SOURCES.get(source, source)} {round(100 * shares[source])}%" for source in largest_first]

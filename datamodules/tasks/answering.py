@@ -95,6 +95,7 @@ class QuestionTask(Task):
         return replace(self.join(self.split, self.needs, training=False), questions=self.split.questions.at(order))
 
     def check(self, training: bool) -> None:
+        """Builds the run's samples, so that a missing input raises an InputError before any work."""
         self._load_samples(training)
 
     def _load_samples(self, training: bool) -> list[Samples | ImageSamples]:
@@ -102,6 +103,7 @@ class QuestionTask(Task):
         return [self.evaluation_samples, self.training_samples] if training else [self.evaluation_samples]
 
     def grade(self, record: Record) -> Record:
+        """Returns the Record with its credit, and with its question's text, image id, category and columns."""
         question = self.questions[record.question_id]
         record = self.with_credit(question, self.unless_unreadable(record, question.image_id))
         return msgspec.structs.replace(
@@ -117,9 +119,11 @@ class QuestionTask(Task):
         """Returns the Record with the fields that say how good it is."""
 
     def row(self, record: Record) -> dict[str, str | None]:
+        """Returns the `type` for a question's row in a report: its category, or else its structural type."""
         return {"type": record.category or self.questions[record.question_id].structural_type}
 
     def notes(self) -> list[str]:
+        """Returns a warning for the reader of the scores if only some of the questions have a type."""
         typed = len([question for question in self.questions.values() if question.structural_type is not None])
         if 0 < typed < len(self.questions):
             return [f"Only {typed:,} questions have a type; scores by type cover those."]
@@ -196,6 +200,7 @@ class Answering(QuestionTask):
         return self.split.has_graphs
 
     def slim(self, record: Record) -> Record:
+        """Returns the Record without its traces and weighing, and without its program unless programs are scored."""
         record = super().slim(record)
         return record if self.has_parsed_programs else msgspec.structs.replace(record, program=None)
 
@@ -213,11 +218,16 @@ class Answering(QuestionTask):
         return scores
 
     def export(self, folder: Path, records: Sequence[Record]) -> None:
+        """Writes the answers into `folder`, in the format that the data set's scorer reads.
+
+        A question without an answer gets an empty one, as does any id that a submission needs beyond the split.
+        """
         answers = {record.question_id: record.answer or "" for record in records}
         answers |= {key: "" for key in self.data.reader.other_ids(self.split.name) if key not in answers}
         self.data.reader.write_predictions(folder, answers)
 
     def scene(self, record: Record) -> Scene | None:
+        """Returns the scene graph that the method was given for the Record's image, or None if it reads none."""
         scenes = self.evaluation_samples.scenes
         return None if scenes is None else scenes[record.image_id or ""]
 
@@ -232,17 +242,20 @@ class ProgramParsing(QuestionTask):
         return Samples(self.data.training.questions, True, gold_programs(self.data.training))
 
     def with_credit(self, question: Question, record: Record) -> Record:
+        """Returns the Record with credit 1 if its program is the gold one, or else 0. With no gold one it gets none."""
         if not question.program:
             return record
         return msgspec.structs.replace(record, credit=float(record.program == question.program))
 
     def measure(self, records: Sequence[Record]) -> NamedScores:
+        """Returns the scores of the parsed programs against the gold ones."""
         return ProgramMetrics(self.questions).score(records)
 
     def export(self, folder: Path, records: Sequence[Record]) -> None:
         """Writes nothing, since programs have no format but that of the Records."""
 
     def row(self, record: Record) -> dict[str, str | None]:
+        """Returns a report row's `type`, whether the program matches the gold one, and that one where it differs."""
         if record.credit != 0:
             return super().row(record) | {"answer": "matches" if record.credit else "parsed"}
         expected = format_program(self.questions[record.question_id].program or ()).replace("->", "→")

@@ -160,9 +160,11 @@ def own_steps(reasoning: Reasoning, leaning: str | None = None) -> tuple[TraceSt
 
 
 def _without_its_subject(reasoning: Reasoning, weights: Weights) -> Record:
-    """Returns the Record for a question about a thing that was not found.
+    """Returns the Record, with status MISSING, for a question about a thing that was not found.
 
-    What is said of a thing that is not there is false. Any other answer about it is the vision model's guess.
+    A yes/no question gets the program's verdict, for which what is said of a thing that is not there is false. The
+    vision model's answer stands if it is too sure to be overruled, if the verdict is not among the possible answers,
+    and for any other kind of question.
     """
     opinion = reasoning.opinion
     execution = reasoning.execution

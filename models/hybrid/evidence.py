@@ -97,18 +97,24 @@ class PhotoEvidence(Evidence):
         return {index: self.objects[index].confidence for index, sought in self.sought_as.items() if sought == name}
 
     def has(self, index: int, kind: str, value: str) -> float:
+        """Returns the probability that an object has a value. An attribute is scored on the photo, where it can be."""
         is_attribute = index != WHOLE_SCENE and kind not in ("name", *POSITIONS)
         belief = self._attribute(index, value) if is_attribute else None
         return super().has(index, kind, value) if belief is None else belief
 
     def values(self, index: int, kind: str) -> Scores:
+        """Returns an object's values of one kind with their probabilities. Attributes are scored on the photo."""
         if index == WHOLE_SCENE or kind in ("name", "type", *POSITIONS):
             return super().values(index, kind)
         beliefs = {value: self._attribute(index, value) for value in self.sight.values}
         return super().values(index, kind) | {value: belief for value, belief in beliefs.items() if belief is not None}
 
     def _attribute(self, index: int, value: str) -> float | None:
-        """Returns the probability of a value: by a user's scorer, or by the detector. None leaves it to the name."""
+        """Returns the probability that object `index` has an attribute, by a user's scorer or else by the detector.
+
+        The detector is not asked if the object's name implies the value. Then, or if the detector cannot tell, the
+        result is None, and the caller goes by the name.
+        """
         thing = self.objects[index]
         own = self.sight.own.attribute(self.sight.crop.image.pixels, thing, value)
         if own is not None or value in self.match.implications(thing.name):

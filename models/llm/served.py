@@ -50,7 +50,11 @@ class ServedLLM(LLM):
         return Reply(text, got.prompt_tokens, got.completion_tokens, fault="" if is_whole else got.fault)
 
     def is_sound(self, request: Request, reply: Reply) -> bool:
-        """Whether a reply is whole. Release 0.3 cached every reply with no note of that, so its text has to tell."""
+        """Whether a reply is whole, which its `fault` tells.
+
+        Release 0.3 cached replies with no `fault`. Such a one is whole if it has text after any thinking, and either
+        ended before the limit on tokens or had said all that was wanted.
+        """
         if reply.fault is not None:
             return not reply.fault
         text = after_thinking(reply.text)

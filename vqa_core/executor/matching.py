@@ -142,5 +142,5 @@ class Matcher:
         return RULES.get(next(iter(self.lexicon.heads("geometry", relation)), relation))
 
     def is_spatial(self, relation: str) -> bool:
-        """Whether it only says where one thing lies from another, and has an opposite."""
+        """Whether a relation has a geometric rule, such as "near" or "larger than", or is "behind" or "in front of"."""
         return self.rule(relation) is not None or self.relation_text(relation).relation == "behind"

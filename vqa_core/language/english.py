@@ -21,7 +21,10 @@ _WORD = re.compile(r"n't|'s\b|\w+(?:-\w+)*|\S", flags=re.IGNORECASE)
 
 
 def written_words(text: str) -> list[str]:
-    """Returns a text's words and punctuation marks in their own case, without the marks that end it."""
+    """Splits a text into words and punctuation marks in their own case, with contractions taken apart.
+
+    "What's" gives "What" and "is", and "isn't" gives "is" and "n't". The marks that end the text are dropped.
+    """
     text = text.replace("\u2019", "'").strip().rstrip(".?! ")
     for contraction, expanded in _FILE.texts["contractions"].items():
         text = re.sub(contraction, expanded, text, flags=re.IGNORECASE)

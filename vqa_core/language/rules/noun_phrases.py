@@ -296,5 +296,8 @@ def is_a_photo(thing: Meaning) -> bool:
 
 
 def is_the_photo(thing: Meaning) -> bool:
-    """Whether it may be the photo that is asked about, though a picture on a wall is also "the picture"."""
+    """Whether a thing is "the picture", "the photo" or "the photograph", with nothing more said of it.
+
+    It may then be the photo that is asked about, though a picture on a wall is also "the picture".
+    """
     return isinstance(thing, Thing) and is_a_photo(thing) and thing.determiner == "the" and not thing.claims
