@@ -15,7 +15,7 @@ MIN_IOU = 0.5
 """From this overlap on, two boxes are on the same object."""
 
 
-def left_of(boxes: NDArray[np.floating]) -> NDArray[np.bool_]:
+def gqa_left_edges(boxes: NDArray[np.floating]) -> NDArray[np.bool_]:
     """Applies GQA's rule to boxes [N, 4]. Entry [a, b] of the result says that a is to the left of b."""
     x1, y1, x2, y2 = boxes.T
     centre = (x1 + x2) / 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from vqa_core.geometry import LEFT_OF, RIGHT_OF, Box, left_of
+from vqa_core.geometry import LEFT_OF, RIGHT_OF, Box, gqa_left_edges
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class Scene:
 
 def add_left_and_right(scene: Scene) -> None:
     """Adds the edges that GQA's rule gives for the boxes."""
-    for left, right in np.argwhere(left_of(scene.boxes())).tolist():
+    for left, right in np.argwhere(gqa_left_edges(scene.boxes())).tolist():
         scene.objects[left].relations.setdefault(right, {})[LEFT_OF] = 1.0
         scene.objects[right].relations.setdefault(left, {})[RIGHT_OF] = 1.0
 

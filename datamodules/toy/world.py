@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
-from vqa_core.geometry import LEFT_OF, RIGHT_OF, left_of
+from vqa_core.geometry import LEFT_OF, RIGHT_OF, gqa_left_edges
 
 SIDE = 192
 NAMES = ("ball", "box", "cone", "star", "ring", "cross")
@@ -55,7 +55,7 @@ def make_things(rng: random.Random, image_id: str) -> list[Shape]:
 def edges(shapes: list[Shape]) -> list[tuple[Shape, str, Shape]]:
     """Returns each subject, relation and object that GQA's rule for left and right gives."""
     boxes = np.array([shape.box for shape in shapes]) / SIDE
-    pairs = [(shapes[a], shapes[b]) for a, b in np.argwhere(left_of(boxes))]
+    pairs = [(shapes[a], shapes[b]) for a, b in np.argwhere(gqa_left_edges(boxes))]
     return [(a, LEFT_OF, b) for a, b in pairs] + [(b, RIGHT_OF, a) for a, b in pairs]
 
 

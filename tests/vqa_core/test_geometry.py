@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vqa_core.geometry import iou, left_of
+from vqa_core.geometry import gqa_left_edges, iou
 from vqa_core.regions import match_regions, scene_from_regions
 from vqa_core.scene import SceneObject
 
@@ -19,7 +19,7 @@ ANCHOR = (0.1, 0.1, 0.3, 0.3)
     ],
 )
 def test_gqas_rule_for_left(other, expected):
-    assert left_of(np.array([ANCHOR, other])).tolist() == [[False, expected], [False, False]]
+    assert gqa_left_edges(np.array([ANCHOR, other])).tolist() == [[False, expected], [False, False]]
 
 
 def test_iou():
