@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from itertools import combinations
 from pathlib import Path
 
@@ -157,5 +159,6 @@ def _with_gold(run: SavedRun, stages: tuple[str, ...]) -> Path:
         config["method"] = config["method"] | {"scenes": config["scenes"]}
     settings = Settings.of("eval", config, frozenset({"data.split", "vision"}))
     if not is_finished(settings):
-        evaluate(settings)
+        with redirect_stdout(StringIO()):  # its scores would pass for those of the run that is diagnosed
+            evaluate(settings)
     return out

@@ -59,7 +59,7 @@ def _on_the_inputs(description: Description) -> Iterator[str]:
     if config.get("method", {}).get("shuffle_selections"):
         yield "Selections were replaced by random regions."
     for cause in description.get("seen", ()):
-        yield f"Seen in training, so the score may be too high: {cause}."
+        yield f"Seen in training or development, so the score may be too high: {cause}."
 
 
 def _on_earlier_runs(description: Description) -> Iterator[str]:

@@ -54,9 +54,11 @@ def weighed_answers(record: Record) -> list[list[str]]:
 
     It has a row for the answer, for each source's first choice, for the expected answer, and for the likeliest others.
     """
-    evidence = record.weighing.evidence if record.weighing else {}
-    if not evidence:
+    if not record.weighing or not record.weighing.evidence:
         return []
+    # The vision model's probabilities are stored as shares of what it gives all the listed answers together.
+    coverage = record.weighing.coverage
+    evidence = {answer: (vision * coverage, *rest) for answer, (vision, *rest) in record.weighing.evidence.items()}
     active_sources = [place for place in range(len(SOURCES)) if any(each[place] for each in evidence.values())]
     favourites = [max(evidence, key=lambda answer: evidence[answer][place]) for place in active_sources]
     likeliest = sorted(evidence, key=lambda answer: -sum(evidence[answer]))[:SHOWN_ANSWERS]

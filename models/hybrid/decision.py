@@ -171,7 +171,8 @@ def _without_its_subject(reasoning: Reasoning, weights: Weights) -> Record:
     absent = (1 - OVERLOOKED) * max(reasoning.evidence.missing.values())
     misses = tuple(reasoning.evidence.account_of_missing())
     record = Record(reasoning.sample.id, opinion.answer, Status.MISSING, missing=execution.missing)
-    steps = tuple(step for step in own_steps(reasoning) if step not in misses)
+    # The last step's answer would be about a box that is not the thing.
+    steps = tuple(step for step in own_steps(reasoning) if step not in misses)[:-1]
     guessed = replace(record, trace=(*misses, _asking(reasoning)), decided_by=DecidedBy.VISION, set_aside=steps)
     if execution.options != YES_NO:
         confidence = round(opinion.confidence * (1 - absent), 5)
