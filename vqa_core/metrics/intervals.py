@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 
 Interval = tuple[float, float]
 Array = NDArray[np.float64]
+MANY_PHOTOS = 15
 
 
 class _Share(NamedTuple):
@@ -22,6 +23,8 @@ class _Share(NamedTuple):
     low: float
     high: float
     shifts: Array
+    size: float
+    """How many independent questions would say as much."""
 
 
 def score_interval(values: Sequence[float], images: Iterable[Hashable]) -> Interval | None:
@@ -44,8 +47,11 @@ def difference_interval(changes: Sequence[float], images: Iterable[Hashable]) ->
     signed = np.asarray(changes, np.float64)
     if not photos.any():
         return None
-    gained = _share(signed.clip(min=0), photos)
-    lost = _share((-signed).clip(min=0), photos)
+    # Where hardly any answer broke, or was fixed, all changes together tell how such changes cluster.
+    has_many_changes = len(np.unique(photos[signed != 0])) >= MANY_PHOTOS
+    related_size = _share(abs(signed), photos).size if has_many_changes else None
+    gained = _share(signed.clip(min=0), photos, related_size)
+    lost = _share((-signed).clip(min=0), photos, related_size)
     spread = float(np.linalg.norm(gained.shifts) * np.linalg.norm(lost.shifts))
     correlation = float(gained.shifts @ lost.shifts) / spread if spread > 1e-12 else 0.0
 
@@ -64,23 +70,25 @@ def _numbered(images: Iterable[Hashable]) -> NDArray[np.int64]:
     return np.array([numbers.setdefault(image, len(numbers)) for image in images], np.int64)
 
 
-def _share(values: Array, photos: NDArray[np.int64]) -> _Share:
+def _share(values: Array, photos: NDArray[np.int64], related_size: float | None = None) -> _Share:
     """Returns the mean with Wilson's interval at the effective sample size, with Student's t for the photos."""
     sizes = np.bincount(photos).astype(np.float64)
     totals = np.bincount(photos, values).astype(np.float64)
     mean = float(values.mean())
     shifts = (totals - mean * sizes) / (len(values) - sizes)
-    step = float(stdtrit(len(sizes) - 1, 0.975)) ** 2 / _effective_size(sizes, totals, shifts)
+    size = _effective_size(sizes, totals, shifts, related_size)
+    step = float(stdtrit(len(sizes) - 1, 0.975)) ** 2 / size
     middle = (mean + step / 2) / (1 + step)
     reach = sqrt(step * mean * (1 - mean) + step**2 / 4) / (1 + step)
-    return _Share(mean, max(middle - reach, 0.0), min(middle + reach, 1.0), shifts)
+    return _Share(mean, max(middle - reach, 0.0), min(middle + reach, 1.0), shifts, size)
 
 
-def _effective_size(sizes: Array, totals: Array, shifts: Array) -> float:
+def _effective_size(sizes: Array, totals: Array, shifts: Array, related_size: float | None) -> float:
     """Returns how many independent questions would say as much, by the jackknife over photos.
 
     Where hardly any photo has the rarer outcome, the jackknife cannot tell how closely a photo's questions go together.
     The size then moves towards the worst case, in which each photo counts once.
+    With the `related_size` of a like outcome, it moves towards the geometric mean of the two.
     """
     questions = sizes.sum()
     photos = len(sizes)
@@ -88,6 +96,8 @@ def _effective_size(sizes: Array, totals: Array, shifts: Array) -> float:
     variance = (photos - 1) / photos * (shifts**2).sum()
     measured = max(variance / max(mean * (1 - mean), 1e-12), 1 / questions)
     worst = (sizes**2).sum() / questions**2
+    if related_size:
+        worst = sqrt(worst / related_size)
     telling_photos = min((totals > 0).sum(), (totals < sizes).sum())
     doubt = 1 / (1 + telling_photos) ** 2
     return float(1 / ((1 - doubt) * measured + doubt * worst))

@@ -76,3 +76,10 @@ def test_where_all_answers_are_alike_each_photo_counts_once():
 def test_one_photo_or_a_score_that_is_no_share_has_no_interval():
     assert score_interval([0, 1], "aa") is difference_interval([0, 1], "aa") is None
     assert score_interval([0, 1.5], "ab") is score_interval([], []) is None
+
+
+def test_gains_on_most_photos_with_no_loss_are_a_clear_difference():
+    photos = np.repeat(np.arange(29), 28)
+    changes = np.zeros(len(photos))
+    changes[::19] = 1
+    assert difference_interval(changes, photos)[0] > 0
