@@ -92,5 +92,5 @@ def test_weights_are_not_fitted_on_a_vision_models_own_training_photos(tmp_path,
     assert "a stand-in for it is trained" in caplog.text
 
     answer = compvqa.ask("0.png", "Is there a wug?", "checkpoint=run", "vision.cache_gigabytes=0")
-    assert {"tuned", str(owl)} <= set(answer.models) and 0.5 <= answer.confidence <= 1
+    assert {"vision.name=tuned", str(owl)} <= set(answer.models) and 0.5 <= answer.confidence <= 1
     assert not list(run.folder.glob("stand_in*"))

@@ -173,6 +173,7 @@ def test_a_real_server_is_shown_a_picture(commands, tmp_path):
 
 def test_a_real_server_gives_the_local_models_programs(commands, tiny_llm_options, tmp_path):
     options = ["method=codevqa", "limit=2", *tiny_llm_options, "llm.chat=true"]
+    options.append("method.coder.examples.selection=retrieved")  # a local LLM and a server differ in their default
     with transformers_serve(tiny_llm_options[0].partition("=")[2], tmp_path) as url:
         local = commands.evaluate(*options)
         served = commands.evaluate(*options, "llm=served", f"llm.url={url}", "llm.retries=20")
