@@ -95,7 +95,7 @@ def _effective_size(sizes: Array, totals: Array, shifts: Array, related_size: fl
     mean = totals.sum() / questions
     variance = (photos - 1) / photos * (shifts**2).sum()
     measured = max(variance / max(mean * (1 - mean), 1e-12), 1 / questions)
-    worst = (sizes**2).sum() / questions**2
+    worst = float((sizes**2).sum() / questions**2)
     if related_size:
         worst = sqrt(worst / related_size)
     telling_photos = min((totals > 0).sum(), (totals < sizes).sum())
