@@ -18,11 +18,11 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import compvqa
-from compvqa.runs import fitting
 from datamodules.tasks.fine_tuning import SamplesByPhoto
 from lightning_modules.vision.fine_tuning import VisionFineTuning
 from models.vision.blip import Blip
 from tests import tiny_models
+from tests.lightning_modules.interruptions import fail_one_step
 from tests.lightning_modules.test_training import logged, weights
 from vqa_core.errors import InputError
 from vqa_core.question import Question
@@ -201,17 +201,8 @@ def test_a_run_has_seen_what_its_base_model_has(commands, quick, models, tmp_pat
 def test_it_resumes_inside_an_epoch_and_ends_as_an_unbroken_one(commands, models, tmp_path, monkeypatch):
     options = ["model=vision", f"vision.name={models['blip']}", "limit=24", "batch_size=8", "lora.lora_dropout=0.1"]
     options += ["epochs=2"]
-    unbroken, step, steps = commands.train(*options), VisionFineTuning.training_step, []
-
-    def fail_once(self, batch):
-        steps.append(self.global_step)
-        if len(steps) == 5:
-            raise MemoryError
-        return step(self, batch)
-
-    monkeypatch.setattr(fitting, "LEAST_SECONDS", 0)
-    monkeypatch.setattr(fitting, "SAVING_SHARE", 1e9)
-    monkeypatch.setattr(VisionFineTuning, "training_step", fail_once)
+    unbroken = commands.train(*options)
+    steps = fail_one_step(monkeypatch, VisionFineTuning, nth=5)
     with pytest.raises(MemoryError):
         commands.train(*options, f"out={tmp_path}")
     with pytest.raises(InputError, match="finished run of train"):

@@ -9,9 +9,9 @@ from pytorch_lightning.strategies import DDPStrategy
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from compvqa.machine.trainers import make_trainer
-from compvqa.runs import fitting
 from lightning_modules.lxmert_exec.module import LxmertExec
 from tests.commands import TINY_PARSER, TINY_SCENE_PARSER
+from tests.lightning_modules.interruptions import fail_one_step
 from vqa_core.errors import InputError
 
 LXMERT = ["model=lxmert_exec", "min_questions=0", "batch_size=16"]
@@ -73,17 +73,8 @@ def test_a_training_resumes_inside_an_epoch_and_ends_as_an_unbroken_one(
     commands, tmp_path, monkeypatch, model, killed_at
 ):
     options = [*model, "epochs=3", "limit=48"] + (["model.feature_dropout=0"] if "data.workers=1" in model else [])
-    unbroken, step, steps = commands.train(*options), LxmertExec.training_step, []
-
-    def fail_once(self, batch):
-        steps.append(self.global_step)
-        if len(steps) == killed_at:
-            raise MemoryError
-        return step(self, batch)
-
-    monkeypatch.setattr(fitting, "LEAST_SECONDS", 0)
-    monkeypatch.setattr(fitting, "SAVING_SHARE", 1e9)
-    monkeypatch.setattr(LxmertExec, "training_step", fail_once)
+    unbroken = commands.train(*options)
+    steps = fail_one_step(monkeypatch, LxmertExec, nth=killed_at)
     with pytest.raises(MemoryError):
         commands.train(*options, f"out={tmp_path}")
     commands.train(*options, f"out={tmp_path}")
